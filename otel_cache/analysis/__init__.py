@@ -1,0 +1,1 @@
+"""Runs the query packs and returns typed results."""

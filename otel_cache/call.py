@@ -1,0 +1,80 @@
+"""The one row type. Every source of calls ends here, and its fields are the store's columns."""
+
+from msgspec import Struct
+
+from otel_cache.fingerprint import Fingerprint
+
+
+class Call(Struct, kw_only=True, gc=False):
+    """One description of one request to a provider. Unknown is None, never zero.
+
+    Several spans can describe the same call; the store merges them.
+    """
+
+    # Lower-case hex. A source without ids derives them, so that importing twice changes nothing.
+    trace_id: str = ""
+    span_id: str = ""
+    parent_span_id: str | None = None
+    # What produced this row: "otel_cache", "exchange_log", "usage_table" or a dialect's name.
+    source: str = "otel_cache"
+    # Of the copies of a call, the one nearest the wire wins: 0 is the wire itself.
+    distance: int = 0
+    # The chance that this call was recorded: 1 for a complete source.
+    sample_rate: float | None = None
+
+    service: str | None = None
+    route: str | None = None
+    version: str | None = None
+    call_site: str | None = None
+
+    start_us: int = 0
+    duration_us: int | None = None
+    ttft_us: int | None = None
+    # "complete", "incomplete" (closed early or cut off) or "rejected" (the provider did not accept it).
+    outcome: str = "complete"
+    streamed: bool | None = None
+
+    # "inference"; "poll" for a later look at a background response; or "cache_create", "cache_update"
+    # and "cache_delete" for Gemini's explicit caches.
+    operation: str = "inference"
+    # The wire format: "anthropic.messages", "openai.chat", "openai.responses", "bedrock.converse",
+    # "bedrock.invoke", "gemini.generate" or "gemini.interactions".
+    api: str | None = None
+    # As the GenAI conventions spell it: "anthropic", "openai", "aws.bedrock", "gcp.vertex_ai" and so on.
+    provider: str | None = None
+    host: str | None = None
+    region: str | None = None
+    # The provider's own cache boundary (workspace, organisation or project), where it names one.
+    workspace: str | None = None
+    request_model: str | None = None
+    # The response's model, else the request's.
+    model: str | None = None
+    response_id: str | None = None
+    previous_response_id: str | None = None
+    service_tier: str | None = None
+    speed: str | None = None
+    inference_geo: str | None = None
+
+    # All billed input, reads and writes included.
+    input_tokens: int | None = None
+    # The prompt's own length, set only where extra server-side passes make it differ from the bill.
+    prompt_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    # The part of the write made at the provider's longer lifetime (1 hour, 12 hours).
+    cache_write_long_tokens: int | None = None
+    output_tokens: int | None = None
+    # The counts add up several passes over the prompt, so they reveal no position in it.
+    multi_pass: bool = False
+    # The reported parts exceed their total, or overlap.
+    contradictory: bool = False
+    # The provider's own account of a miss, such as "system_changed".
+    miss_reason: str | None = None
+
+    # Gemini's explicit caches: the object that was used or managed, and when it lapses.
+    cache_name: str | None = None
+    cache_expires_us: int | None = None
+
+    fingerprint: Fingerprint | None = None
+    # Attributes were dropped or cut short on the way here.
+    truncated: bool = False

@@ -1,0 +1,1 @@
+"""Runs in the user's process: watches HTTP clients and describes LLM calls on spans."""

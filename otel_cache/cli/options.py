@@ -1,0 +1,44 @@
+"""Options that mean the same in every command."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+
+
+Db = Annotated[
+    str | None,
+    typer.Option(
+        "--db",
+        envvar="OTEL_CACHE_DB",
+        metavar="DIR",
+        help="The store: a directory, an exported .duckdb file or a clickhouse:// address.",
+    ),
+]
+Service = Annotated[str | None, typer.Option("--service", "-s", metavar="NAME", help="Only this service.")]
+Since = Annotated[
+    str | None, typer.Option("--since", metavar="WHEN", help="Start of the period: 7d, 24h or a date.")
+]
+Until = Annotated[
+    str | None, typer.Option("--until", metavar="WHEN", help="End of the period: 7d, 24h or a date.")
+]
+Output = Annotated[Format, typer.Option("--format", help="How to print the result.")]
+Config = Annotated[
+    Path | None,
+    typer.Option(
+        "--config", envvar="OTEL_CACHE_CONFIG", metavar="FILE", help="Your own prices, rules and aliases."
+    ),
+]
+SampleRate = Annotated[
+    float | None,
+    typer.Option(
+        "--sample-rate", min=1e-9, max=1, metavar="RATE", help="The share of calls that were recorded."
+    ),
+]

@@ -1,0 +1,90 @@
+"""What is kept of a prompt: lengths and keyed hashes at a bounded number of positions, and no text."""
+
+from base64 import b64decode, b64encode
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+# Hashes have 48 bits, so SQL can combine several by adding them, with no overflow.
+HASH_BYTES = 6
+Hash = Annotated[int, Meta(ge=0, lt=1 << 8 * HASH_BYTES)]
+Count = Annotated[int, Meta(ge=0, lt=1 << 31)]
+Place = Annotated[int, Meta(ge=0, lt=1 << 62)]
+
+MAX_POINTS = 96
+
+
+class Fingerprint(Struct, array_like=True, gc=False):
+    """The `point_` lists run in parallel, one element for each position, in cache order."""
+
+    # Names the hash key. Hashes under different keys never match.
+    key_id: str
+    # Rebuilt from another instrumentation's copy of the content, with the markers inferred.
+    approximate: bool
+    # "implicit", "explicit" (only markers are cached) or "off", where the request says.
+    cache_mode: str | None
+
+    # Parameters in the cache key, by the first level that they invalidate.
+    partition_hash: Hash
+    tools_settings: Hash
+    system_settings: Hash
+    message_settings: Hash
+
+    # Links between the turns of a conversation.
+    message_count: Count
+    previous_message_count: Count
+    turn_hash: Hash
+    previous_turn_hash: Hash | None
+    conversation_hash: Hash | None
+    thinking_blocks: Count
+    previous_thinking_blocks: Count
+
+    # Times, ids and numbers masked in the head, and one keyed byte for each of six samples of them.
+    masked_bytes: Count
+    masked_sample: Hash
+
+    # The prefix with its values masked and its tools sorted; those values; the order of the tools.
+    point_stable: Annotated[list[Hash], Meta(max_length=MAX_POINTS)]
+    point_values: list[Hash]
+    point_order: list[Hash]
+    point_bytes: list[Count]
+    point_block: list[Count]
+    # Like the block number, counting the units in which the provider looks back.
+    point_step: list[Count]
+    point_place: list[Place]
+    point_flags: list[Count]
+
+    def to_text(self) -> str:
+        """The span attribute. A hash that repeats the one before it is sent as zero."""
+        brief = msgspec.structs.replace(
+            self, point_values=_changes(self.point_values), point_order=_changes(self.point_order)
+        )
+        return b64encode(_encode(brief)).decode()
+
+    @staticmethod
+    def from_text(text: str) -> "Fingerprint":
+        """Raises ValueError if the text was cut short or is no fingerprint."""
+        try:
+            found = _decode(b64decode(text, validate=True))
+        except msgspec.DecodeError as error:
+            raise ValueError(f"not a fingerprint: {error}") from None
+        if len({len(getattr(found, name)) for name in _POINT_FIELDS}) != 1:
+            raise ValueError("not a fingerprint: its lists differ in length")
+        found.point_values = _repeats(found.point_values)
+        found.point_order = _repeats(found.point_order)
+        return found
+
+
+_POINT_FIELDS = [name for name in Fingerprint.__struct_fields__ if name.startswith("point_")]
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Fingerprint).decode
+
+
+def _changes(hashes: list[int]) -> list[int]:
+    return [0 if now == before else now for before, now in zip([0, *hashes], hashes, strict=False)]
+
+
+def _repeats(changes: list[int]) -> list[int]:
+    last = 0
+    return [last := change or last for change in changes]

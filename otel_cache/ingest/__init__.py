@@ -1,0 +1,1 @@
+"""Spans, OTLP and files all become one row type, `Call`."""

@@ -1,0 +1,1 @@
+"""Where calls are kept, and the SQL engines that read them."""

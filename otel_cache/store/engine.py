@@ -1,0 +1,31 @@
+"""What the analysis needs from a database. SQL arrives in DuckDB's dialect."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+Row = dict[str, Any]
+Parameter = str | int | float | None
+
+
+class Engine(Protocol):
+    """A private session on one snapshot of a store, in which `stored_calls` is already defined.
+
+    `stored_calls` has one row for each real call, with its copies merged. Its columns are the fields of
+    `Call`, with those of `Fingerprint` in place of `fingerprint`, and `call_key`, a unique 63-bit integer.
+    """
+
+    def set_parameters(self, parameters: Mapping[str, Parameter]) -> None:
+        """Give `getvariable(name)` its values. An unset one is NULL."""
+
+    def define(self, name: str, sql: str, *, materialize: bool) -> None:
+        """Create or replace a view, or a table, that lasts as long as the session."""
+
+    def load(self, name: str, columns: Mapping[str, str], rows: Sequence[Sequence[Any]]) -> None:
+        """Create or replace a small table. `columns` maps each name to its DuckDB type."""
+
+    def drop(self, name: str) -> None:
+        """Remove a view or table of this session."""
+
+    def fetch(self, sql: str) -> list[Row]: ...
+
+    def close(self) -> None: ...

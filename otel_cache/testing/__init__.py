@@ -1,0 +1,1 @@
+"""Assertions about prompt prefixes, for an application's own tests."""
