@@ -1,0 +1,156 @@
+"""The providers' caches, one request at a time, by their documented rules."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from otel_cache.demo.rendering import Block, tokenize
+
+CLAUDE_LOOK_BACK = 20
+OPENAI_LOOK_BACK = 20
+AUTOMATIC_STEP = 128
+_TOOL_KINDS = ("tool_use", "tool_result")
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    scope: Hashable
+    blocks: Sequence[Block]
+    start_s: float
+    answers_at_s: float
+    min_tokens: int
+
+
+@dataclass(frozen=True, slots=True)
+class Traffic:
+    """Tokens read from and written to the cache by one request."""
+
+    read: int = 0
+    short_write: int = 0
+    long_write: int = 0
+
+
+@dataclass(slots=True)
+class _Entry:
+    ready_s: float
+    expires_s: float
+    ttl_s: int
+
+
+def _prefix_keys(request: Request) -> list[int]:
+    key = hash(request.scope)
+    return [
+        key := hash((key, block.role, block.text, block.hidden_tokens, block.settings))
+        for block in request.blocks
+    ]
+
+
+def _prefix_tokens(request: Request) -> list[int]:
+    """Tokens up to the end of each block. The extra last item lets index -1 mean "no block"."""
+    return [*accumulate(block.tokens for block in request.blocks), 0]
+
+
+def _markers(request: Request) -> dict[int, int]:
+    return {at: block.marker_ttl_s for at, block in enumerate(request.blocks) if block.marker_ttl_s}
+
+
+def _claude_reach(blocks: Sequence[Block], marker: int, merge_tool_runs: bool) -> Iterable[int]:
+    positions = 0
+    for at in range(marker, -1, -1):
+        in_run = at < marker and blocks[at].kind in _TOOL_KINDS and blocks[at].kind == blocks[at + 1].kind
+        positions += not (merge_tool_runs and in_run)
+        if positions > CLAUDE_LOOK_BACK:
+            return
+        yield at
+
+
+def _openai_eligible(blocks: Sequence[Block]) -> tuple[list[int], list[int]]:
+    """Where an automatic breakpoint can sit, and (if there is one) the end of the opening developer text."""
+    roles = [block.role for block in blocks] + [""]
+    first_turn = next(at for at, role in enumerate(roles) if role not in ("tools", "developer"))
+    opening = [first_turn - 1] if roles[first_turn - 1] == "developer" else []
+    ends = [
+        at
+        for at, block in enumerate(blocks)
+        if block.ends_message and (block.role == "user" or (block.role == "tool" and roles[at + 1] != "tool"))
+    ]
+    return opening + ends, opening
+
+
+class Caches:
+    """Requests must arrive in the order of their start."""
+
+    def __init__(self) -> None:
+        self._entries: dict[int, _Entry] = {}
+
+    def _readable(self, key: int, request: Request) -> _Entry | None:
+        entry = self._entries.get(key)
+        return entry if entry and entry.ready_s <= request.start_s <= entry.expires_s else None
+
+    def _write(self, key: int, request: Request, ttl_s: int) -> None:
+        entry = self._entries.get(key)
+        if entry is None or entry.expires_s < request.start_s:
+            self._entries[key] = _Entry(request.answers_at_s, request.start_s + ttl_s, ttl_s)
+        else:
+            entry.ready_s = min(entry.ready_s, request.answers_at_s)
+            entry.ttl_s = max(entry.ttl_s, ttl_s)
+            entry.expires_s = max(entry.expires_s, request.start_s + ttl_s)
+
+    def claude(self, request: Request, *, merge_tool_runs: bool) -> Traffic:
+        keys, tokens, markers = _prefix_keys(request), _prefix_tokens(request), _markers(request)
+        if len(markers) > 4 or list(markers.values()) != sorted(markers.values(), reverse=True):
+            raise ValueError(f"Claude takes four markers at most, the long-lived ones first: {markers}")
+        markers = {at: ttl_s for at, ttl_s in markers.items() if tokens[at] >= request.min_tokens}
+        hits = set()
+        for marker in markers:
+            for at in _claude_reach(request.blocks, marker, merge_tool_runs):
+                if entry := self._readable(keys[at], request):
+                    entry.expires_s = request.start_s + entry.ttl_s
+                    hits.add(at)
+                    break
+        for at in markers.keys() - hits:
+            self._write(keys[at], request, markers[at])
+        read = tokens[max(hits, default=-1)]
+        long_end = max([read, *(tokens[at] for at, ttl_s in markers.items() if ttl_s > 300)])
+        return Traffic(read, tokens[max(markers, default=-1)] - long_end, long_end - read)
+
+    def openai(self, request: Request, *, implicit_ttl_s: int | None) -> Traffic:
+        """GPT-5.6 and later. `implicit_ttl_s` is None in explicit mode."""
+        keys, tokens, markers = _prefix_keys(request), _prefix_tokens(request), _markers(request)
+        marked = list(markers)
+        looked_up = marked[:2] + marked[-50:]
+        writes = {at: markers[at] for at in marked[-3 if implicit_ttl_s else -4 :]}
+        if implicit_ttl_s:
+            eligible, opening = _openai_eligible(request.blocks)
+            looked_up += eligible[-1 - OPENAI_LOOK_BACK :] + opening
+            writes = dict.fromkeys(eligible[-1:], implicit_ttl_s) | writes
+        writes = {at: ttl_s for at, ttl_s in writes.items() if tokens[at] >= request.min_tokens}
+        hits = {at: entry for at in looked_up if (entry := self._readable(keys[at], request))}
+
+        found = tokens[max(hits, default=-1)]
+        found_long = tokens[max((at for at, entry in hits.items() if entry.ttl_s > 1800), default=-1)]
+        long_end = tokens[max((at for at, ttl_s in writes.items() if ttl_s > 1800), default=-1)]
+        # Tokens with only short-lived cover are written again, not read, by a 12-hour breakpoint.
+        long_write = max(0, long_end - found_long)
+        covered = max(found, long_end)
+        if hits:
+            asked_ttl_s = max([implicit_ttl_s or 0, *markers.values()])
+            self._write(keys[max(hits)], request, min(asked_ttl_s, hits[max(hits)].ttl_s))
+        for at, ttl_s in writes.items():
+            self._write(keys[at], request, ttl_s)
+        return Traffic(covered - long_write, max(0, tokens[max(writes, default=-1)] - covered), long_write)
+
+    def automatic(self, request: Request, *, ttl_s: int, lost: bool) -> Traffic:
+        """Any repeated prefix, in whole steps and at no charge. A `lost` request reaches a cold machine."""
+        tokens: list[str] = []
+        for block in request.blocks:
+            tokens += [block.role] * block.hidden_tokens
+            tokens += tokenize(block.text)
+        key, read = hash(request.scope), 0
+        for end in range(AUTOMATIC_STEP, len(tokens) + 1, AUTOMATIC_STEP):
+            key = hash((key, *tokens[end - AUTOMATIC_STEP : end]))
+            if end >= request.min_tokens:
+                if self._readable(key, request) and not lost:
+                    read = end
+                self._write(key, request, ttl_s)
+        return Traffic(read)
