@@ -1,0 +1,249 @@
+"""How each instrumentation describes a call. A new dialect is a row in DIALECTS, and perhaps a name in NAMES."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+from msgspec import Struct
+
+from otel_cache import attributes as standard
+
+Names = Mapping[str, tuple[str, ...]]
+
+# Every spelling of a fact, the most trusted first. These mean the same in any dialect.
+NAMES: Names = {
+    "operation": (
+        "ai.operationId",
+        "langfuse.observation.type",
+        standard.OPERATION_NAME,
+        "openinference.span.kind",
+        "llm.request.type",
+    ),
+    "provider": (standard.PROVIDER_NAME, "ai.model.provider", "gen_ai.system", "llm.provider", "llm.system"),
+    "host": (standard.SERVER_ADDRESS,),
+    "base_url": ("gen_ai.openai.api_base",),
+    "region": ("cloud.region",),
+    "workspace": ("anthropic.workspace.id",),
+    "request_model": (standard.REQUEST_MODEL, "llm.request.model_name", "ai.model.id"),
+    "model": (
+        standard.RESPONSE_MODEL,
+        "llm.response.model_name",
+        "llm.model_name",
+        "ai.response.model",
+        "langfuse.observation.model.name",
+    ),
+    "response_id": (standard.RESPONSE_ID, "ai.response.id"),
+    "previous_response_id": ("gen_ai.request.previous_response.id",),
+    "service_tier": (
+        "anthropic.response.service_tier",
+        "openai.response.service_tier",
+        "gen_ai.openai.response.service_tier",
+    ),
+    "route": (standard.ROUTE, standard.AGENT_NAME, "ai.telemetry.functionId", "traceloop.workflow.name"),
+    "file": ("code.file.path", "code.filepath"),
+    "line": ("code.line.number", "code.lineno"),
+    "streamed": ("gen_ai.request.stream", "gen_ai.is_streaming", "llm.is_streaming"),
+    "error": (standard.ERROR_TYPE,),
+    "ttft_s": (
+        standard.TIME_TO_FIRST_CHUNK,
+        "gen_ai.client.operation.time_to_first_chunk",
+        "gen_ai.server.time_to_first_token",
+        "gen_ai.latency.time_to_first_token",
+    ),
+    "ttft_ms": ("ai.response.msToFirstChunk",),
+    "input": (
+        standard.INPUT_TOKENS,
+        "gen_ai.usage.prompt_tokens",
+        "llm.token_count.prompt",
+        "ai.usage.inputTokens",
+        "ai.usage.promptTokens",
+    ),
+    "output": (
+        standard.OUTPUT_TOKENS,
+        "gen_ai.usage.completion_tokens",
+        "llm.token_count.completion",
+        "ai.usage.outputTokens",
+        "ai.usage.completionTokens",
+    ),
+    "read": (
+        standard.CACHE_READ_TOKENS,
+        "gen_ai.usage.cache_read_input_tokens",
+        "gen_ai.usage.details.cache_read_tokens",
+        "gen_ai.usage.details.cache_read_input_tokens",
+        "llm.token_count.prompt_details.cache_read",
+        "ai.usage.inputTokenDetails.cacheReadTokens",
+        "ai.usage.cachedInputTokens",
+    ),
+    "write": (
+        standard.CACHE_WRITE_TOKENS,
+        "gen_ai.usage.cache_creation.input_tokens",
+        "gen_ai.usage.cache_creation_input_tokens",
+        "gen_ai.usage.cache_write_input_tokens",
+        "gen_ai.usage.details.cache_write_tokens",
+        "gen_ai.usage.details.cache_creation_input_tokens",
+        "llm.token_count.prompt_details.cache_write",
+        "ai.usage.inputTokenDetails.cacheWriteTokens",
+    ),
+    "write_short": ("anthropic.usage.cache_creation.ephemeral_5m_input_tokens",),
+    "write_long": (
+        "anthropic.usage.cache_creation.ephemeral_1h_input_tokens",
+        "gen_ai.usage.details.ephemeral_1h_input_tokens",
+    ),
+    # Server-side passes that are billed beside the counts above.
+    "extra_input": ("anthropic.usage.compaction.input_tokens",),
+    "extra_output": ("anthropic.usage.compaction.output_tokens",),
+    # The provider's own usage object inside a string: alone, or as part of a response.
+    "usage_json": ("gen_ai.usage.raw", "langfuse.observation.usage_details"),
+    "usage_repr": ("metadata.usage_object",),
+    "metadata_json": ("ai.response.providerMetadata",),
+    # Content. It is hashed on arrival and never stored.
+    "messages": ("gen_ai.input.messages", "ai.prompt.messages", "langfuse.observation.input"),
+    "system": ("gen_ai.system_instructions",),
+    "tools": ("gen_ai.tool.definitions", "ai.prompt.tools"),
+    "content_cut": ("anthropic.content.truncated",),
+}
+
+# Content spread over numbered attributes, such as `llm.input_messages.0.message.role`.
+NUMBERED_MESSAGES = ("llm.input_messages.", "gen_ai.prompt.")
+NUMBERED_TOOLS = ("llm.tools.", "llm.request.functions.")
+
+# The operations that are one request to a model. Any other is an agent, a step, a tool or an embedding.
+CALL_OPERATIONS = frozenset(
+    {
+        *("chat", "generate_content", "text_completion", "completion", "responses", "llm", "generation"),
+        *("acompletion", "aresponses", "atext_completion", "anthropic_messages", "agenerate_content"),
+        *("ai.generatetext.dogenerate", "ai.generateobject.dogenerate"),
+        *("ai.streamtext.dostream", "ai.streamobject.dostream"),
+    }
+)
+
+# Other spellings of the conventions' provider names. A framework that names itself names no provider.
+PROVIDERS: Mapping[str, str | None] = {
+    **dict.fromkeys(("aws", "bedrock", "amazon-bedrock", "aws_bedrock", "bedrock_converse"), "aws.bedrock"),
+    **dict.fromkeys(("azure", "az.ai.openai", "azure-openai", "azure_openai"), "azure.ai.openai"),
+    **dict.fromkeys(("az.ai.inference", "azure_ai"), "azure.ai.inference"),
+    **dict.fromkeys(("gemini", "google", "google-gla", "google_genai"), "gcp.gemini"),
+    **dict.fromkeys(
+        ("vertex", "vertexai", "vertex_ai", "vertex_ai_beta", "google-vertex", "google.vertex"),
+        "gcp.vertex_ai",
+    ),
+    **dict.fromkeys(("mistral", "mistralai"), "mistral_ai"),
+    "xai": "x_ai",
+    **dict.fromkeys(("strands-agents", "spring_ai", "langchain", "litellm", "gcp.vertex.agent"), None),
+}
+
+
+class Dialect(Struct, frozen=True, eq=False):
+    name: str
+    # How far from the wire its spans are made. Of several copies of a call, the lowest wins.
+    distance: int
+    # It is known by the start of its scope's name, or else by an attribute of the span.
+    scopes: tuple[str, ...] = ()
+    marker: str | None = None
+    # Names that mean something in this dialect alone. They outrank NAMES.
+    names: Names = {}
+    # The facts that it leaves out when they are zero. Any other missing count is unknown.
+    omits_zero: tuple[str, ...] = ()
+    # The providers for which its input count leaves out reads and writes.
+    input_excludes_cache: tuple[str, ...] = ()
+    # Where the provider sends no usage, it reports a guess, told apart by having no cache counts.
+    guesses_usage: bool = False
+    # If given, only spans with these names are calls, whatever their operation.
+    span_names: tuple[str, ...] = ()
+    # A stream is an opening span with no result, then a zero-length span at its end.
+    splits_streams: bool = False
+    # Its response ids are not the provider's, or are wrapped.
+    response_id: str = "provider"
+
+
+_ANTHROPIC_CALL = ("anthropic.messages.create",)
+_BOTH = ("read", "write")
+
+DIALECTS = (
+    Dialect("anthropic_sdk", 10, ("com.anthropic.sdk",)),
+    # The API's own copy of a call ranks last, so that the call stays with the service that made it.
+    Dialect("claude_platform", 90, ("com.anthropic.claude-platform",), span_names=_ANTHROPIC_CALL),
+    Dialect(
+        "claude_code",
+        40,
+        ("com.anthropic.claude_code",),
+        span_names=("claude_code.llm_request",),
+        names={
+            "model": ("model",),
+            "input": ("input_tokens",),
+            "output": ("output_tokens",),
+            "read": ("cache_read_tokens",),
+            "write": ("cache_creation_tokens",),
+            "ttft_ms": ("ttft_ms",),
+        },
+        input_excludes_cache=("*",),
+        response_id="request",
+    ),
+    Dialect("otel_genai", 20, ("opentelemetry.instrumentation.genai.",), omits_zero=_BOTH),
+    Dialect(
+        "openinference",
+        22,
+        ("openinference.", "@arizeai/openinference"),
+        marker="openinference.span.kind",
+        names={"request_json": ("input.value",), "response_json": ("output.value",)},
+        omits_zero=_BOTH,
+    ),
+    Dialect(
+        "logfire",
+        24,
+        ("logfire.",),
+        names={"request_json": ("request_data",), "seconds": ("duration",)},
+        omits_zero=_BOTH,
+        splits_streams=True,
+    ),
+    Dialect("openlit", 26, ("openlit.",), input_excludes_cache=("anthropic",), guesses_usage=True),
+    Dialect(
+        "openllmetry",
+        28,
+        ("opentelemetry.instrumentation.anthropic", "opentelemetry.instrumentation.openai.", "@traceloop/"),
+    ),
+    Dialect("pydantic_ai", 40, ("pydantic-ai",), omits_zero=(*_BOTH, "write_long")),
+    Dialect("vercel_ai_legacy", 42, marker="ai.operationId"),
+    Dialect("vercel_ai", 42, ("gen_ai",)),
+    Dialect("litellm", 44, ("litellm",), guesses_usage=True, response_id="wrapped"),
+    Dialect("strands", 46, ("strands.",), omits_zero=_BOTH),
+    Dialect("langfuse", 48, ("langfuse-sdk",), marker="langfuse.observation.type"),
+    Dialect(
+        "spring_ai",
+        46,
+        ("org.springframework", "io.micrometer"),
+        input_excludes_cache=("anthropic",),
+    ),
+)
+# Any other span that follows the conventions, such as vLLM's.
+GENERIC = Dialect("gen_ai", 60)
+
+_MARKED = [(dialect.marker, dialect) for dialect in DIALECTS if dialect.marker]
+_READ_NAMES = frozenset(
+    name for names in (NAMES, *(d.names for d in DIALECTS)) for group in names.values() for name in group
+)
+_READ_PREFIXES = (standard.PREFIX, *NUMBERED_MESSAGES, *NUMBERED_TOOLS)
+
+
+def dialect_of(scope: str, attributes: Mapping[str, object]) -> Dialect:
+    return _by_scope(scope) or next((dialect for name, dialect in _MARKED if name in attributes), GENERIC)
+
+
+@lru_cache(maxsize=256)
+def _by_scope(scope: str) -> Dialect | None:
+    return next((dialect for dialect in DIALECTS if scope.startswith(dialect.scopes)), None)
+
+
+@lru_cache(maxsize=len(DIALECTS) + 1)
+def spellings(dialect: Dialect) -> list[tuple[str, str]]:
+    """Each attribute name with the fact that it states, the most trusted last."""
+    return [
+        (name, fact)
+        for names in (NAMES, dialect.names)
+        for fact, group in names.items()
+        for name in reversed(group)
+    ]
+
+
+def is_read(name: str) -> bool:
+    """Whether any dialect looks at this attribute. Decoders skip the others."""
+    return name in _READ_NAMES or name.startswith(_READ_PREFIXES)

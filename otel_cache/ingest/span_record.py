@@ -1,0 +1,28 @@
+"""A span as every road delivers it: the SDK, OTLP, a file or a database table."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Struct
+
+
+class SpanRecord(Struct, gc=False):
+    """Ids are lower-case hex, or empty. Attribute values may have their own types or all be strings."""
+
+    trace_id: str
+    span_id: str
+    parent_span_id: str
+    name: str
+    scope: str
+    start_ns: int
+    end_ns: int
+    attributes: Mapping[str, Any]
+    resource: Mapping[str, Any]
+    trace_state: str = ""
+    # Its status is ERROR.
+    failed: bool = False
+    dropped_attributes: int = 0
+
+
+class UnusableSpanError(ValueError):
+    """An LLM span that cannot be stored. The message gives the reason, and never quotes the span."""
