@@ -1,0 +1,127 @@
+"""What all formats share: decoding an event, and the conventions for counts."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import msgspec
+
+from otel_cache.call import Call
+from otel_cache.wire.values import MAX_TOKENS, name, word
+
+_USAGE = re.compile(r'(?<!\\)"usage(?:Metadata)?"\s*:\s*(?=\{)')
+# Strict JSON forbids these, yet servers send them: NaN in log probabilities, half of a surrogate pair.
+_LAX = re.compile(rb"NaN|Infinity|\\u[dD][89a-fA-F]")
+_UNSET_TIERS = (None, "auto", "unspecified")
+
+
+def decode(decoder: msgspec.json.Decoder[Any], payload: bytes) -> Any:
+    """Raises ValueError, or RecursionError for absurd nesting."""
+    try:
+        return decoder.decode(payload)
+    except msgspec.DecodeError as error:
+        if not _LAX.search(payload):
+            raise ValueError(str(error)) from None
+    cleaned = json.dumps(json.loads(payload, parse_constant=lambda _: None), ensure_ascii=False)
+    try:
+        return decoder.decode(cleaned.encode(errors="replace"))
+    except msgspec.DecodeError as error:
+        raise ValueError(str(error)) from None
+
+
+class Format:
+    """Reads the JSON events of one response into a Call. A whole body is one event.
+
+    Fields of an event are typed Any and checked one by one, so that an odd one does not cost the rest.
+    Those that an event does not declare, such as the generated text, are skipped without being decoded.
+    """
+
+    decoder: ClassVar[msgspec.json.Decoder[Any]]
+    # Once output has begun, an event that holds none of these is not parsed.
+    needles: ClassVar[tuple[bytes, ...]]
+
+    saw_output = False
+    done = False
+    failed = False
+    changed = False
+
+    def __init__(self, call: Call, headers: Mapping[str, str]) -> None:
+        self.call = call
+        self.headers = headers
+
+    def on_event(self, event: Any, payload: bytes) -> None:
+        raise NotImplementedError
+
+    def on_usage(self, usage: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def is_whole(self, reached_end: bool) -> bool:
+        """Whether a response that never sent a closing event is complete all the same."""
+        return False
+
+    def read(self, payload: bytes) -> bool:
+        """False if the payload is no JSON object."""
+        try:
+            event = decode(self.decoder, payload)
+        except (ValueError, RecursionError):
+            return False
+        self.on_event(event, payload)
+        return True
+
+    def offer(self, payload: bytes) -> None:
+        """Reads the event only if it can matter."""
+        if not self.saw_output or max(map(payload.find, self.needles)) >= 0:
+            self.read(payload)
+
+    def read_tail(self, tail: bytes) -> None:
+        """Takes the usage from the end of an event that was too long to keep."""
+        text = tail.decode(errors="replace")
+        if starts := [found.end() for found in _USAGE.finditer(text)]:
+            try:
+                usage, _ = json.JSONDecoder().raw_decode(text, starts[-1])
+            except (ValueError, RecursionError):
+                return
+            self.on_usage(usage)
+            self.done = True
+
+    def set_names(self, response_id: Any, model: Any) -> None:
+        call = self.call
+        if response_id != call.response_id and (checked := name(response_id)):
+            call.response_id, self.changed = checked, True
+        # LiteLLM answers under the caller's alias, and names the real model in a header.
+        model = self.headers.get("x-litellm-model-name") or model
+        if model != call.model and (checked := name(model)):
+            call.model, self.changed = checked.removeprefix("models/"), True
+
+    def set_tier(self, tier: Any) -> None:
+        if tier is not None and (checked := word(tier)) not in _UNSET_TIERS:
+            self.call.service_tier = checked
+
+    def set_counts(
+        self, total: int | None, read: int | None, write: int | None, long: int | None, output: int | None
+    ) -> None:
+        """`total` includes reads and writes. No real prompt is empty, so a total of zero is a placeholder."""
+        if not total or total > MAX_TOKENS:
+            return
+        call = self.call
+        # A provider bills what it reports. A gateway or a local server may just not say.
+        if call.provider is not None or read is not None or write is not None:
+            read = read or 0
+            # Claude always bills writes, so a gateway that reports only its reads is hiding them.
+            if write is None and (call.provider is not None or "claude" not in (call.model or "")):
+                write = 0
+        if write is not None and (long is not None or not write):
+            long = min(long or 0, write)
+        else:
+            long = None
+        if (total, read, write, long, output) != (
+            call.input_tokens,
+            call.cache_read_tokens,
+            call.cache_write_tokens,
+            call.cache_write_long_tokens,
+            call.output_tokens,
+        ):
+            call.input_tokens, call.cache_read_tokens, call.cache_write_tokens = total, read, write
+            call.cache_write_long_tokens, call.output_tokens = long, output
+            self.changed = True
