@@ -12,7 +12,32 @@ Hash = Annotated[int, Meta(ge=0, lt=1 << 8 * HASH_BYTES)]
 Count = Annotated[int, Meta(ge=0, lt=1 << 31)]
 Place = Annotated[int, Meta(ge=0, lt=1 << 62)]
 
-MAX_POINTS = 96
+MAX_POINTS = 128
+
+# Bits of `point_flags`. The query packs spell the same numbers.
+MARKED = 1
+LONG_LIFETIME = 2
+AUTOMATIC = 4  # where a provider that places its own breakpoint would put it
+HEAD_END = 8  # the end of the tools and the system prompt
+LAST_BLOCK = 16
+BEFORE_LAST_BLOCK = 32
+BEFORE_LAST_MESSAGE = 64
+PREVIOUS_TURN_SHIFT = 3  # the three flags above, shifted: the same places in the previous turn's request
+PREVIOUS_TURN = LAST_BLOCK << PREVIOUS_TURN_SHIFT
+OPENING = 1024  # within the tools, the system prompt or the first message
+SERVER_HELD = 2048  # stands for history that the provider keeps
+
+TOOLS, SYSTEM, MESSAGES = range(3)
+SECTION_NAMES = ("tools", "system", "messages")
+
+
+def pack_place(section: int, index: int, part: int = 0, offset: int = 0) -> int:
+    """Decimal digits, from the right: the section, the index in it, the content block, a byte inside."""
+    return section + 10 * min(index, 999_999) + 10**7 * min(part, 9_999) + 10**11 * min(offset, 40_000_000)
+
+
+def unpack_place(place: int) -> tuple[int, int, int, int]:
+    return place % 10, place // 10 % 10**6, place // 10**7 % 10**4, place // 10**11
 
 
 class Fingerprint(Struct, array_like=True, gc=False):
@@ -40,14 +65,21 @@ class Fingerprint(Struct, array_like=True, gc=False):
     thinking_blocks: Count
     previous_thinking_blocks: Count
 
-    # Times, ids and numbers masked in the head, and one keyed byte for each of six samples of them.
+    # Times, ids and numbers masked ahead of the messages, and in the first one. Six samples of each,
+    # at four keyed bits a sample, show how many of them really vary.
     masked_bytes: Count
+    masked_message_bytes: Count
     masked_sample: Hash
+
+    # How many of the points lie in the head, and how many of those ahead of the list of messages.
+    head_points: Count
+    own_head_points: Count
 
     # The prefix with its values masked and its tools sorted; those values; the order of the tools.
     point_stable: Annotated[list[Hash], Meta(max_length=MAX_POINTS)]
     point_values: list[Hash]
     point_order: list[Hash]
+    # Strictly increasing. Images and files count as the text that would cost about as much.
     point_bytes: list[Count]
     point_block: list[Count]
     # Like the block number, counting the units in which the provider looks back.

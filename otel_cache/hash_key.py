@@ -1,0 +1,62 @@
+"""The secret behind every exported hash. Without it, nobody can test a guess about a prompt."""
+
+import logging
+import os
+from dataclasses import dataclass
+from hashlib import blake2s
+from pathlib import Path
+
+from otel_cache.fingerprint import HASH_BYTES
+
+KEY_VARIABLE = "OTEL_CACHE_HASH_KEY"
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class HashKey:
+    secret: bytes
+    id: str
+
+    @staticmethod
+    def from_text(text: str) -> "HashKey":
+        secret = blake2s(text.strip().encode(errors="surrogateescape"), person=b"secret").digest()
+        return HashKey(secret, blake2s(key=secret, digest_size=4, person=b"key id").hexdigest())
+
+    def hash(self, digest: bytes) -> int:
+        return int.from_bytes(blake2s(digest, key=self.secret, digest_size=HASH_BYTES).digest())
+
+
+def load_hash_key() -> HashKey:
+    """The key in the environment, else the one in the user's data directory, made on first use."""
+    if text := os.environ.get(KEY_VARIABLE, "").strip():
+        return HashKey.from_text(text)
+    from platformdirs import user_data_path
+
+    try:
+        return HashKey.from_text(_read_or_create(user_data_path("otel-cache") / "hash-key"))
+    except (OSError, ValueError, RuntimeError) as error:
+        logging.getLogger("otel_cache").warning(
+            "otel-cache cannot keep a hash key (%s), so prompts will not match across processes. Set %s.",
+            error,
+            KEY_VARIABLE,
+        )
+        return HashKey.from_text(os.urandom(32).hex())
+
+
+def _read_or_create(path: Path) -> str:
+    if not path.exists():
+        from tempfile import NamedTemporaryFile
+
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Linking a finished file lets workers that start together agree on one whole key.
+        with NamedTemporaryFile("w", dir=path.parent) as draft:
+            draft.write(os.urandom(32).hex())
+            draft.flush()
+            os.fsync(draft.fileno())
+            try:
+                os.link(draft.name, path)
+            except FileExistsError:
+                return path.read_text()
+    text = path.read_text()
+    if not text.strip():
+        raise ValueError(f"{path} is empty")
+    return text

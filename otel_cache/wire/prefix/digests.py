@@ -1,0 +1,141 @@
+"""Reduces blocks to fast, unkeyed digests. They hold no text, and never leave the process."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
+
+from msgspec import Struct
+from xxhash import xxh3_64_digest, xxh3_64_intdigest
+
+from otel_cache.wire.prefix import masking
+from otel_cache.wire.prefix.blocks import TEXT, THINKING, TOOL_RESULT, TOOL_USE, Block
+from otel_cache.wire.prefix.positions import LONG_TEXT, cuts
+
+DIGEST_BYTES = 8
+SAMPLES = 6
+# Less than this at the end of a first message is a question, not a template with values in it.
+_TEMPLATE_BYTES = 1024
+
+
+class Cut(Struct, gc=False):
+    """A position inside a block."""
+
+    offset: int
+    stable: bytes
+    values: bytes
+
+
+class Values(Struct, gc=False):
+    """What was masked in a run of blocks."""
+
+    # For each block, a digest of its values, or nothing.
+    digests: list[bytes]
+    total_bytes: int
+    samples: list[bytes]
+    # The last long text among the blocks, by number from 0, and the positions inside it.
+    cut_block: int
+    cuts: list[Cut]
+
+
+class Digest(Struct, gc=False):
+    """One message, or a run of system blocks."""
+
+    role: str
+    hashes: bytes
+    sizes: tuple[int, ...]
+    parts: tuple[int, ...]
+    # 0 where a block continues a run of tool calls or results, else 1.
+    steps: tuple[int, ...]
+    # Pairs of a block's number, from 0, and its marker.
+    markers: tuple[tuple[int, int], ...]
+    # Leaves out thinking, which clients often drop from history.
+    link: bytes
+    thinking_blocks: int
+    has_image: bool
+    values: Values | None = None
+
+
+def digest_message(role: str, blocks: list[Block]) -> Digest:
+    if len(blocks) == 1:
+        (block,) = blocks
+        only = _digest(block, block.data)
+        markers = ((0, block.marker),) if block.marker else ()
+        thinking = int(block.kind == THINKING)
+        return Digest(
+            role, only, (block.size,), (block.part,), (1,), markers, only, thinking, block.has_image
+        )
+    hashes = [_digest(block, block.data) for block in blocks]
+    kinds = [block.kind for block in blocks]
+    spoken = [digest for digest, kind in zip(hashes, kinds, strict=True) if kind != THINKING]
+    return Digest(
+        role,
+        b"".join(hashes),
+        tuple(block.size for block in blocks),
+        tuple(block.part for block in blocks),
+        tuple(
+            int(kind != before or kind not in (TOOL_USE, TOOL_RESULT))
+            for before, kind in zip([None, *kinds], kinds, strict=False)
+        ),
+        tuple((number, block.marker) for number, block in enumerate(blocks) if block.marker),
+        spoken[0] if len(spoken) == 1 else xxh3_64_digest(b"".join(spoken)),
+        len(blocks) - len(spoken),
+        any(block.has_image for block in blocks),
+    )
+
+
+def digest_opening(role: str, blocks: list[Block], *, may_be_question: bool) -> Digest:
+    """Like `digest_message`, but the hashes are of the masked text and the values are kept apart."""
+    digest = digest_message(role, blocks)
+    remaining = sum(digest.sizes)
+    hashes, value_digests, all_values = [], [], []
+    long_block, long_masked = -1, None
+    for number, block in enumerate(blocks):
+        if block.kind != TEXT:
+            text, values = block.data, list[bytes]()
+        elif may_be_question and remaining < _TEMPLATE_BYTES:
+            text, values = masking.mask_times(block.data)
+        else:
+            text, values = masking.mask_values(block.data)
+            if len(text) >= LONG_TEXT:
+                long_block, long_masked = number, (text, values)
+        remaining -= block.size
+        hashes.append(_digest(block, text))
+        value_digests.append(digest_values(values))
+        all_values += values
+    digest.hashes = b"".join(hashes)
+    inside = _cuts(blocks[long_block], *long_masked) if long_masked else []
+    lengths = [len(value) for value in all_values]
+    samples = [xxh3_64_digest(all_values[number]) for number in spread(lengths)]
+    digest.values = Values(value_digests, sum(lengths), samples, long_block, inside)
+    return digest
+
+
+def digest_values(values: Sequence[bytes]) -> bytes:
+    return xxh3_64_digest(masking.PLACEHOLDER.join(values)) if values else b""
+
+
+def spread(weights: Sequence[float]) -> list[int]:
+    """The numbers of the items at evenly spaced points of the total weight."""
+    ends = list(accumulate(weights))
+    if not ends or not ends[-1]:
+        return []
+    return [bisect_right(ends, ends[-1] * (sample + 0.5) / SAMPLES) for sample in range(SAMPLES)]
+
+
+def _digest(block: Block, data: bytes | memoryview) -> bytes:
+    return xxh3_64_digest(data, xxh3_64_intdigest(block.label))
+
+
+def _cuts(block: Block, text: bytes, values: list[bytes]) -> list[Cut]:
+    found = []
+    view = memoryview(text)
+    passed = start = shrunk = 0
+    values_digest = b""
+    for offset in cuts(text):
+        if count := text.count(masking.PLACEHOLDER, start, offset) if values else 0:
+            shrunk += sum(map(len, values[passed : passed + count])) - count
+            passed += count
+            values_digest = digest_values(values[:passed])
+        found.append(Cut(offset + shrunk, _digest(block, view[:offset]) + b"cut", values_digest))
+        start = offset
+    return found

@@ -1,0 +1,62 @@
+"""Takes times, ids and numbers out of text, so that prompts which differ only in them hash alike."""
+
+import re
+import string
+from collections.abc import Callable
+
+# Never a byte of UTF-8, so the masked text and its values together give back the original.
+PLACEHOLDER = b"\xff"
+
+_WORD = (string.ascii_letters + "_-:.+/").encode()
+_CLASSES = bytes(
+    ord("0") if byte in string.digits.encode() else ord("a") if byte in _WORD else ord(" ")
+    for byte in range(256)
+)
+_TIME = re.compile(rb":\d\d|-\d\d-\d\d")
+_TIME_OR_UUID = re.compile(_TIME.pattern + rb"|-[0-9a-f]{4}-[0-9a-f]{4}-")
+# Text with more than this share of numbers is data: new numbers there are new content, not a fault.
+_DATA_SHARE = 1 / 3
+# One line of values never makes data, even in a block that holds little else.
+_ONE_LINE = 120
+
+Masked = tuple[bytes, list[bytes]]
+
+
+def mask_values(text: bytes) -> Masked:
+    """Masks every word with a digit in it; in text that is largely numbers, only times and UUIDs."""
+    classes = text.translate(_CLASSES)
+    allowance = max(int(len(text) * _DATA_SHARE), _ONE_LINE)
+    return (
+        _mask(text, classes, lambda start: classes.find(b"0", start), allowance)
+        or _mask(text, classes, _finder(_TIME_OR_UUID, text), allowance)
+        or (text, [])
+    )
+
+
+def mask_times(text: bytes) -> Masked:
+    """For a short question, where a number or an id is what is being asked about."""
+    if not _TIME.search(text):
+        return text, []
+    return _mask(text, text.translate(_CLASSES), _finder(_TIME, text), _ONE_LINE) or (text, [])
+
+
+def _finder(pattern: re.Pattern[bytes], text: bytes) -> Callable[[int], int]:
+    return lambda start: found.start() if (found := pattern.search(text, start)) else -1
+
+
+def _mask(text: bytes, classes: bytes, find: Callable[[int], int], allowance: int) -> Masked | None:
+    """Masks the word around each find. None if that takes more bytes than the allowance."""
+    kept, values = [], []
+    end = 0
+    while (found := find(end)) >= 0:
+        start = max(classes.rfind(b" ", end, found) + 1, end)
+        kept.append(text[end:start])
+        end = classes.find(b" ", found)
+        if end < 0:
+            end = len(text)
+        allowance -= end - start
+        if allowance < 0:
+            return None
+        values.append(text[start:end])
+    kept.append(text[end:])
+    return PLACEHOLDER.join(kept), values

@@ -1,0 +1,48 @@
+"""The growing list of a fingerprint's positions."""
+
+from otel_cache.fingerprint import OPENING
+from otel_cache.hash_key import HashKey
+from otel_cache.wire.prefix.digests import Cut
+
+# Stable hash, values hash, order hash, bytes, block, step, place, flags: the order of `Fingerprint`.
+Point = tuple[int, int, int, int, int, int, int, int]
+
+# OpenAI looks at the first two markers and the newest ones; Claude allows only four.
+_FIRST_MARKERS, _LAST_MARKERS = 2, 4
+
+
+def bounded(markers: dict[int, int]) -> dict[int, int]:
+    if len(markers) <= _FIRST_MARKERS + _LAST_MARKERS:
+        return markers
+    ordered = sorted(markers.items())
+    return dict(ordered[:_FIRST_MARKERS] + ordered[-_LAST_MARKERS:])
+
+
+def with_flags(point: Point, flags: int) -> Point:
+    return (*point[:7], point[7] | flags)
+
+
+def cut_points(
+    key: HashKey,
+    cuts: list[Cut],
+    stable: bytes,
+    values: bytes,
+    order: int,
+    start: int,
+    block: int,
+    place: int,
+) -> list[Point]:
+    """Positions inside a block, given the running digests and the byte count where it starts."""
+    points = []
+    last_values, values_hash = None, 0
+    for cut in cuts:
+        if cut.values != last_values:
+            last_values, values_hash = cut.values, hash_values(key, values + cut.values)
+        inside = place + 10**11 * min(cut.offset, 40_000_000)
+        stable_hash = key.hash(stable + cut.stable)
+        points.append((stable_hash, values_hash, order, start + cut.offset, block, block, inside, OPENING))
+    return points
+
+
+def hash_values(key: HashKey, digests: bytes) -> int:
+    return key.hash(b"values" + digests) if digests else 0
