@@ -1,0 +1,79 @@
+"""Calls as Arrow columns. A value that cannot be stored becomes unknown, and never costs the batch."""
+
+from array import array
+from collections.abc import Sequence
+from itertools import accumulate, chain
+from math import isfinite
+from operator import attrgetter
+from typing import Any
+
+from arro3.core import Array, DataType, Table, list_array
+from msgspec.structs import astuple
+from xxhash import xxh3_64_intdigest
+
+from otel_cache.call import Call
+from otel_cache.store.schema import CALL_COLUMNS, COLUMNS, FINGERPRINT_COLUMNS, Column
+
+# Past the year 9999 in microseconds, yet small enough for SQL to add several.
+LARGEST_NUMBER = 1 << 58
+
+_ARROW_TYPES = {
+    str: DataType.string(),
+    int: DataType.int64(),
+    float: DataType.float64(),
+    bool: DataType.bool(),
+}
+_call_values = attrgetter(*(column.name for column in CALL_COLUMNS))
+_NO_FINGERPRINT = (None,) * len(FINGERPRINT_COLUMNS)
+
+
+def to_table(calls: Sequence[Call]) -> Table:
+    fingerprints = [astuple(call.fingerprint) if call.fingerprint else _NO_FINGERPRINT for call in calls]
+    values = [
+        list(map(call_key, calls)),
+        *zip(*map(_call_values, calls), strict=True),
+        *zip(*fingerprints, strict=True),
+    ]
+    arrays = [Array(values[0], DataType.int64()), *map(_to_array, COLUMNS[1:], values[1:])]
+    return Table.from_arrays(arrays, names=[column.name for column in COLUMNS])
+
+
+def call_key(call: Call) -> int:
+    """The same for every sending of one span. A call without ids is known by its content."""
+    identity = f"{call.trace_id}/{call.span_id}" if call.span_id else repr(call)
+    return xxh3_64_intdigest(identity.encode(errors="backslashreplace")) >> 1
+
+
+def _to_array(column: Column, values: Sequence[Any]) -> Array:
+    try:
+        return _convert(column.kind, values)
+    except (TypeError, ValueError, OverflowError):
+        repaired = [_repair(column.kind, value) for value in values]
+        if column.required:
+            repaired = [value or column.kind() for value in repaired]
+        return _convert(column.kind, repaired)
+
+
+def _convert(kind: type, values: Sequence[Any]) -> Array:
+    if kind is list:
+        lists = [value or () for value in values]
+        offsets = array("i", accumulate(map(len, lists), initial=0))
+        missing = Array([value is None for value in values], DataType.bool())
+        elements = Array(list(chain.from_iterable(lists)), DataType.int64())
+        return list_array(Array.from_buffer(offsets), elements, mask=missing)
+    if kind is int and max(map(abs, filter(None, values)), default=0) > LARGEST_NUMBER:
+        raise OverflowError
+    if kind is float and not all(map(isfinite, filter(None, values))):
+        raise OverflowError
+    return Array(values, _ARROW_TYPES[kind])
+
+
+def _repair(kind: type, value: Any) -> Any:
+    if kind is str and isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    if kind is list and isinstance(value, list):
+        # The lists run in parallel, so an element keeps its place.
+        return [element if isinstance(element, int) and abs(element) < 1 << 63 else 0 for element in value]
+    if kind in (int, float, bool) and isinstance(value, int | float) and abs(value) <= LARGEST_NUMBER:
+        return kind(value)
+    return None

@@ -1,0 +1,109 @@
+"""An in-memory DuckDB session, with the settings that every use of DuckDB here shares."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from tempfile import gettempdir
+from typing import Any
+
+import duckdb
+
+from otel_cache.errors import OtelCacheError
+from otel_cache.store.engine import Parameter, Row
+
+DEFAULT_MEMORY_LIMIT = "3GB"
+
+
+def connect(memory_limit: str = DEFAULT_MEMORY_LIMIT) -> duckdb.DuckDBPyConnection:
+    """Work beyond the memory limit spills to a directory that DuckDB makes on need and removes on close."""
+    try:
+        connection = duckdb.connect(
+            config={
+                "memory_limit": os.environ.get("OTEL_CACHE_MEMORY_LIMIT") or memory_limit,
+                "temp_directory": str(Path(gettempdir(), f"otel-cache-{os.urandom(8).hex()}")),
+                "autoinstall_known_extensions": False,
+                "autoload_known_extensions": False,
+                "python_enable_replacements": False,
+            }
+        )
+    except duckdb.Error as error:
+        raise OtelCacheError(f"OTEL_CACHE_MEMORY_LIMIT must be a size such as 2GB: {error}") from error
+    connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    return connection
+
+
+def literal(value: object) -> str:
+    """Binding a parameter makes DuckDB import pandas where it is installed, which takes most of a second."""
+    if value is None:
+        return "NULL"
+    if isinstance(value, int):
+        return str(value)
+    if isinstance(value, float):
+        return f"'{value!r}'::DOUBLE"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(literal, value))}]"
+    text = str(value).encode(errors="backslashreplace").decode()
+    return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def read_parquet(paths: Iterable[Path], options: str = "") -> str:
+    # DuckDB reads patterns in a path, and columns in a folder named like `service=x`.
+    exact = [str(path).translate({ord(letter): f"[{letter}]" for letter in "[*?"}) for path in paths]
+    return f"read_parquet({literal(exact)}, hive_partitioning = false{options})"
+
+
+class DuckSession:
+    """The Engine protocol on a bare connection."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self.connection = connection
+        # The statements that built the session, which can build it again here or in the DuckDB shell.
+        self.script: list[str] = []
+        self._kinds: dict[str, str] = {}
+
+    def set_parameters(self, parameters: Mapping[str, Parameter]) -> None:
+        for name, value in parameters.items():
+            self.run(f"SET VARIABLE {identifier(name)} = {literal(value)}")
+
+    def define(self, name: str, sql: str, *, materialize: bool) -> None:
+        kind = "TABLE" if materialize else "VIEW"
+        if self._kinds.get(name, kind) != kind:
+            self.drop(name)
+        self.run(f"CREATE OR REPLACE {kind} {identifier(name)} AS\n{sql.strip().removesuffix(';')}")
+        self._kinds[name] = kind
+
+    def load(self, name: str, columns: Mapping[str, str], rows: Sequence[Sequence[Any]]) -> None:
+        typed = ", ".join(f"NULL::{kind} AS {identifier(column)}" for column, kind in columns.items())
+        self.define(name, f"SELECT {typed} LIMIT 0", materialize=True)
+        if rows:
+            values = ",\n".join(f"({', '.join(map(literal, row))})" for row in rows)
+            self.run(f"INSERT INTO {identifier(name)} VALUES\n{values}")
+
+    def drop(self, name: str) -> None:
+        if kind := self._kinds.pop(name, None):
+            self.run(f"DROP {kind} IF EXISTS {identifier(name)}")
+
+    def fetch(self, sql: str) -> list[Row]:
+        result = self.connection.execute(sql)
+        names = distinct_names([column[0] for column in result.description or ()])
+        return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+
+    def run(self, statement: str) -> None:
+        self.connection.execute(statement)
+        self.script.append(statement)
+
+    def close(self) -> None:
+        self.connection.close()
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """A row is a dictionary, so a repeated column name gets a number."""
+    found: list[str] = []
+    for name in names:
+        candidates = (f"{name}_{number}" if number else name for number in range(len(names) + 1))
+        found.append(next(candidate for candidate in candidates if candidate not in found))
+    return found

@@ -1,0 +1,121 @@
+"""DuckDB sessions on a store directory, or on an exported file."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import duckdb
+
+from otel_cache.errors import OtelCacheError
+from otel_cache.store import lease
+from otel_cache.store.directory import FORMAT_VERSION, Directory, Snapshot
+from otel_cache.store.duck import DuckSession, connect, literal
+from otel_cache.store.engine import Row
+from otel_cache.store.schema import COLUMN_LIST
+from otel_cache.store.segments import Merge, report_damage, sound_snapshot
+
+T = TypeVar("T")
+
+_ATTEMPTS = 5
+_FAULTS_OF_THE_QUERY = (duckdb.ParserException, duckdb.CatalogException, duckdb.OutOfMemoryException)
+
+
+class LocalEngine(DuckSession):
+    """Turns DuckDB's errors into ours, after a chance to recover from them."""
+
+    def fetch(self, sql: str) -> list[Row]:
+        return self._attempt(partial(super().fetch, sql))
+
+    def run(self, statement: str) -> None:
+        self._attempt(partial(super().run, statement))
+
+    def _recover(self) -> bool:
+        return False
+
+    def _attempt(self, action: Callable[[], T]) -> T:
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            try:
+                return action()
+            except duckdb.Error as error:
+                if not attempts_left or isinstance(error, _FAULTS_OF_THE_QUERY) or not self._recover():
+                    raise explain(error) from error
+        raise AssertionError("the last attempt returns or raises")
+
+
+class ExportEngine(LocalEngine):
+    def __init__(self, path: Path) -> None:
+        super().__init__(connect())
+        try:
+            self.run(f"ATTACH {literal(path)} AS exported (TYPE duckdb, READ_ONLY)")
+            [about] = self.fetch("SELECT format_version FROM exported.otel_cache_export")
+        except OtelCacheError as error:
+            self.close()
+            cause = str(error).splitlines()[0]
+            raise OtelCacheError(f"Cannot read {path} as a file from `otel-cache export`: {cause}") from error
+        if about["format_version"] > FORMAT_VERSION:
+            self.close()
+            raise OtelCacheError(f"{path} was exported by a newer otel-cache. Upgrade otel-cache.")
+        self.define("stored_calls", f"SELECT {COLUMN_LIST} FROM exported.stored_calls", materialize=False)
+
+
+class DirectoryEngine(LocalEngine):
+    """If a segment vanishes or proves damaged, the session is built again on a new snapshot."""
+
+    def __init__(self, root: Path) -> None:
+        super().__init__(connect())
+        self._directory = Directory(root)
+        self._snapshot = Snapshot([], {})
+        self._opening: list[str] = []
+        self._has_warned = False
+        with ExitStack() as held, self._directory.explaining("read"):
+            held.callback(self.connection.close)
+            held.enter_context(lease.reading(root))
+            self._open(thorough=False)
+            self._held = held.pop_all()
+
+    def close(self) -> None:
+        self._held.close()
+
+    def _recover(self) -> bool:
+        with self._directory.explaining("read"):
+            if not self._directory.root.is_dir():
+                raise OtelCacheError(f"The store at {self._directory.root} was deleted.")
+            return self._has_lost_segments() and self._open(thorough=False)
+
+    def _has_lost_segments(self) -> bool:
+        _, lost = sound_snapshot(self._directory, thorough=True)
+        used = [*self._snapshot.inbox, *self._snapshot.live]
+        return any(path in lost or not path.exists() for path in used)
+
+    def _open(self, *, thorough: bool) -> bool:
+        later = self.script[len(self._opening) :]
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            self._snapshot, lost = sound_snapshot(self._directory, thorough=thorough or bool(self._opening))
+            session = DuckSession(self.connection)
+            try:
+                session.define("stored_calls", Merge(session, self._snapshot).calls(), materialize=False)
+                self._opening = list(session.script)
+                self._replay(later)
+                break
+            except duckdb.Error as error:
+                if not attempts_left or not self._has_lost_segments():
+                    raise explain(error) from error
+                thorough = True
+        self.script = self._opening + later
+        if not self._has_warned:
+            self._has_warned = report_damage(self._directory, lost)
+        return True
+
+    def _replay(self, statements: list[str]) -> None:
+        for statement in statements:
+            self.connection.execute(statement)
+
+
+def explain(error: duckdb.Error) -> OtelCacheError:
+    if isinstance(error, duckdb.OutOfMemoryException):
+        return OtelCacheError(
+            f"{str(error).splitlines()[0]}\nRaise OTEL_CACHE_MEMORY_LIMIT (such as 8GB), or ask about less."
+        )
+    return OtelCacheError(str(error))

@@ -1,0 +1,30 @@
+-- Question: Which copy of a call is best for its identity, for its usage and for its fingerprint?
+-- Row: One span, with its rank among the copies for each.
+WITH ranked AS (
+    SELECT span.call_key AS call_key,
+        grouped.group_key AS group_key,
+        count(*) OVER (PARTITION BY grouped.group_key) AS group_size,
+        row_number() OVER (
+            PARTITION BY grouped.group_key
+            ORDER BY span.operation = 'poll', span.distance, grouped.is_wrapper, span.source DESC, span.call_key
+        ) AS copy_rank,
+        row_number() OVER (
+            PARTITION BY grouped.group_key
+            ORDER BY coalesce(span.input_tokens, 0) = 0, span.input_tokens IS NULL, span.distance > 0,
+                -- Frameworks often report zero for cache counts that they never read.
+                coalesce(span.cache_read_tokens, 0) + coalesce(span.cache_write_tokens, 0) = 0,
+                span.distance, span.outcome <> 'complete', span.cache_read_tokens IS NULL,
+                span.cache_write_tokens IS NULL, span.cache_write_long_tokens IS NULL,
+                span.operation = 'poll', grouped.is_wrapper, span.output_tokens DESC NULLS LAST, span.call_key
+        ) AS usage_rank,
+        row_number() OVER (
+            PARTITION BY grouped.group_key
+            ORDER BY span.approximate NULLS LAST, span.distance, span.source DESC, span.call_key
+        ) AS fingerprint_rank
+    FROM _sent_once AS span
+    INNER JOIN _groups AS grouped ON grouped.call_key = span.call_key
+)
+
+SELECT {columns}, group_key, group_size, copy_rank, usage_rank, fingerprint_rank
+FROM _sent_once
+INNER JOIN ranked USING (call_key)

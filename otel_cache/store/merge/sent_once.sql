@@ -1,0 +1,10 @@
+-- Question: What remains once resends are dropped? Where two sendings differ, the fuller one stays.
+-- Row: One span.
+SELECT {columns}
+FROM _spans
+WHERE call_key IN (SELECT call_key FROM _related)
+QUALIFY row_number() OVER (
+    PARTITION BY call_key
+    ORDER BY distance, input_tokens IS NULL, key_id IS NULL, truncated, output_tokens DESC NULLS LAST,
+        start_us, source, service NULLS LAST
+) = 1
