@@ -1,0 +1,158 @@
+"""Seeded traffic: what an application sends, and the exchange log that a simulated provider makes of it."""
+
+import random
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from otel_cache.demo.prompt import MESSAGES, Prompt, message, text_block
+from otel_cache.demo.provider import Provider, Usage
+from otel_cache.demo.rendering import Json
+from otel_cache.demo.text import prose, tool
+
+Range = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Send:
+    """One request. With `held`, the server keeps the history of its conversation."""
+
+    service: str
+    start_s: float
+    url: str
+    body: Json
+    route: str | None = None
+    version: str | None = None
+    ttft_s: float = 1
+    reply: str = "Done."
+    conversation: str = ""
+    held: bool = False
+    honored: bool = True
+
+
+class Turn(NamedTuple):
+    """`shared` is a text key for the whole workload, and `own` one for this conversation."""
+
+    shared: str
+    own: str
+    conversation: int
+    number: int
+    start_s: float
+
+
+class Exchange(NamedTuple):
+    record: Json
+    response_id: str
+    usage: Usage
+
+
+def clock(turn: Turn) -> str:
+    return f"The time is {datetime.fromtimestamp(turn.start_s, UTC):%Y-%m-%dT%H:%M:%SZ}.\n"
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Conversations over one system prompt. With one turn each, they are one-off calls."""
+
+    service: str
+    route: str | None = None
+    version: str | None = None
+    url: str = MESSAGES
+    model: str = "claude-sonnet-5"
+    settings: Json = field(default_factory=dict)
+    seed: str = ""
+
+    tools: int = 0
+    system_tokens: int = 3000
+    question_tokens: int = 60
+    reply_tokens: int = 150
+    question: Callable[[str, int], str] = prose
+    # Lifetimes by place; see Prompt.mark.
+    markers: dict[str, str] = field(default_factory=dict)
+    # Changes each prompt before it is marked.
+    alter: Callable[[Prompt, Turn], None] | None = None
+
+    # 2026-12-14, a Monday.
+    start_s: float = 1_797_206_400
+    conversations: int = 60
+    turns: int = 1
+    gap_s: Range = (10, 40)
+    pause_s: Range = (15, 60)
+    fan_out: int = 1
+
+    # A line that changes at the top of the system prompt.
+    volatile: Callable[[Turn], str] | None = None
+    shuffled_tools: bool = False
+    # The two faults above are mended: the line moves into the question, and the tools keep their order.
+    stabilized: bool = False
+    held: bool = False
+    honored: bool = True
+
+    def sends(self) -> Iterator[Send]:
+        shared = f"{self.service}/{self.seed}"
+        rng = random.Random(f"{shared}/{self.start_s}")
+        opening_s = self.start_s
+        for conversation in range(self.conversations):
+            opening_s += rng.uniform(*self.gap_s) if conversation % self.fan_out == 0 else 0.01
+            own, start_s = f"{shared}/{self.start_s}/{conversation}", opening_s
+            history: list[tuple[str, str]] = []
+            for number in range(self.turns):
+                turn = Turn(shared, own, conversation, number, start_s)
+                question = self.question(f"{own}/{number}", int(self.question_tokens * rng.uniform(0.5, 1.5)))
+                reply = prose(f"{own}/{number}/reply", int(self.reply_tokens * rng.uniform(0.5, 1.5)))
+                history.append(("user", question + self._volatile_line(turn, self.stabilized)))
+                prompt = self._prompt(turn, history)
+                url = prompt.url.format(model=prompt.model)
+                yield Send(
+                    *(self.service, start_s, url, prompt.body(), self.route, self.version),
+                    reply=reply,
+                    conversation=own,
+                    held=self.held,
+                    honored=self.honored,
+                )
+                history.append(("assistant", reply))
+                start_s += rng.uniform(*self.pause_s)
+
+    def _volatile_line(self, turn: Turn, present: bool) -> str:
+        return self.volatile(turn) if self.volatile and present else ""
+
+    def _prompt(self, turn: Turn, history: list[tuple[str, str]]) -> Prompt:
+        tools = [tool(f"{turn.shared}/tool/{number}") for number in range(self.tools)]
+        if self.shuffled_tools and not self.stabilized:
+            random.Random(f"{turn.own}/{turn.number}").shuffle(tools)
+        rules = self._volatile_line(turn, not self.stabilized) + prose(turn.shared, self.system_tokens)
+        continued = self.held and turn.number > 0
+        system = [] if continued or not self.system_tokens else [text_block(rules)]
+        messages = [message(role, text) for role, text in (history[-1:] if continued else history)]
+        prompt = Prompt(self.url, self.model, tools, system, messages, dict(self.settings))
+        if self.alter:
+            self.alter(prompt, turn)
+        for place, ttl in self.markers.items():
+            prompt.mark(place, ttl)
+        return prompt
+
+
+def exchanges(sends: Iterable[Send], provider: Provider) -> Iterator[Exchange]:
+    """Sends the requests in order of time."""
+    last_response: dict[str, str] = {}
+    for send in sorted(sends, key=lambda send: send.start_s):
+        body = send.body
+        if send.held and send.conversation in last_response:
+            body = {**body, "previous_response_id": last_response[send.conversation]}
+        answer = provider.call(
+            send.url, body, send.start_s, ttft_s=send.ttft_s, reply=send.reply, honored=send.honored
+        )
+        last_response[send.conversation] = answer.id
+        record = {
+            "time": send.start_s,
+            "url": send.url,
+            "request": body,
+            "response": answer.body,
+            "service": send.service,
+            "route": send.route,
+            "version": send.version,
+            "ttft_ms": send.ttft_s * 1000,
+            "duration_ms": send.ttft_s * 1000 + answer.usage.output_tokens * 12,
+        }
+        yield Exchange(record, answer.id, answer.usage)
