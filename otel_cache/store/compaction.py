@@ -1,12 +1,21 @@
 """Rewrites segments. Everything here runs under the store's maintenance lock."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from itertools import accumulate
 from pathlib import Path
 
-from otel_cache.store.directory import PREFIX, SEGMENTS, Directory, LiveFile, Snapshot, is_intact, rows_in
+from otel_cache.store.directory import (
+    PREFIX,
+    SEGMENTS,
+    Directory,
+    LiveFile,
+    Snapshot,
+    is_intact,
+    rows_in,
+    set_aside,
+)
 from otel_cache.store.duck import DuckSession, connect, literal, read_parquet
 from otel_cache.store.segments import Merge, report_damage, sound_snapshot
 
@@ -17,8 +26,7 @@ ROUND_ROWS = 200_000
 ROUND_SEGMENTS = 1_000
 # A smaller segment is rewritten with the next calls, and a quieter day shares its segment with the next day.
 FULL_ROWS = 64_000
-# How long a replaced segment stays for its readers, and an unfinished file for its writer.
-GRACE_S = 600
+# An unfinished file of this age has lost its writer.
 ABANDONED_S = 3600
 
 
@@ -49,24 +57,29 @@ def _compact_round(directory: Directory, inbox: list[Path]) -> None:
 
 def remove_before(directory: Directory, before_us: int) -> int:
     """Returns the number of calls removed. The inbox must have been compacted."""
-    live = sound_snapshot(directory)[0].live
-    old = [path for path, file in live.items() if file.first_us < before_us]
+    manifest = directory.manifest()
+    missing = [file for file in manifest.live if not (directory.data / file.name).exists()]
+    if lapsed := [file for file in missing if file.last_us < before_us]:
+        manifest.live = [file for file in manifest.live if file not in lapsed]
+        directory.commit(manifest)
+    old = [
+        directory.data / file.name
+        for file in manifest.live
+        if file.first_us < before_us and file not in missing
+    ]
     if not old:
         return 0
     with closing(DuckSession(connect(MEMORY_LIMIT))) as session:
-        # A merged call goes with its copies, and stays with them, whichever side of the line they are on.
-        session.define(
-            "_old",
-            f"SELECT group_key FROM {read_parquet(old)} WHERE start_us < {before_us} AND is_merged IS NOT false",
-            materialize=True,
-        )
+        # A merged call goes with its copies, or stays with them, whichever side of the line they are on.
+        calls = f"SELECT group_key FROM {read_parquet(old)} WHERE is_merged IS NOT false"
+        [found] = session.fetch(f"SELECT count(*) AS calls FROM ({calls} AND start_us < {before_us})")
         is_kept = (
             f"CASE WHEN group_key IS NULL THEN start_us >= {before_us} "
-            "ELSE group_key NOT IN (SELECT group_key FROM _old WHERE group_key IS NOT NULL) END"
+            f"ELSE group_key NOT IN ({calls} AND is_merged AND start_us < {before_us}) END"
         )
-        _replace(directory, session, old, f"SELECT * FROM {read_parquet(old)} WHERE {is_kept}")
-        removed: int = session.fetch("SELECT count(*) AS calls FROM _old")[0]["calls"]
-    return removed
+        if found["calls"]:
+            _replace(directory, session, old, f"SELECT * FROM {read_parquet(old)} WHERE {is_kept}")
+    return int(found["calls"])
 
 
 def _replace(directory: Directory, session: DuckSession, replaced: list[Path], rows: str) -> None:
@@ -123,34 +136,22 @@ def _write(directory: Directory, session: DuckSession, piece: tuple[int, int, in
 def sweep(directory: Directory, grace_s: float) -> None:
     """Deletes replaced segments, and whatever a killed process left behind."""
     manifest = directory.manifest()
-    now = time.time()
-    named = {file.name for file in manifest.live}
-    # Ages are absolute, so that a clock which was once ahead cannot keep a file for ever.
-    expired = [name for name, since in manifest.retired.items() if abs(now - since) >= grace_s]
-    _delete(
-        path
-        for folder in (directory.inbox, directory.data)
-        for path in folder.glob(SEGMENTS)
-        if (name := f"{folder.name}/{path.name}") in manifest.retired
-        and abs(now - manifest.retired[name]) >= grace_s
-    )
-    _delete(
-        path
-        for path in directory.data.glob(SEGMENTS)
-        if path.name not in named and f"data/{path.name}" not in manifest.retired
-    )
+    expired = manifest.retired_for(grace_s)
+    named = {f"data/{file.name}" for file in manifest.live} | set(manifest.retired)
+    for folder in (directory.inbox, directory.data):
+        for path in folder.glob(SEGMENTS):
+            name = f"{folder.name}/{path.name}"
+            if name in expired or (folder == directory.data and name not in named):
+                # Windows refuses while a reader has the file open; the next sweep tries again.
+                with suppress(OSError):
+                    path.unlink()
     for path in directory.tmp.glob(f"{PREFIX}*"):
         with suppress(OSError):
-            if abs(now - path.stat().st_mtime) > ABANDONED_S:
+            if abs(time.time() - path.stat().st_mtime) > ABANDONED_S:
                 path.unlink()
-    forgotten = {name for name in expired if not (directory.root / name).exists()}
-    if forgotten:
-        manifest.retired = {name: since for name, since in manifest.retired.items() if name not in forgotten}
+    gone = {name for name in expired if not (directory.root / name).exists()}
+    live = [file for file in manifest.live if not set_aside(directory.data / file.name).exists()]
+    if gone or live != manifest.live:
+        manifest.live = live
+        manifest.retired = {name: since for name, since in manifest.retired.items() if name not in gone}
         directory.commit(manifest)
-
-
-def _delete(paths: Iterable[Path]) -> None:
-    for path in list(paths):
-        # Windows refuses while a reader has the file open; the next sweep tries again.
-        with suppress(OSError):
-            path.unlink()

@@ -22,6 +22,8 @@ from otel_cache.errors import OtelCacheError
 FORMAT_VERSION = 1
 # Nothing else is ever read or deleted, so a store can share a directory with other files.
 PREFIX = "otel-cache-"
+# How long a replaced segment stays for its readers.
+GRACE_S = 600
 SEGMENTS = f"{PREFIX}*-*-*.parquet"
 
 
@@ -40,6 +42,10 @@ class Manifest(_Versioned):
     # Segments whose rows have moved on, and when. Each stays for a while, for readers that still use it.
     retired: dict[str, float] = {}
 
+    def retired_for(self, seconds: float) -> set[str]:
+        # The age is absolute, so that a clock which was once ahead cannot keep a file for ever.
+        return {name for name, since in self.retired.items() if abs(time.time() - since) >= seconds}
+
 
 class Snapshot(NamedTuple):
     inbox: list[Path]
@@ -52,6 +58,11 @@ def rows_in(segment: Path) -> int:
 
 def is_intact(segment: Path) -> bool:
     return segment.stem.endswith(xxh3_64_hexdigest(segment.read_bytes()))
+
+
+def set_aside(segment: Path) -> Path:
+    """The name that a segment gets once it fails its checksum."""
+    return segment.with_suffix(".damaged")
 
 
 class Directory:

@@ -67,12 +67,13 @@ class DirectoryEngine(LocalEngine):
         super().__init__(connect())
         self._directory = Directory(root)
         self._snapshot = Snapshot([], {})
-        self._opening: list[str] = []
+        self._opening_statements = 0
+        self._lost: set[Path] = set()
         self._has_warned = False
         with ExitStack() as held, self._directory.explaining("read"):
             held.callback(self.connection.close)
             held.enter_context(lease.reading(root))
-            self._open(thorough=False)
+            self._open()
             self._held = held.pop_all()
 
     def close(self) -> None:
@@ -80,37 +81,35 @@ class DirectoryEngine(LocalEngine):
 
     def _recover(self) -> bool:
         with self._directory.explaining("read"):
-            if not self._directory.root.is_dir():
-                raise OtelCacheError(f"The store at {self._directory.root} was deleted.")
-            return self._has_lost_segments() and self._open(thorough=False)
+            if not self._has_lost_segments():
+                return False
+            self._open()
+            return True
 
     def _has_lost_segments(self) -> bool:
-        _, lost = sound_snapshot(self._directory, thorough=True)
+        if not self._directory.root.is_dir():
+            raise OtelCacheError(f"The store at {self._directory.root} was deleted while it was being read.")
+        self._lost.update(sound_snapshot(self._directory, thorough=True)[1])
         used = [*self._snapshot.inbox, *self._snapshot.live]
-        return any(path in lost or not path.exists() for path in used)
+        return any(path in self._lost or not path.exists() for path in used)
 
-    def _open(self, *, thorough: bool) -> bool:
-        later = self.script[len(self._opening) :]
+    def _open(self) -> None:
+        later = self.script[self._opening_statements :]
         for attempts_left in reversed(range(_ATTEMPTS)):
-            self._snapshot, lost = sound_snapshot(self._directory, thorough=thorough or bool(self._opening))
+            # On a read-only store a damaged segment cannot be renamed, and must be found again.
+            self._snapshot, lost = sound_snapshot(self._directory, thorough=bool(self._lost))
             session = DuckSession(self.connection)
             try:
                 session.define("stored_calls", Merge(session, self._snapshot).calls(), materialize=False)
-                self._opening = list(session.script)
-                self._replay(later)
+                self._opening_statements = len(session.script)
+                for statement in later:
+                    session.run(statement)
                 break
             except duckdb.Error as error:
                 if not attempts_left or not self._has_lost_segments():
                     raise explain(error) from error
-                thorough = True
-        self.script = self._opening + later
-        if not self._has_warned:
-            self._has_warned = report_damage(self._directory, lost)
-        return True
-
-    def _replay(self, statements: list[str]) -> None:
-        for statement in statements:
-            self.connection.execute(statement)
+        self.script = session.script
+        self._has_warned = self._has_warned or report_damage(self._directory, lost)
 
 
 def explain(error: duckdb.Error) -> OtelCacheError:

@@ -1,6 +1,5 @@
 """When a store is compacted and pruned. DuckDB is imported only once there is work for it."""
 
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,7 +9,7 @@ from filelock import FileLock, Timeout
 
 from otel_cache.errors import OtelCacheError
 from otel_cache.store import lease
-from otel_cache.store.directory import Directory, rows_in
+from otel_cache.store.directory import GRACE_S, Directory, rows_in
 from otel_cache.store.location import Db, resolve
 
 T = TypeVar("T")
@@ -33,7 +32,7 @@ def compact_if_due(db: Db = None, *, force: bool = False) -> None:
 
             with _maintaining(directory, wait=force, free_now=is_bulk):
                 _past_damage(directory, lambda: compact(directory))
-        elif any(force or abs(time.time() - since) >= 600 for since in directory.manifest().retired.values()):
+        elif directory.manifest().retired_for(0 if force else GRACE_S):
             with _maintaining(directory, wait=force, free_now=force):
                 pass
 
@@ -63,7 +62,7 @@ def prune(db: Db, before_us: int) -> int:
 
 @contextmanager
 def _maintaining(directory: Directory, *, wait: bool, free_now: bool) -> Iterator[None]:
-    from otel_cache.store.compaction import GRACE_S, sweep
+    from otel_cache.store.compaction import sweep
 
     with FileLock(directory.root / "maintenance.lock", timeout=-1 if wait else 0):
         try:

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from otel_cache.store.directory import PREFIX, Directory, Snapshot, is_intact
+from otel_cache.store.directory import PREFIX, Directory, Snapshot, is_intact, set_aside
 from otel_cache.store.duck import DuckSession, read_parquet
 from otel_cache.store.merge import HORIZON_US, merge_copies, step_sql
 from otel_cache.store.schema import COLUMN_LIST, COLUMNS
@@ -122,7 +122,7 @@ def sound_snapshot(directory: Directory, *, thorough: bool = False) -> tuple[Sna
             break
     for path in lost:
         with suppress(OSError):
-            path.rename(path.with_suffix(".damaged"))
+            path.rename(set_aside(path))
     inbox = [path for path in snapshot.inbox if path not in lost]
     return Snapshot(inbox, {path: file for path, file in snapshot.live.items() if path not in lost}), lost
 
@@ -132,7 +132,7 @@ def report_damage(directory: Directory, lost: Iterable[Path]) -> bool:
     if damaged:
         _log.warning(
             "otel-cache: %d damaged or missing segment(s) were set aside, and their calls are left out. "
-            "Restore or delete them to end this message. The first is %s",
+            "A good copy can go into inbox/. The first is %s",
             len(damaged),
             min(damaged.values()),
         )
