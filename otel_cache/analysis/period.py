@@ -1,0 +1,98 @@
+"""Which stretch of time a report covers."""
+
+import re
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from difflib import get_close_matches
+
+from msgspec import Struct
+
+from otel_cache.catalog.rates import DAY_US
+from otel_cache.errors import OtelCacheError
+from otel_cache.store.engine import Row
+
+DEFAULT_LENGTH_US = 7 * DAY_US
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+class Period(Struct, frozen=True):
+    """It holds the calls with since_us <= start_us < until_us."""
+
+    since_us: int
+    until_us: int
+    # Services with calls in the store but none in the period.
+    left_out: tuple[str, ...] = ()
+    # No end was asked for, so the period ends with the newest call.
+    open_ended: bool = False
+
+
+def to_datetime(time_us: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=time_us)
+
+
+def format_time(time_us: int) -> str:
+    return f"{to_datetime(time_us):%Y-%m-%d %H:%M}"
+
+
+def parse_duration_us(text: str) -> int | None:
+    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", text.strip().lower())
+    return round(float(found[1]) * _UNITS_S[found[2]] * 1e6) if found else None
+
+
+def parse_time(text: str) -> int:
+    """`7d` or `24h` count back from now. A date or time with no zone is in UTC."""
+    if (ago_us := parse_duration_us(text)) is not None:
+        return max(0, time.time_ns() // 1000 - ago_us)
+    try:
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise OtelCacheError(
+            f"cannot read {text!r} as a time. Write 7d, 24h, 30m, 2027-01-02 or 2027-01-02T15:04."
+        ) from None
+    return max(0, (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1))
+
+
+def choose_period(
+    services: Sequence[Row], service: str | None, since_us: int | None, until_us: int | None
+) -> Period:
+    """`services` are the rows of the pack of that name."""
+    if not services:
+        raise OtelCacheError(
+            "the store holds no LLM call that a provider accepted. `otel-cache doctor` looks for the reason."
+        )
+    if since_us is not None and until_us is not None and since_us >= until_us:
+        raise OtelCacheError("--since must come before --until")
+    selected = [row for row in services if service in (None, row["service"])]
+    if not selected:
+        raise OtelCacheError(_unknown_service(service or "", [row["service"] for row in services]))
+
+    newest_us = max((row["newest_us"] for row in selected if row["newest_us"] is not None), default=None)
+    if newest_us is None or (since_us is not None and newest_us < since_us):
+        first_us, last_us = min(row["first_us"] for row in selected), max(row["last_us"] for row in selected)
+        raise OtelCacheError(
+            f"no calls in that period. Those {f'of {service} ' if service else ''}in the store run from "
+            f"{format_time(first_us)} to {format_time(last_us)} UTC: change --since or --until."
+        )
+    if since_us is None:
+        since_us = newest_us - DEFAULT_LENGTH_US
+    left_out = [row for row in selected if row["newest_us"] is None or row["newest_us"] < since_us]
+    return Period(
+        since_us,
+        newest_us + 1 if until_us is None else until_us,
+        tuple(row["service"] for row in left_out),
+        open_ended=until_us is None,
+    )
+
+
+def _unknown_service(name: str, known: list[str]) -> str:
+    by_lower_case = {service.lower(): service for service in known}
+    near = get_close_matches(name.lower(), by_lower_case) or [
+        it for it in by_lower_case if name.lower() in it
+    ]
+    if near:
+        names = " or ".join(by_lower_case[it] for it in near[:3])
+        return f"no service is called {name!r}. Did you mean {names}?"
+    more = f" and {len(known) - 10} more" if len(known) > 10 else ""
+    return f"no service is called {name!r}. The store has {', '.join(known[:10])}{more}."

@@ -1,0 +1,94 @@
+"""The shape of a catalog file. The bundled one and the user's have the same."""
+
+from datetime import date
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Amount = Annotated[float, Meta(ge=0, le=1e6)]
+Tokens = Annotated[int, Meta(ge=0, lt=1 << 31)]
+Positive = Annotated[int, Meta(gt=0, lt=1 << 31)]
+Patterns = str | list[str]
+
+
+def matches(patterns: Patterns, *names: str | None) -> bool:
+    """Whether any name is one of the patterns, in which `*` stands for any text. Case is ignored."""
+    return any(
+        name.lower() == pattern.lower() or fnmatchcase(name.lower(), pattern.lower())
+        for pattern in ([patterns] if isinstance(patterns, str) else patterns)
+        for name in names
+        if name is not None
+    )
+
+
+class Entry(Struct, kw_only=True, forbid_unknown_fields=True):
+    """Every entry that matches a call applies, and a later one overrides an earlier one field by field."""
+
+    model: Patterns
+    provider: Patterns | None = None
+    host: Patterns | None = None
+    source: str | None = None
+    checked: date | None = None
+
+
+class Rule(Entry, kw_only=True):
+    """How a model caches."""
+
+    cache_kind: Literal["explicit", "implicit", "automatic", "none"] | None = None
+    min_tokens: Tokens | None = None
+    short_ttl_s: Positive | None = None
+    # Zero takes the long lifetime, the look-back limit or the cap away again.
+    long_ttl_s: Tokens | None = None
+    look_back: Tokens | None = None
+    max_cached_tokens: Tokens | None = None
+    look_back_unit: Literal["block", "step"] | None = None
+    granularity: Positive | None = None
+
+    # Multiples of the input price, for prices that nobody lists.
+    read_ratio: Amount | None = None
+    write_ratio: Amount | None = None
+    long_write_ratio: Amount | None = None
+    # Multiples of all prices, for tiers that have no listed prices of their own.
+    batch_factor: Amount | None = None
+    flex_factor: Amount | None = None
+    priority_factor: Amount | None = None
+    fast_factor: Amount | None = None
+    provisioned_factor: Amount | None = None
+    regional_factor: Amount | None = None
+
+
+class Price(Entry, kw_only=True):
+    """US dollars for a million tokens at the standard tier."""
+
+    since: date | None = None
+    until: date | None = None
+    above_tokens: Tokens = 0
+
+    input: Amount | None = None
+    read: Amount | None = None
+    write: Amount | None = None
+    long_write: Amount | None = None
+    # For each hour that an explicit cache is kept.
+    storage: Amount | None = None
+    # Multiplies every price: 0.8 is a discount of 20%.
+    factor: Amount | None = None
+
+    def __post_init__(self) -> None:
+        if all(
+            amount is None
+            for amount in (self.input, self.read, self.write, self.long_write, self.storage, self.factor)
+        ):
+            raise ValueError("give at least one of input, read, write, long_write, storage and factor")
+        if self.since and self.until and self.since >= self.until:
+            raise ValueError("`since` must come before `until`")
+
+
+class CatalogFile(Struct, kw_only=True, forbid_unknown_fields=True):
+    checked: date | None = None
+    # From a deployment's or gateway's name to the model behind it.
+    aliases: dict[str, str] = {}
+    # From a host to the provider whose prices apply there.
+    hosts: dict[str, str] = {}
+    rules: list[Rule] = []
+    prices: list[Price] = []

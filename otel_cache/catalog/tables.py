@@ -1,0 +1,52 @@
+"""The small table that SQL joins to price each call."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from msgspec.structs import astuple
+
+from otel_cache.catalog.lookup import Catalog, Target, Terms
+from otel_cache.catalog.rates import Band
+
+COLUMNS = {
+    **dict.fromkeys(Target.__struct_fields__, "VARCHAR"),
+    **dict.fromkeys(("from_us", "to_us", "from_week_s", "to_week_s", "from_tokens", "to_tokens"), "BIGINT"),
+    **dict.fromkeys(
+        ("input_price", "read_price", "write_price", "long_write_price", "storage_price"), "DOUBLE"
+    ),
+    **dict.fromkeys(("cache_kind", "look_back_unit", "tier"), "VARCHAR"),
+    **dict.fromkeys(
+        ("min_tokens", "short_ttl_s", "long_ttl_s", "look_back", "granularity", "max_cached_tokens"), "BIGINT"
+    ),
+    "behind_gateway": "BOOLEAN",
+}
+
+
+def price_rows(catalog: Catalog, used: Sequence[dict[str, Any]]) -> Iterator[tuple[Any, ...]]:
+    """`used` has the fields of each target in the store, and its `first_us` and `last_us`."""
+    targets = [Target(**{name: row[name] or None for name in Target.__struct_fields__}) for row in used]
+    for row, terms in zip(used, catalog.terms(targets), strict=True):
+        key = tuple(row[name] for name in Target.__struct_fields__)
+        for band in terms.bands:
+            if band.time_us[0] <= row["last_us"] and row["first_us"] < band.time_us[1]:
+                yield (*key, *_values(terms, band))
+
+
+def _values(terms: Terms, band: Band) -> tuple[Any, ...]:
+    rule = terms.rule
+    return (
+        *band.time_us,
+        *band.week_s,
+        *band.tokens,
+        *(None if amount is None else amount / 1e6 for amount in astuple(band.rates)),
+        rule.cache_kind,
+        rule.look_back_unit or "block",
+        terms.tier,
+        rule.min_tokens,
+        rule.short_ttl_s,
+        rule.long_ttl_s or None,
+        rule.look_back or None,
+        rule.granularity or 1,
+        rule.max_cached_tokens or None,
+        terms.behind_gateway,
+    )

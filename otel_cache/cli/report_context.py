@@ -1,0 +1,32 @@
+"""What every report command does before and after its own work."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from otel_cache.analysis.session import Session
+
+
+@contextmanager
+def report_session(
+    db: str | None,
+    service: str | None,
+    since: str | None,
+    until: str | None,
+    config: Path | None = None,
+    sample_rate: float | None = None,
+) -> Iterator["Session"]:
+    """Shows a progress bar while the block runs, and the period after it. Print results after the block."""
+    from otel_cache.analysis.session import open_session
+    from otel_cache.render.output import print_period, progress
+
+    with (
+        progress("Reading calls"),
+        open_session(
+            db, service=service, since=since, until=until, config=config, sample_rate=sample_rate
+        ) as session,
+    ):
+        yield session
+    print_period(session.period)

@@ -1,0 +1,43 @@
+"""Numbers as people read them. Unknown is a dash."""
+
+UNKNOWN = "-"
+
+
+def usd(amount: float | None, *, signed: bool = False) -> str:
+    """Whole dollars from $1,000, cents from ten cents, and two significant digits below."""
+    if amount is None:
+        return UNKNOWN
+    size = round(abs(amount), 10)
+    digits = 0 if size >= 1000 else 2 if size >= 0.1 or not size else 1 - int(f"{size:.1e}".partition("e")[2])
+    sign = "" if not size else "-" if amount < 0 else "+" if signed else ""
+    return f"{sign}${size:,.{digits}f}"
+
+
+def percent(share: float | None, digits: int = 1, *, signed: bool = False) -> str:
+    return UNKNOWN if share is None else f"{share:{'+' if signed else ''}z,.{digits}%}"
+
+
+def number(value: float | None, digits: int = 2) -> str:
+    return UNKNOWN if value is None else f"{value:z,.{digits}f}"
+
+
+def tokens(amount: float | None) -> str:
+    if amount is None:
+        return UNKNOWN
+    for unit, size in (("B", 1e9), ("M", 1e6)):
+        if abs(amount) >= size * 0.9995:
+            return f"{amount / size:,.1f}{unit}"
+    return f"{amount / 1e3:,.0f}k" if abs(amount) >= 1e5 else f"{amount:,.0f}"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return UNKNOWN
+    for unit, size, start in (("d", 86_400, 172_800), ("h", 3600, 3600), ("min", 60, 120), ("s", 1, 1)):
+        if seconds >= start:
+            return f"{seconds / size:,.1f}".removesuffix(".0") + f" {unit}"
+    return f"{seconds * 1000:.0f} ms" if seconds else "0 s"
+
+
+def plural(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"

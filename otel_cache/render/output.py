@@ -1,0 +1,117 @@
+"""Where results go: tables, JSON and CSV to stdout, and everything else to stderr."""
+
+import csv
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from otel_cache.analysis.period import Period, format_time, to_datetime
+from otel_cache.render.text import printable
+
+# rich takes longer to import than a report in JSON takes to run.
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+STATUS_STYLES = {"paying": "green", "marginal": "yellow", "losing": "red", "off": "yellow", "unknown": "dim"}
+_encode = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode
+
+
+def console(*, stderr: bool = False) -> "Console":
+    """Markup is off, so a name such as `system[0]` stays as it is. Style with `styled`."""
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def styled(text: object, style: str = "") -> "Text":
+    from rich.text import Text
+
+    return Text(printable(str(text)), style=style)
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[object]] = ()) -> "Table":
+    """A column whose heading starts with `>` is aligned right and never wraps. The others fold to fit."""
+    from rich import box
+    from rich.table import Table
+    from rich.text import Text
+
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for heading in columns:
+        if heading.startswith(">"):
+            grid.add_column(Text(heading[1:]), justify="right", no_wrap=True)
+        else:
+            grid.add_column(Text(heading), overflow="fold")
+    for row in rows:
+        grid.add_row(*(it if isinstance(it, Text) else styled("-" if it is None else it) for it in row))
+    return grid
+
+
+def facts(pairs: Iterable[tuple[str, object]]) -> "Table":
+    """Labels on the left and their values on the right."""
+    grid = table(["", ""], [(styled(label, "dim"), value) for label, value in pairs])
+    grid.show_header = False
+    grid.columns[0].no_wrap = True
+    return grid
+
+
+def note(text: str) -> None:
+    print(printable(text, keep_lines=True), file=sys.stderr)
+
+
+def emit_json(value: object) -> None:
+    sys.stdout.flush()
+    sys.stdout.buffer.write(msgspec.json.format(_encode(value), indent=2) + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def emit_csv(rows: Iterable[Any], columns: Sequence[str] | None = None) -> None:
+    """Rows are mappings or Structs. A nested value becomes JSON text."""
+    records = [row if isinstance(row, Mapping) else msgspec.structs.asdict(row) for row in rows]
+    names = list(columns or (records[0] if records else ()))
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    if names:
+        writer.writerow(map(_csv_cell, names))
+    writer.writerows([_csv_cell(record[name]) for name in names] for record in records)
+
+
+def _csv_cell(value: object) -> object:
+    if isinstance(value, list | tuple | dict | msgspec.Struct):
+        return _encode(value).decode()
+    if not isinstance(value, str):
+        return value
+    text = printable(value, keep_lines=True) if sys.stdout.isatty() else value
+    # A spreadsheet would run it as a formula.
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text[:1] in ("\t", "\r") else text
+
+
+def period_json(period: Period) -> dict[str, object]:
+    return {
+        "since": to_datetime(period.since_us),
+        "until": to_datetime(period.until_us),
+        "left_out": period.left_out,
+    }
+
+
+def print_period(period: Period) -> None:
+    note(f"Period: {format_time(period.since_us)} to {format_time(period.until_us)} UTC")
+    if period.left_out:
+        note(f"Left out, with no calls in this period (see --since): {', '.join(period.left_out)}")
+
+
+@contextmanager
+def progress(description: str) -> Iterator[None]:
+    """A moving bar on a terminal, gone when the work ends."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        bar.add_task(printable(description), total=None)
+        yield

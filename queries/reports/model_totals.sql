@@ -1,0 +1,55 @@
+-- Question: How much did each service read, write and pay on each model?
+-- Row: One model and tier of one service. Tokens cover calls with usage; money covers those that can be priced.
+-- Parameters: service, version, since_us, until_us, sample_rate
+WITH counted AS (
+    SELECT
+        *,
+        input_cost_usd IS NOT NULL AS priced,
+        coalesce(cache_write_tokens, 0) AS written,
+        -- A span cannot know of sampling further down the line, so the stated rate replaces a rate of 1.
+        CASE WHEN sample_rate < 1 THEN sample_rate ELSE coalesce(getvariable('sample_rate'), sample_rate) END
+            AS recorded_share
+    FROM selected_calls
+)
+
+SELECT
+    service,
+    model,
+    tier,
+    count(*) AS calls,
+    count(CASE WHEN has_usage THEN 1 END) AS calls_with_usage,
+    count(CASE WHEN priced THEN 1 END) AS priced_calls,
+    count(CASE WHEN contradictory THEN 1 END) AS contradictory_calls,
+    count(CASE WHEN input_price IS NULL THEN 1 END) AS unlisted_calls,
+    count(CASE WHEN has_usage AND NOT priced AND input_price IS NOT NULL AND cache_write_tokens IS NULL
+        AND write_price <> input_price THEN 1 END) AS unreported_write_calls,
+    count(CASE WHEN has_usage AND cache_read_tokens > 0 THEN 1 END) AS reading_calls,
+    count(CASE WHEN input_tokens IS NOT NULL AND min_tokens IS NOT NULL THEN 1 END) AS measured_calls,
+    count(CASE WHEN coalesce(prompt_tokens, input_tokens) < min_tokens THEN 1 END) AS short_calls,
+    count(CASE WHEN priced AND lifetime_assumed THEN 1 END) AS assumed_lifetime_calls,
+    count(CASE WHEN priced AND behind_gateway THEN 1 END) AS gateway_calls,
+    count(recorded_share) AS rated_calls,
+    count(CASE WHEN recorded_share < 1 THEN 1 END) AS sampled_calls,
+    sum(1 / nullif(recorded_share, 0)) AS represented_calls,
+    min(start_us) AS first_us,
+    max(start_us) AS last_us,
+    max(min_tokens) AS minimum_tokens,
+    max(short_ttl_s) AS short_lifetime_s,
+    max(long_ttl_s) AS long_lifetime_s,
+    sum(CASE WHEN has_usage THEN input_tokens END) AS total_tokens,
+    sum(CASE WHEN has_usage THEN cache_read_tokens END) AS read_tokens,
+    sum(CASE WHEN has_usage THEN written END) AS written_tokens,
+    sum(CASE WHEN has_usage THEN long_write_tokens END) AS long_written_tokens,
+    sum(CASE WHEN priced THEN input_tokens END) AS priced_tokens,
+    sum(CASE WHEN priced THEN cache_read_tokens END) AS priced_read_tokens,
+    sum(CASE WHEN priced THEN written END) AS priced_written_tokens,
+    sum(input_cost_usd) AS cost_usd,
+    sum(uncached_cost_usd) AS uncached_usd,
+    sum(CASE WHEN priced THEN cache_read_tokens * (input_price - read_price) END) AS read_discount_usd,
+    sum(CASE WHEN priced THEN written * (input_price - read_price) END) AS discount_on_written_usd,
+    avg(read_price / nullif(input_price, 0)) AS read_ratio,
+    avg(write_price / nullif(input_price, 0)) AS write_ratio,
+    avg(long_write_price / nullif(input_price, 0)) AS long_write_ratio
+FROM counted
+GROUP BY service, model, tier
+ORDER BY service, calls DESC, model, tier
