@@ -1,0 +1,178 @@
+"""Causes and changes in words, in the terms of each provider's API."""
+
+from otel_cache.analysis.policies import Action, Marker, Policy
+from otel_cache.analysis.workload import Workload
+from otel_cache.store.engine import Row
+
+# For each cause: what happened, and what to do about it.
+CAUSES: dict[str, tuple[str, str | None]] = {
+    "volatile_value": (
+        "A time, id or number changes inside an otherwise stable prefix.",
+        "Move the changing value behind the last breakpoint, into the newest message.",
+    ),
+    "reordered": (
+        "The same tools or schema keys came in another order.",
+        "Sort the tools by name, and build each schema with its keys in one order.",
+    ),
+    "not_marked": ("The request did not ask for caching.", "Add {marker} where the shared part ends."),
+    "below_minimum": (
+        "The prefix is shorter than the {minimum:,} tokens that this model caches.",
+        "Put the breakpoint later, or grow the shared part to the minimum with material that helps.",
+    ),
+    "not_honored": (
+        "The request asked properly, and nothing was written or read.",
+        "Check that this model and endpoint cache, and that no gateway strips the markers.",
+    ),
+    "unexplained": (
+        "The prefix should have been warm.",
+        "Suspect routing: a gateway or provider that spreads calls over backends, each with its own cache.",
+    ),
+    "concurrent": (
+        "The call began while the write it needed was still in flight.",
+        "Send one request, wait until its response begins, then send the rest.",
+    ),
+    "look_back": (
+        "The entry lay beyond the breakpoint's reach of {reach} blocks{distance}.",
+        "Keep an intermediate marker: leave {marker} on the end of the previous turn too.",
+    ),
+    "expired": (
+        "The entry's lifetime had passed{gap}.",
+        "A longer lifetime or refresh requests would keep it, if they cost less than they save.",
+    ),
+    "breakpoint_misplaced": (
+        "No cache entry ends where the shared part ends.",
+        "Put {marker} on the last block that calls share.",
+    ),
+    "scope_changed": (
+        "The host, region, workspace or cache key changed.",
+        "Send calls that share a prefix to one deployment, with one cache key.",
+    ),
+    "settings_changed": (
+        "A parameter in the cache key changed, such as tool choice, thinking or the output format.",
+        "Keep these parameters the same for a whole conversation.",
+    ),
+    "history_trimmed": (
+        "The conversation lost its oldest turns, so everything after them moved.",
+        "Trim rarely and in large steps, so that many turns share each start.",
+    ),
+    "edited": (
+        "Earlier content changed.",
+        "Only append to a conversation; `explain --diff` shows what changed.",
+    ),
+    "first_seen": ("New content, which no cache could hold.", None),
+}
+_DETAILS = {
+    "thinking_removed": (
+        "Thinking blocks were removed from earlier turns.",
+        "Send each assistant message back as it came, thinking included.",
+    ),
+    "tools_removed": (
+        "The tools were removed, and the history behind them was lost too.",
+        "Keep sending the same tools, and forbid their use with the tool choice.",
+    ),
+    "tools_added": ("Tools were added ahead of the history.", "Send the same tools from the first turn on."),
+    "model_changed": ("The model changed, and each has its own cache.", "Keep a conversation on one model."),
+}
+_NO_EVIDENCE = (
+    "These calls carry no prefix hashes, so the cause cannot be told.",
+    "Record them with `otel-cache run` or the instrumentation.",
+)
+_CROSS_REGION = "Suspect the region: a cross-region profile sends calls to regions with caches of their own."
+_RULES = {
+    "last_block": "the last block of each request",
+    "before_last_block": "the block before each request's last",
+    "before_last_message": "the end of the message before each request's last",
+    "previous_turn": "the block that the previous turn marked",
+}
+
+
+def describe_cause(row: Row, workload: Workload) -> tuple[str, str | None]:
+    explanation, advice = _DETAILS.get(row["detail"]) or CAUSES[row["cause"]]
+    if row["cause"] == "unexplained":
+        if row["inferred"]:
+            return _NO_EVIDENCE
+        if (workload.request_model or "").startswith(("us.", "eu.", "apac.", "jp.", "au.", "global.")):
+            advice = _CROSS_REGION
+        elif not workload.takes_markers:
+            advice = "This cache is best effort. A steady cache key, where the API has one, raises the odds."
+    if row["cause"] == "expired" and workload.long_life_s == workload.short_life_s:
+        advice = "This model has one lifetime. Group the calls that share a prefix closer together."
+    facts = {
+        "marker": _marker(workload),
+        "minimum": workload.minimum_tokens,
+        "reach": workload.look_back_steps,
+        "distance": f" (a turn added up to {row['longest_turn']})" if row["longest_turn"] else "",
+        "gap": f" (the mean gap was {row['mean_gap_s'] / 60:,.0f} min)" if row["mean_gap_s"] else "",
+    }
+    return explanation.format_map(facts), advice and advice.format_map(facts)
+
+
+def describe_change(policy: Policy, action: Action, where: str | None) -> str:
+    workload = policy.workload
+    implicit = workload.cache_kind == "implicit"
+    match action:
+        case "stabilize_prefix" if where == "tools":
+            return "Send the tools sorted by name, with fixed key order and no changing values in them."
+        case "stabilize_prefix":
+            return f"Move the time, id or number that changes in {where or 'the prefix'} behind the last breakpoint."
+        case "lengthen_prefix":
+            return (
+                f"Grow the system prompt by about {workload.pad_tokens or 0:,.0f} tokens, to the minimum of "
+                f"{workload.minimum_tokens:,}, with stable material such as examples."
+            )
+        case "turn_on" | "move_breakpoint":
+            places = " and on ".join(map(_place, policy.markers))
+            mode = ' Set "prompt_cache_options": {"mode": "explicit"}.' if implicit else ""
+            only = "" if action == "turn_on" else ", and nowhere else"
+            return f"Put {_marker(workload)} on {places}{only}.{mode}"
+        case "turn_off" if implicit:
+            return 'Set "prompt_cache_options": {"mode": "explicit"} and send no breakpoints.'
+        case "turn_off" if (workload.api or "").startswith("gemini"):
+            return (
+                "Send the content with each request: creating and storing the cache costs more than it saves."
+            )
+        case "turn_off":
+            return "Remove the cache markers: the writes cost more than the reads save."
+        case "change_ttl":
+            head, tail = _ttl(policy.head_ttl_s), _ttl(policy.tail_ttl_s)
+            if head != tail:
+                return f'Set "ttl": "{head}" on the fixed markers, and "{tail}" on the one that moves.'
+            if implicit and workload.api == "openai.chat" and head == "12h":
+                return 'Move to the Responses API, and set "ttl": "12h" in prompt_cache_options.'
+            return f'Set "ttl": "{head}" ' + (
+                "on every marker." if _takes_ttl(workload) else "in prompt_cache_options."
+            )
+        case "keep_warm":
+            how = '"prewarm": true' if implicit else "the least output allowed"
+            return (
+                f"During a pause, resend the last request with {how} every "
+                f"{(policy.refresh_every_s or 0) / 60:g} min, at most {policy.max_refreshes} in a row."
+            )
+        case "warm_first":
+            return "Send one request of each fan-out first, and the rest once its response has begun."
+
+
+def _takes_ttl(workload: Workload) -> bool:
+    return workload.cache_kind == "explicit"
+
+
+def _marker(workload: Workload) -> str:
+    if workload.cache_kind == "implicit":
+        return '"prompt_cache_breakpoint": {"mode": "explicit"}'
+    if workload.api == "bedrock.converse" or "nova" in (workload.model or ""):
+        return 'a {"cachePoint": {"type": "default"}}'
+    return '"cache_control": {"type": "ephemeral"}'
+
+
+def _place(marker: Marker) -> str:
+    if marker.rule != "fixed":
+        return _RULES[marker.rule]
+    block = f"{marker.where}.content[{marker.block}]" if marker.block is not None else str(marker.where)
+    if marker.byte is None:
+        return block
+    return f"the first part of {block}, split where its shared text ends (at or after byte {marker.byte:,})"
+
+
+def _ttl(seconds: int | None) -> str:
+    minutes = (seconds or 0) // 60
+    return f"{minutes // 60}h" if minutes >= 60 else f"{minutes}m"

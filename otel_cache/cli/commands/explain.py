@@ -1,0 +1,94 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from otel_cache.cli.options import Config, Db, Format, Output, Service, Since, Until
+from otel_cache.cli.report_context import report_session
+
+
+def command(
+    db: Db = None,
+    service: Service = None,
+    trace: Annotated[str | None, typer.Option(metavar="ID", help="Walk one trace, call by call.")] = None,
+    diff: Annotated[
+        tuple[Path, Path] | None,
+        typer.Option(metavar="A.json B.json", help="Compare two request bodies, on this machine only."),
+    ] = None,
+    limit: Annotated[int, typer.Option(min=1, help="Findings to show for each service.")] = 5,
+    since: Since = None,
+    until: Until = None,
+    output: Output = Format.table,
+    config: Config = None,
+) -> None:
+    """Why the cache missed, where in the request, and what to change.
+
+    Example: otel-cache explain --service support
+    """
+    if trace is not None and diff:
+        raise typer.BadParameter("--trace and --diff are different questions: give one of them.")
+    if diff:
+        _diff(diff, output)
+    elif trace is not None:
+        _trace(trace, db, service, config, output)
+    else:
+        _findings(db, service, since, until, config, output, limit)
+
+
+def _findings(
+    db: Db, service: Service, since: Since, until: Until, config: Config, output: Format, limit: int
+) -> None:
+    from msgspec.structs import asdict
+
+    from otel_cache.analysis.findings import service_findings
+    from otel_cache.render.explain import print_findings
+    from otel_cache.render.output import emit_csv, emit_json, note, period_json
+
+    with report_session(db, service, since, until, config) as session:
+        found = service_findings(session)
+    if output is Format.json:
+        services = [{"service": name, "findings": findings} for name, findings in found.items()]
+        emit_json({"period": period_json(session.period), "services": services})
+    elif output is Format.csv:
+        emit_csv({"service": name, **asdict(it)} for name, findings in found.items() for it in findings)
+    else:
+        for position, (name, findings) in enumerate(found.items()):
+            print("\n" * bool(position), end="")
+            print_findings(name, findings, limit)
+    if not found:
+        note("No selected call reports its usage, so there is nothing to explain. See `otel-cache doctor`.")
+
+
+def _trace(trace: str, db: Db, service: Service, config: Config, output: Format) -> None:
+    from otel_cache.analysis.session import open_session
+    from otel_cache.analysis.trace import walk_trace
+    from otel_cache.render.explain import print_trace
+    from otel_cache.render.output import emit_csv, emit_json, progress
+
+    with (
+        progress("Reading calls"),
+        open_session(db, service=service, config=config, everything=True) as session,
+    ):
+        calls = walk_trace(session, trace)
+    if output is Format.json:
+        emit_json({"calls": calls})
+    elif output is Format.csv:
+        emit_csv(calls)
+    else:
+        print_trace(calls)
+
+
+def _diff(paths: tuple[Path, Path], output: Format) -> None:
+    from otel_cache.ingest.request_file import read_request_file
+    from otel_cache.render.explain import print_difference
+    from otel_cache.render.output import emit_csv, emit_json
+    from otel_cache.wire.prefix.diff import first_difference
+
+    (api, first), (_, second) = map(read_request_file, paths)
+    difference = first_difference(api, first, second)
+    if output is Format.json:
+        emit_json({"difference": difference})
+    elif output is Format.csv:
+        emit_csv([difference] if difference else [])
+    else:
+        print_difference(difference)

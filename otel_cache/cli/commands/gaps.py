@@ -1,0 +1,28 @@
+from otel_cache.cli.options import Config, Db, Format, Output, Service, Since, Until
+from otel_cache.cli.report_context import report_session
+
+
+def command(
+    db: Db = None,
+    service: Service = None,
+    since: Since = None,
+    until: Until = None,
+    output: Output = Format.table,
+    config: Config = None,
+) -> None:
+    """How soon prefixes come again, and what each lifetime could serve.
+
+    Example: otel-cache gaps --service support --since 24h
+    """
+    from otel_cache.analysis.gaps import service_gaps
+    from otel_cache.render.gaps import print_gaps
+    from otel_cache.render.output import emit_csv, emit_json, period_json
+
+    with report_session(db, service, since, until, config) as session:
+        found = service_gaps(session)
+    if output is Format.json:
+        emit_json({"period": period_json(session.period), "services": found})
+    elif output is Format.csv:
+        emit_csv(it.as_row() for it in found)
+    else:
+        print_gaps(found)

@@ -1,0 +1,181 @@
+"""Verdicts in the terminal: a ranked table of services, or one screen for one service."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from otel_cache.analysis.findings import Cause
+from otel_cache.analysis.plan import Estimate
+from otel_cache.analysis.totals import Totals, ratio
+from otel_cache.analysis.verdict import Verdict
+from otel_cache.render.numbers import duration, number, percent, plural, tokens, usd
+from otel_cache.render.output import STATUS_STYLES, console, facts, styled, table
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+_TOP_CAUSES = 3
+_TOP_FIXES = 3
+_TOP_CHANGES = 4
+# A narrower range than this share of the saving is not worth a reader's time.
+_WIDE_RANGE = 0.03
+
+
+def print_fleet(verdicts: Sequence[Verdict]) -> None:
+    console().print(
+        table(
+            ["Service", "Status", ">Calls", ">Hit", ">Cost", ">Net", "Do first", ">Saves"],
+            [
+                (
+                    it.service,
+                    styled(it.totals.status, STATUS_STYLES[it.totals.status]),
+                    tokens(it.totals.calls),
+                    percent(it.totals.hit_rate, 0),
+                    usd(it.totals.input_cost_usd),
+                    usd(it.totals.net_saving_usd, signed=True),
+                    it.action if it.enough_data else "(few calls)",
+                    f"~{usd(it.plan.saving_usd)}" if it.plan else None,
+                )
+                for it in verdicts
+            ],
+        )
+    )
+    legend = "Cost is of input tokens. Net is what caching saves today; ~ marks an estimate."
+    unpriced = sorted({model for it in verdicts for model in it.totals.unpriced_models})
+    console().print(styled(f"{legend}", "dim"))
+    if unpriced:
+        console().print(styled(_unpriced_note(unpriced), "dim"))
+
+
+def print_service(verdict: Verdict, more_notes: Sequence[str] = ()) -> None:
+    totals = verdict.totals
+    sections: list[RenderableType] = [styled(headline(verdict), f"bold {STATUS_STYLES[totals.status]}")]
+    sections.append(facts(_facts(verdict)))
+    if faults := [cause for cause in verdict.causes if cause.cause != "first_seen"][:_TOP_CAUSES]:
+        sections.append(table(["Why it misses", "Where", ">Tokens", ">Cost"], map(_cause_row, faults)))
+    if verdict.plan:
+        sections.append(_now_and_after(verdict))
+    if advice := _advice(verdict):
+        sections.append(facts(advice))
+    screen = console()
+    for section in sections:
+        screen.print(section)
+        screen.print()
+    unpriced = [_unpriced_note(totals.unpriced_models)] if totals.unpriced_models else []
+    for note in [*more_notes, *verdict.notes, *unpriced, *totals.assumptions, _footer(verdict)]:
+        screen.print(styled(note, "dim"))
+
+
+def headline(verdict: Verdict) -> str:
+    """The verdict in a sentence or two."""
+    totals, net = verdict.totals, verdict.totals.net_saving_usd or 0
+    share = percent(ratio(abs(net), totals.uncached_cost_usd), 0)
+    state = {
+        "paying": f"caching pays. It saved {usd(net)}, {share} of the uncached cost.",
+        "losing": f"caching loses money. It cost {usd(-net)} ({share}) more than no caching.",
+        "marginal": "caching only breaks even." if totals.uncached_cost_usd else "the model is free.",
+        "off": "nothing is cached.",
+        "unknown": "whether caching pays is unknown, since usage or prices are missing.",
+    }[totals.status]
+    if verdict.plan:
+        cut = percent(ratio(verdict.plan.saving_usd, totals.input_cost_usd), 0)
+        state += f" The plan below would cut the input cost by about {cut}."
+    elif not verdict.enough_data:
+        state += f" Not enough data for advice: {plural(totals.calls - totals.calls_without_usage, 'call')}."
+    return f"{totals.service}: {state}"
+
+
+def saving_range(estimate: Estimate) -> str | None:
+    if estimate.saving_high_usd - estimate.saving_low_usd <= _WIDE_RANGE * estimate.saving_usd:
+        return None
+    return f"{usd(estimate.saving_low_usd)} to {usd(estimate.saving_high_usd)}"
+
+
+def _facts(verdict: Verdict) -> list[tuple[str, object]]:
+    totals = verdict.totals
+    short = percent(totals.below_minimum_share, 0)
+    unknown = f"{totals.calls_without_usage:,} without usage"
+    pairs: list[tuple[str, object]] = [
+        ("Calls", f"{totals.calls:,} ({unknown}, {short} below the minimum length)"),
+        ("Hit rate", f"{percent(totals.hit_rate)} of input tokens, {percent(totals.call_hit_rate)} of calls"),
+        ("Reads per write", f"{number(totals.reads_per_write)}{_break_even(totals)}"),
+        ("Input cost", f"{usd(totals.input_cost_usd)}, against {usd(totals.uncached_cost_usd)} uncached"),
+    ]
+    if totals.storage_cost_usd or totals.cache_creation_cost_usd:
+        costs = f"{usd(totals.cache_creation_cost_usd)} to create and {usd(totals.storage_cost_usd)} to store"
+        pairs.append(("Named caches", f"{costs}, included above"))
+    if verdict.gaps.p75_s is not None:
+        pairs.append(("Gap between uses", f"{duration(verdict.gaps.p75_s)} at the 75th percentile"))
+    if times := verdict.first_token:
+        pairs.append(("First token", f"{duration(times.hit_s)} on a hit, {duration(times.miss_s)} on a miss"))
+    return pairs
+
+
+def _break_even(totals: Totals) -> str:
+    if totals.break_even_reads is None:
+        return ""
+    lives = [(model, life) for model in totals.models for life in model.lifetimes]
+    used = [pair for pair in lives if pair[1].written_tokens] or lives[:1]
+    basis = "this mix of models and lifetimes"
+    if len(used) == 1:
+        ((model, life),) = used
+        basis = f"{model.model}, {duration(life.ttl_s)}" if life.ttl_s else str(model.model)
+    return f", break-even {number(totals.break_even_reads)} ({basis})"
+
+
+def _cause_row(cause: Cause) -> tuple[object, ...]:
+    name = f"{cause.cause} (inferred)" if cause.inferred else cause.cause
+    return name, cause.where, tokens(cause.tokens), usd(cause.cost_usd)
+
+
+def _now_and_after(verdict: Verdict) -> "RenderableType":
+    plan = verdict.plan
+    assert plan is not None
+    options: list[tuple[str, Estimate]] = [(" + ".join(step.action for step in plan.steps), plan)]
+    fixes = [fix for fix in verdict.fixes if [fix.action] != [step.action for step in plan.steps]]
+    options += [(f"{fix.action} alone", fix) for fix in fixes[:_TOP_FIXES]]
+    now = usd(verdict.totals.input_cost_usd)
+    rows = [
+        (name, now, f"~{usd(it.input_cost_usd)}", f"~{usd(it.saving_usd)}", saving_range(it) or "")
+        for name, it in options
+    ]
+    columns = ["Change", ">Now", ">After", ">Saves", ">Range"][: 5 if any(row[4] for row in rows) else 4]
+    return table(columns, [row[: len(columns)] for row in rows])
+
+
+def _advice(verdict: Verdict) -> list[tuple[str, object]]:
+    if not verdict.plan:
+        fault = next((finding for finding in verdict.findings if finding.advice), None)
+        worth = 0.02 * (verdict.totals.input_cost_usd or 0)
+        if fault and verdict.enough_data and (fault.cost_usd is None or fault.cost_usd >= worth):
+            return [("Look into", f"{fault.explanation} {fault.advice}")]
+        return [("Do", "Nothing: no change is worth making.")] if verdict.enough_data else []
+    routes: dict[str, list[str]] = {}
+    for change in verdict.plan.changes:
+        name = " ".join(filter(None, (change.route, change.prompt and f"prompt {change.prompt}")))
+        routes.setdefault(change.advice, []).append(name or change.model or "")
+    mixed = len({finding.workload for finding in verdict.findings}) > 1
+    lines: list[tuple[str, object]] = [
+        ("Then" if position else "Do this first", f"{advice} ({_listed(names)})" if mixed else advice)
+        for position, (advice, names) in enumerate(list(routes.items())[:_TOP_CHANGES])
+    ]
+    if len(routes) > _TOP_CHANGES:
+        lines.append(("And", f"{len(routes) - _TOP_CHANGES} more changes: see --format json."))
+    if verdict.monthly_saving_usd is not None:
+        lines.append(("A month", f"about {usd(verdict.monthly_saving_usd)} saved, at this pace"))
+    return lines
+
+
+def _listed(names: list[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(distinct[:3]) + (f" and {len(distinct) - 3} more" if len(distinct) > 3 else "")
+
+
+def _unpriced_note(models: list[str]) -> str:
+    return f"No price for {_listed(models)}: left out of the dollars. Add prices with --config."
+
+
+def _footer(verdict: Verdict) -> str:
+    parts = [f"Prices as of {verdict.totals.price_date}.", f"Coverage {verdict.totals.coverage}."]
+    if verdict.replay_error is not None:
+        parts.insert(0, f"Replay within {percent(verdict.replay_error)} of the bill.")
+    return " ".join(parts)

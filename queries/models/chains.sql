@@ -1,0 +1,7 @@
+-- Question: Which workloads are worth replaying with their prefix stabilised, as well as as it is?
+-- Row: a workload and a version of its prompts.
+-- Parameters: service, version, since_us, until_us
+-- Kept as: view
+SELECT workload, FALSE AS stabilised FROM workloads WHERE replayed_calls > 0
+UNION ALL
+SELECT workload, TRUE FROM workloads WHERE replayed_calls > 0 AND unstable_calls > 0.005 * calls

@@ -1,0 +1,81 @@
+-- Question: For which prefixes is the length in tokens known, rather than split by bytes?
+-- Row: a prefix. `slack` is how many tokens the figure may be off by.
+-- Parameters: service, since_us, until_us
+WITH revealed AS (
+    SELECT
+        r.stable_hash,
+        t.total_tokens * r.bytes / l.end_bytes AS by_bytes,
+        t.needs_markers AND t.read_tokens + t.written_tokens > 0 AS cached,
+        -- Best evidence first: a write ends at a marker, a prompt at its last block, a read at an entry.
+        CASE
+            WHEN cached AND r.bytes = l.mark_bytes THEN 1
+            WHEN cached AND r.bytes = l.long_bytes AND t.lifetime_reported AND t.written_long_tokens > 0 THEN 2
+            WHEN r.bytes = l.end_bytes THEN 3
+            WHEN cached AND r.bytes = l.old_mark_bytes AND t.read_tokens > 0 AND t.previous_turn_hash IS NULL
+                AND NOT t.held_on_server THEN 4
+        END AS evidence,
+        CASE evidence
+            WHEN 1 THEN t.read_tokens + t.written_tokens
+            WHEN 2 THEN t.read_tokens + t.written_long_tokens
+            WHEN 3 THEN t.total_tokens
+            WHEN 4 THEN t.read_tokens
+        END AS revealed_tokens
+    FROM reuse AS r
+    INNER JOIN landmarks AS l ON r.call_key = l.call_key
+    INNER JOIN traffic AS t ON r.call_key = t.call_key
+    WHERE t.one_pass AND (r.marked OR r.flags & 16 <> 0)
+),
+
+by_evidence AS (
+    SELECT stable_hash, evidence, avg(revealed_tokens) AS tokens, max(revealed_tokens) - min(revealed_tokens) AS slack
+    FROM revealed
+    -- Further from the estimate than any two texts differ, it was the count of another position.
+    WHERE revealed_tokens BETWEEN by_bytes / 3 AND by_bytes * 3
+    GROUP BY stable_hash, evidence
+    HAVING max(revealed_tokens) <= 1.02 * min(revealed_tokens) + 16
+),
+
+-- Calls that share a prefix differ only in what follows it, so their totals give that part's density,
+-- and with it the prefix's own length. This works before anything was ever cached.
+followers AS (
+    SELECT
+        t.workload AS workload, l.repeated_hash AS stable_hash, count(*) AS calls,
+        avg(l.end_bytes - l.repeated_bytes) AS rest_bytes,
+        avg(t.total_tokens) AS mean_tokens,
+        var_pop(l.end_bytes - l.repeated_bytes) * count(*) AS xx,
+        covar_pop(l.end_bytes - l.repeated_bytes, t.total_tokens) * count(*) AS xy,
+        var_pop(t.total_tokens) * count(*) AS yy
+    FROM landmarks AS l
+    INNER JOIN traffic AS t ON l.call_key = t.call_key
+    WHERE t.one_pass AND NOT t.held_on_server AND l.repeated_bytes < l.end_bytes
+    GROUP BY t.workload, l.repeated_hash
+    HAVING count(*) > 1
+),
+
+densities AS (
+    SELECT
+        workload,
+        sum(xy) / sum(xx) AS density,
+        sqrt(greatest(sum(yy) - sum(xy) * sum(xy) / sum(xx), 1) / (sum(calls - 1) - 1) / sum(xx)) AS error
+    FROM followers
+    GROUP BY workload
+    HAVING sum(xx) > 0 AND sum(calls - 1) >= 4
+),
+
+candidates AS (
+    SELECT stable_hash, evidence, tokens, CAST(slack AS DOUBLE) AS slack FROM by_evidence
+    UNION ALL
+    SELECT
+        f.stable_hash,
+        5,
+        f.mean_tokens - d.density * f.rest_bytes,
+        -- Growth may differ from the average in kind, as long questions hold more code than short ones.
+        (3 * d.error + 0.1 * d.density) * f.rest_bytes + 8
+    FROM followers AS f
+    INNER JOIN densities AS d ON f.workload = d.workload
+    WHERE d.density BETWEEN 0.03 AND 2 AND d.error < 0.1 * d.density AND f.mean_tokens > d.density * f.rest_bytes
+)
+
+SELECT stable_hash, arg_min(tokens, evidence) AS known, arg_min(slack, evidence) AS known_slack
+FROM candidates
+GROUP BY stable_hash

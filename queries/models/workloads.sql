@@ -1,0 +1,79 @@
+-- Question: Which groups of calls can be given one policy, and what is each like today?
+-- Row: a route, model and common prompt of a service.
+-- Parameters: service, version, since_us, until_us
+WITH slots AS (
+    SELECT unnest([0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]) AS slot
+),
+
+samples AS (
+    SELECT DISTINCT workload, masked_sample FROM traffic WHERE judged AND hashed
+),
+
+-- Constant numbers stay in the cache after a fix. The samples tell what share of the masked ones vary.
+varying_slots AS (
+    SELECT workload, slot, min((masked_sample >> (4 * slot)) & 15) <> max((masked_sample >> (4 * slot)) & 15) AS varies
+    FROM samples CROSS JOIN slots
+    GROUP BY workload, slot
+),
+
+varying AS (
+    SELECT
+        workload,
+        count(*) FILTER (WHERE varies AND slot < 6) / 6 AS head_share,
+        count(*) FILTER (WHERE varies AND slot >= 6) / 6 AS message_share
+    FROM varying_slots
+    GROUP BY workload
+),
+
+markers AS (
+    SELECT
+        p.workload AS workload,
+        avg(CAST(coalesce(d.long_as_reported, p.flags & 2 <> 0) AS INTEGER))
+            FILTER (WHERE p.flags & 1168 = 1024) > 0.5 AS head_is_long,
+        avg(CAST(coalesce(d.long_as_reported, p.flags & 2 <> 0) AS INTEGER))
+            FILTER (WHERE p.flags & 1168 <> 1024) > 0.5 AS tail_is_long
+    FROM positions AS p
+    INNER JOIN depths AS d ON p.call_key = d.call_key
+    WHERE p.marked
+    GROUP BY p.workload
+),
+
+summed AS (
+    SELECT
+        workload,
+        count(*) AS calls,
+        count(*) FILTER (WHERE hashed) AS hashed_calls,
+        count(*) FILTER (WHERE NOT beyond_replay) AS replayed_calls,
+        count(*) FILTER (WHERE marked_end IS NOT NULL OR cached_tokens > 0) AS marked_calls,
+        bool_or(needs_markers) AS takes_markers,
+        max(minimum) AS minimum_tokens,
+        max(short_s) AS short_life_s,
+        max(long_s) AS long_life_s,
+        max(reach) AS look_back_steps,
+        max(start_us) AS last_us,
+        sum(cached_tokens) AS tokens_cached,
+        sum(billed_usd) AS cost_usd,
+        sum(uncached_usd) FILTER (WHERE billed_usd IS NOT NULL) AS uncached_cost,
+        count(*) FILTER (WHERE unstable) AS unstable_calls,
+        count(*) FILTER (WHERE unstable AND stable_bytes > head_bytes AND sorted_bytes >= head_bytes)
+            AS unstable_messages,
+        count(*) FILTER (WHERE head_end > 0 AND head_end < minimum) AS short_heads,
+        ceil(max(minimum - head_end) FILTER (WHERE head_end > 0)) AS pad_tokens,
+        max(turn_steps) FILTER (WHERE previous_call IS NOT NULL) AS longest_turn,
+        count(*) FILTER (WHERE previous_call IS NOT NULL) AS later_turns
+    FROM call_states
+    WHERE judged
+    GROUP BY workload
+)
+
+SELECT
+    s.*,
+    n.* EXCLUDE (workload),
+    coalesce(m.head_is_long, m.tail_is_long, FALSE) AS head_long,
+    coalesce(m.tail_is_long, m.head_is_long, FALSE) AS tail_long,
+    coalesce(v.head_share, 0) AS varying_head_share,
+    CASE WHEN s.unstable_messages > 0 THEN coalesce(v.message_share, 0) ELSE 0 END AS varying_message_share
+FROM summed AS s
+INNER JOIN workload_names AS n ON s.workload = n.workload
+LEFT JOIN markers AS m ON s.workload = m.workload
+LEFT JOIN varying AS v ON s.workload = v.workload

@@ -1,0 +1,76 @@
+-- Question: What would each workload's input have cost under each policy?
+-- Row: a workload, a layout and a schedule. Calls beyond the replay are left out of every row alike.
+-- Parameters: service, version, since_us, until_us
+WITH reads AS (
+    SELECT
+        s.workload AS workload, s.layout AS layout, s.lifetime, s.waits, s.refreshes,
+        o.input_price, o.read_price, o.write_price, o.long_price, o.expected,
+        o.total_tokens + coalesce(p.padding, 0) AS sent,
+        coalesce(p.write_end, 0) AS written_to,
+        coalesce(CASE s.lifetime
+            WHEN 'today' THEN p.long_write_end WHEN 'mixed' THEN p.head_write_end WHEN 'long' THEN p.write_end
+        END, 0) AS long_to,
+        s.life_s + s.refreshes * s.refresh_every_s AS kept_s,
+        CASE
+            WHEN s.layout = 0 AND NOT s.shortens THEN o.warmed_elsewhere
+            WHEN NOT s.shortens AND written_to >= o.warmed_elsewhere - o.margin THEN o.warmed_elsewhere
+            ELSE 0
+        END AS assured,
+        greatest(assured, coalesce(CASE
+            WHEN s.refreshes > 0 AND p.deepest_age_s <= kept_s THEN p.deepest_entry
+            WHEN s.refreshes > 0 AND p.head_age_s <= kept_s THEN greatest(p.head_entry, p.read_short)
+            WHEN s.lifetime = 'today' THEN CASE WHEN s.waits THEN p.ahead_today ELSE p.read_today END
+            WHEN s.lifetime = 'short' THEN CASE WHEN s.waits THEN p.ahead_short ELSE p.read_short END
+            WHEN s.lifetime = 'mixed' THEN CASE WHEN s.waits THEN p.ahead_mixed ELSE p.read_mixed END
+            ELSE CASE WHEN s.waits THEN p.ahead_long ELSE p.read_long END
+        END, 0)) AS hoped,
+        CASE
+            WHEN s.refreshes > 0 AND written_to > 0
+                THEN least(s.refreshes, floor((least(p.idle_until_us, s.last_us) - o.start_us) / 1e6 / s.refresh_every_s))
+            ELSE 0
+        END AS refreshes_sent,
+        coalesce(p.read_slack, 0) AS slack
+    FROM outcomes AS o
+    INNER JOIN schedules AS s ON o.workload = s.workload
+    LEFT JOIN profiles AS p ON s.layout = p.layout AND o.call_key = p.call_key
+    WHERE o.billed_usd IS NOT NULL
+),
+
+-- Each token costs the long write, the short write or the plain price by its depth, unless it is read.
+priced AS (
+    SELECT
+        *,
+        sent * input_price + written_to * (write_price - input_price) + long_to * (long_price - write_price) AS cold_usd,
+        hoped * (input_price - read_price) + least(hoped, written_to) * (write_price - input_price)
+            + least(hoped, long_to) * (long_price - write_price) AS hoped_usd,
+        assured * (input_price - read_price) + least(assured, written_to) * (write_price - input_price)
+            + least(assured, long_to) * (long_price - write_price) AS assured_usd
+    FROM reads
+),
+
+summed AS (
+    SELECT
+        workload, layout, lifetime, waits, refreshes,
+        sum(cold_usd - assured_usd + refreshes_sent * (written_to * read_price + (sent - written_to) * input_price))
+            AS certain_usd,
+        sum(hoped_usd - assured_usd) AS hit_usd,
+        sum(CASE WHEN hoped <> expected THEN least(slack, hoped) * (write_price - read_price) ELSE 0 END) AS slack_usd,
+        sum(hoped) AS tokens_read
+    FROM priced
+    GROUP BY workload, layout, lifetime, waits, refreshes
+)
+
+SELECT
+    c.workload AS workload, c.layout AS layout, c.lifetime AS lifetime, c.waits AS waits, c.refreshes AS refreshes,
+    c.certain_usd - r.delivered_share * c.hit_usd AS cost_usd,
+    r.delivered_share * c.hit_usd AS read_saving_usd,
+    c.slack_usd, c.tokens_read, s.keeps_lifetime, s.refresh_every_s,
+    l.stabilised, l.padded, l.moved, l.base_at, l.head_marker_at, l.deep_at, l.split_at, l.split_at_byte,
+    l.moving_flag, l.previous_flag
+FROM summed AS c
+INNER JOIN reliability AS r ON c.workload = r.workload
+INNER JOIN layouts AS l ON c.workload = l.workload AND c.layout = l.layout
+INNER JOIN schedules AS s
+    ON c.workload = s.workload AND c.layout = s.layout AND c.lifetime = s.lifetime
+    AND c.waits = s.waits AND c.refreshes = s.refreshes
+ORDER BY workload, layout, lifetime, waits, refreshes

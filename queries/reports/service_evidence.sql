@@ -1,0 +1,46 @@
+-- Question: Is a hit faster than a miss, and were a service's prompts hashed under one key?
+-- Row: a service. Times are medians of the time to the first token, in seconds.
+-- Parameters: service, version, since_us, until_us
+WITH timed AS (
+    SELECT
+        service,
+        quantile_cont(ttft_us, 0.5) FILTER (WHERE cache_read_tokens > 0) / 1e6 AS hit_s,
+        count(ttft_us) FILTER (WHERE cache_read_tokens > 0) AS timed_hits,
+        quantile_cont(ttft_us, 0.5) FILTER (WHERE cache_read_tokens = 0) / 1e6 AS miss_s,
+        count(ttft_us) FILTER (WHERE cache_read_tokens = 0) AS timed_misses,
+        count(*) FILTER (WHERE approximate) AS approximate_calls,
+        -- Lifetimes as the provider reported them.
+        max(start_us) FILTER (WHERE cache_write_long_tokens > 0) AS last_long_us,
+        min(start_us) FILTER (WHERE cache_write_long_tokens > 0) AS first_long_us,
+        max(start_us) FILTER (WHERE cache_write_tokens > 0 AND cache_write_long_tokens = 0) AS last_short_us,
+        min(start_us) FILTER (WHERE cache_write_tokens > 0 AND cache_write_long_tokens = 0) AS first_short_us
+    FROM selected_calls
+    GROUP BY service
+),
+
+key_spans AS (
+    SELECT service, key_id, min(start_us) AS first_us, max(start_us) AS last_us
+    FROM selected_calls
+    WHERE key_id IS NOT NULL
+    GROUP BY service, key_id
+),
+
+ordered AS (
+    SELECT
+        service, first_us,
+        max(last_us) OVER (
+            PARTITION BY service ORDER BY first_us, key_id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+        ) AS others_until_us
+    FROM key_spans
+),
+
+key_counts AS (
+    SELECT service, count(*) AS hash_keys, count(*) FILTER (WHERE first_us <= others_until_us) AS overlapping_keys
+    FROM ordered
+    GROUP BY service
+)
+
+SELECT timed.*, coalesce(k.hash_keys, 0) AS key_count, coalesce(k.overlapping_keys, 0) > 0 AS keys_overlap
+FROM timed
+LEFT JOIN key_counts AS k ON timed.service = k.service
+ORDER BY timed.service
