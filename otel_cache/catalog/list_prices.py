@@ -1,6 +1,6 @@
 """List prices from genai-prices, flattened into bands. Importing this module takes a third of a second."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from itertools import product
 
@@ -13,7 +13,7 @@ from otel_cache.catalog.rates import DAY_S, ENDLESS, WEEK_S, Band, Rates, cut, m
 _KEYS = ("input_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # DeepSeek's peak hours came to mean weekdays only; the list has no notion of a weekday.
-_WEEKDAY_PEAKS_SINCE_US = midnight_us(datetime(2026, 8, 17).date())
+_WEEKDAY_PEAKS_SINCE_US = midnight_us(date(2026, 8, 23))
 
 
 def version() -> str:
@@ -51,6 +51,8 @@ def _bands(model: ModelInfo, context: dict[str, str]) -> list[Band]:
         if isinstance(it, TimeOfDateConstraint)
         for edge, day in product((it.start_time, it.end_time), range(7))
     }
+    if hours:
+        dates.add(_WEEKDAY_PEAKS_SINCE_US)
     bands = []
     for time_us, week_s in product(cut((-ENDLESS, ENDLESS), dates), cut((0, WEEK_S), hours)):
         off_peak = week_s[0] >= 5 * DAY_S and time_us[1] > _WEEKDAY_PEAKS_SINCE_US

@@ -46,7 +46,7 @@ def provider_id(name: str) -> str:
 
 
 def tier_name(service_tier: str | None, speed: str | None) -> str:
-    """ "standard", "batch", "flex", "priority", "fast", "provisioned", or the provider's own word."""
+    """One of standard, batch, flex, priority, fast and provisioned, or else the provider's own word."""
     if speed and speed.lower() != "standard":
         return speed.lower()
     tier = re.sub(r"^(?:service_tier|traffic_type|on_demand)_", "", (service_tier or "").lower())

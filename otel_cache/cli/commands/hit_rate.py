@@ -1,0 +1,48 @@
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from otel_cache.cli.options import Db, Format, Output, Service, Since, Until
+from otel_cache.cli.report_context import report_session
+
+
+class By(StrEnum):
+    service = "service"
+    route = "route"
+    model = "model"
+    version = "version"
+    time = "time"
+
+
+def command(
+    by: Annotated[list[By] | None, typer.Option(help="Split each service by this. Can be repeated.")] = None,
+    bucket: Annotated[
+        str | None, typer.Option(metavar="LENGTH", help="Split by time, in steps such as 15m, 1h or 1d.")
+    ] = None,
+    db: Db = None,
+    service: Service = None,
+    since: Since = None,
+    until: Until = None,
+    output: Output = Format.table,
+) -> None:
+    """Show the share of input tokens that was read from the cache.
+
+    Example: otel-cache hit-rate --service support --by route
+    """
+    from otel_cache.analysis.hit_rate import hit_rates
+    from otel_cache.analysis.period import parse_duration_us
+    from otel_cache.render.hit_rate import print_hit_rates
+    from otel_cache.render.output import emit_csv, emit_json, period_json
+
+    bucket_us = None if bucket is None else parse_duration_us(bucket)
+    if bucket is not None and not bucket_us:
+        raise typer.BadParameter("write a length such as 15m, 1h or 1d", param_hint="--bucket")
+    with report_session(db, service, since, until) as session:
+        rows = hit_rates(session, by or (), bucket_us)
+    if output is Format.json:
+        emit_json({"period": period_json(session.period), "services": rows})
+    elif output is Format.csv:
+        emit_csv(rows)
+    else:
+        print_hit_rates(rows)

@@ -1,0 +1,37 @@
+-- Question: What share of the input tokens was read from the cache?
+-- Row: One service, split further by each parameter that is set. Tokens cover the calls with usage.
+-- Parameters: service, version, since_us, until_us, by_route, by_model, by_version (each 1 or NULL), bucket_us
+WITH grouped AS (
+    SELECT
+        service,
+        CASE WHEN getvariable('by_route') = 1 THEN route END AS group_route,
+        CASE WHEN getvariable('by_model') = 1 THEN model END AS group_model,
+        CASE WHEN getvariable('by_version') = 1 THEN version END AS group_version,
+        start_us - start_us % getvariable('bucket_us') AS time_us,
+        count(*) AS calls,
+        count(CASE WHEN has_usage THEN 1 END) AS calls_with_usage,
+        count(CASE WHEN has_usage AND cache_read_tokens > 0 THEN 1 END) AS reading_calls,
+        sum(CASE WHEN has_usage THEN input_tokens END) AS total_tokens,
+        sum(CASE WHEN has_usage THEN cache_read_tokens END) AS read_tokens,
+        sum(CASE WHEN has_usage THEN cache_write_tokens END) AS written_tokens
+    FROM counted_calls
+    GROUP BY 1, 2, 3, 4, 5
+)
+
+SELECT
+    service,
+    group_route AS route,
+    group_model AS model,
+    group_version AS version,
+    time_us,
+    calls,
+    calls - calls_with_usage AS calls_without_usage,
+    total_tokens AS input_tokens,
+    read_tokens AS cache_read_tokens,
+    written_tokens AS cache_write_tokens,
+    read_tokens / nullif(total_tokens, 0) AS hit_rate,
+    read_tokens / nullif(read_tokens + coalesce(written_tokens, 0), 0) AS prefix_hit_rate,
+    reading_calls / nullif(calls_with_usage, 0) AS call_hit_rate,
+    read_tokens / nullif(written_tokens, 0) AS reads_per_write
+FROM grouped
+ORDER BY service, time_us, total_tokens DESC NULLS LAST, route, model, version

@@ -1,0 +1,164 @@
+"""Expected prices are the vendors' own, in dollars a million: input, read, write and long write."""
+
+from datetime import UTC, datetime
+
+import pytest
+from genai_prices import Usage, calc_price
+from genai_prices.data import providers
+
+from otel_cache.catalog.files import bundled_file
+from otel_cache.catalog.lookup import Catalog, Target
+from tests.support.stored_calls import START, at
+
+BEDROCK = {"host": "bedrock-runtime.us-east-1.amazonaws.com"}
+VERTEX = {"host": "aiplatform.googleapis.com"}
+GATEWAY = {"host": "127.0.0.1", "provider": "openai"}
+SONNET = (2, 0.1, 2.5, 4)
+REGIONAL_SONNET = (2.2, 0.11, 2.75, 4.4)
+UNPRICED = (None, None, None, None)
+ARN = "arn:aws:bedrock:us-east-1:123456789012"
+HOSTS = {
+    "anthropic": "api.anthropic.com",
+    "openai": "api.openai.com",
+    "google": "generativelanguage.googleapis.com",
+    "x-ai": "api.x.ai",
+    "groq": "api.groq.com",
+}
+
+
+def prices(model, when=START, tokens=2000, **where):
+    (terms,) = Catalog().terms([Target(model=model, **where)])
+    rates = terms.rates(when, tokens)
+    return pytest.approx((rates.input, rates.read, rates.write, rates.long_write))
+
+
+@pytest.mark.parametrize(
+    ("model", "where", "expected"),
+    [
+        ("claude-sonnet-5-5", {"host": "api.anthropic.com"}, SONNET),
+        ("claude-sonnet-5-5", GATEWAY, SONNET),
+        ("anthropic/claude-sonnet-5.5", GATEWAY, SONNET),
+        ("anthropic/claude-sonnet-5.5", {"host": "openrouter.ai"}, SONNET),
+        ("claude-sonnet-5-5", {"host": "aws-external-anthropic.us-east-1.api.aws"}, SONNET),
+        ("claude-sonnet-5-5", {"host": "x.services.ai.azure.com"}, SONNET),
+        ("claude-sonnet-5-5", {"inference_geo": "us"}, REGIONAL_SONNET),
+        ("claude-sonnet-5-5", {"inference_geo": "global"}, SONNET),
+        ("claude-sonnet-5-5", {"service_tier": "batch"}, (1, 0.05, 1.25, 2)),
+        ("claude-sonnet-5-5", {"service_tier": "batch", "inference_geo": "us"}, (1.1, 0.055, 1.375, 2.2)),
+        ("claude-opus-5-5", {"speed": "fast", "service_tier": "standard"}, (8, 0.4, 10, 16)),
+        ("claude-mythos-5", {}, (10, 1, 12.5, 20)),
+        ("claude-mythos-5-1", {}, (10, 0.25, 12.5, 20)),
+        ("claude-haiku-5-5", {"tokens": 100_000}, (0.1, 0.01, 0.125, 0.2)),
+        ("claude-haiku-5-5", {"tokens": 100_001}, (0.5, 0.05, 0.625, 1)),
+        ("global.anthropic.claude-sonnet-5-5", BEDROCK, SONNET),
+        ("us.anthropic.claude-sonnet-5-5", BEDROCK, REGIONAL_SONNET),
+        ("us.anthropic.claude-sonnet-5-5", GATEWAY, REGIONAL_SONNET),
+        ("anthropic.claude-sonnet-5-5", {"host": "bedrock-mantle.us-east-1.api.aws"}, REGIONAL_SONNET),
+        (f"{ARN}:inference-profile/global.anthropic.claude-sonnet-5-5", BEDROCK, SONNET),
+        (f"{ARN}:application-inference-profile/abc123", BEDROCK, UNPRICED),
+        ("amazon.nova-2-lite-v1:0", BEDROCK, (0.33, 0.0825, 0.33, None)),
+        # Bedrock's reply names the model without the profile that the request went to.
+        ("claude-sonnet-5-5", {**BEDROCK, "request_model": "global.anthropic.claude-sonnet-5-5"}, SONNET),
+        (
+            "claude-sonnet-5-5",
+            {**BEDROCK, "request_model": "eu.anthropic.claude-sonnet-5-5"},
+            REGIONAL_SONNET,
+        ),
+        ("publishers/anthropic/models/claude-sonnet-5-5", VERTEX, SONNET),
+        ("claude-sonnet-5-5", {"host": "us-east5-aiplatform.googleapis.com"}, REGIONAL_SONNET),
+        ("claude-3-7-sonnet@20250219", {"host": "us-east5-aiplatform.googleapis.com"}, (3, 0.3, 3.75, 6)),
+        ("gpt-6.1-sol", {}, (2, 0.1, 2.5, 5)),
+        ("gpt-6.1-sol", {"tokens": 272_001}, (4, 0.2, 5, 10)),
+        ("gpt-6.1-sol", {"service_tier": "flex"}, (1, 0.05, 1.25, 2.5)),
+        ("gpt-6.1-sol", {"service_tier": "priority"}, (4, 0.2, 5, 10)),
+        ("gpt-6.1-sol", {"host": "eu.api.openai.com"}, (2.2, 0.11, 2.75, 5.5)),
+        ("gpt-6.1-sol", {"host": "mtls.api.openai.com"}, (2, 0.1, 2.5, 5)),
+        ("gpt-6.1-sol", {"service_tier": "a-new-tier"}, UNPRICED),
+        ("gpt-4o-2024-08-06", {"service_tier": "default"}, (2.5, 1.25, 2.5, None)),
+        ("gpt-5", {"host": "x.openai.azure.com", "service_tier": "priority"}, (2.5, 0.25, 2.5, None)),
+        ("my-deployment", {"host": "x.openai.azure.com"}, UNPRICED),
+        (
+            "models/gemini-2.5-pro",
+            {"provider": "gcp.gemini", "when": at("2027-01-02T00:00")},
+            (1.5, 0.15, 1.5, None),
+        ),
+        ("gemini-2.5-pro", VERTEX, (1.25, 0.125, 1.25, None)),
+        ("gemini-2.5-pro", {**VERTEX, "tokens": 200_001}, (2.5, 0.25, 2.5, None)),
+        ("gemini-3.8-flash", {"when": at("2026-12-31T23:59:59")}, (0.75, 0.075, 0.75, None)),
+        ("gemini-3.8-flash", {"when": at("2027-01-01T00:00")}, (1.5, 0.15, 1.5, None)),
+        ("gemini-4-neon", {**VERTEX, "when": at("2027-01-11T23:59")}, (3, 0.15, 3, None)),
+        ("gemini-4-neon", {**VERTEX, "when": at("2027-01-12T00:00")}, (3, 0.15, 3.75, None)),
+        ("gemini-4-neon", {"provider": "gcp.gemini", "when": at("2027-01-12T00:00")}, (3, 0.15, 3, None)),
+        ("gemini-4-neon", {"host": "aiplatform.eu.rep.googleapis.com"}, (3.3, 0.165, 3.3, None)),
+        ("gemini-4-neon", {"host": "us-central1-aiplatform.googleapis.com"}, (3, 0.15, 3, None)),
+        ("gemini-4-neon", {**VERTEX, "service_tier": "ON_DEMAND_PRIORITY"}, (5.4, 0.27, 5.4, None)),
+        ("gemini-4-neon", {**VERTEX, "service_tier": "PROVISIONED_THROUGHPUT"}, UNPRICED),
+        # The 15th is a Tuesday and the 19th a Saturday.
+        ("deepseek-flash", {"when": at("2026-12-15T03:59:59")}, (0.3, 0.006, 0.3, None)),
+        ("deepseek-flash", {"when": at("2026-12-15T04:00")}, (0.15, 0.003, 0.15, None)),
+        ("deepseek-flash", {"when": at("2026-12-19T02:00")}, (0.15, 0.003, 0.15, None)),
+        ("grok-4", {"provider": "x_ai"}, (3, 0.75, 3, None)),
+        ("kimi-k3", {"host": "api.moonshot.ai", "provider": "anthropic"}, (3, 0.3, 3, 6)),
+        ("mistral-large-latest", {"host": "api.mistral.ai"}, (2, 0.2, 2, None)),
+        ("qwen-plus", {"host": "dashscope.aliyuncs.com"}, UNPRICED),
+        ("claude-sonnet-9", {}, UNPRICED),
+        ("deepseek-r1:8b", GATEWAY, UNPRICED),
+        ("openai/gpt-oss-120b", GATEWAY, UNPRICED),
+        (None, {}, UNPRICED),
+    ],
+)
+def test_price(model, where, expected):
+    assert prices(model, **where) == expected
+
+
+@pytest.mark.parametrize(
+    ("model", "where", "expected"),
+    [
+        ("claude-sonnet-5-5", GATEWAY, ("explicit", 512, 300, 3600, "step")),
+        ("claude-sonnet-5", {}, ("explicit", 1024, 300, 3600, "step")),
+        ("claude-opus-5", {}, ("explicit", 512, 300, 3600, "step")),
+        ("claude-haiku-4-5-20251001", {}, ("explicit", 4096, 300, 3600, "step")),
+        ("claude-opus-4-7", {}, ("explicit", 2048, 300, 3600, "step")),
+        ("claude-sonnet-9", {}, ("explicit", None, 300, 3600, "step")),
+        ("us.anthropic.claude-opus-4-7", BEDROCK, ("explicit", 4096, 300, 3600, "block")),
+        ("us.anthropic.claude-3-7-sonnet-20250219-v1:0", BEDROCK, ("explicit", 1024, 300, 0, "block")),
+        ("us.amazon.nova-pro-v1:0", BEDROCK, ("explicit", 1000, 300, None, None)),
+        ("gpt-5.6-sol", {}, ("implicit", 1024, 1800, 43200, "step")),
+        ("gpt-5.5", {}, ("automatic", 1024, 1800, None, None)),
+        ("gemini-3.8-flash", {}, ("automatic", 4096, 300, None, None)),
+        ("gemini-3.8-flash", VERTEX, ("automatic", 6144, 300, None, None)),
+        ("llama3", GATEWAY, (None, None, None, None, None)),
+    ],
+)
+def test_rule(model, where, expected):
+    rule = Catalog().terms([Target(model=model, **where)])[0].rule
+    assert (
+        rule.cache_kind,
+        rule.min_tokens,
+        rule.short_ttl_s,
+        rule.long_ttl_s,
+        rule.look_back_unit,
+    ) == expected
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "openai", "google", "x-ai", "groq"])
+def test_every_listed_model_costs_what_genai_prices_calculates(provider):
+    models = [
+        model.id for it in providers if it.id == provider for model in it.models if model.is_match(model.id)
+    ]
+    found = Catalog().terms(Target(model=model, provider=provider, host=HOSTS[provider]) for model in models)
+    when = datetime.fromtimestamp(START / 1e6, UTC)
+    for model, terms in zip(models, found, strict=True):
+        for tokens in (1000, 300_000):
+            listed = calc_price(
+                Usage(input_tokens=tokens), model, provider_id=provider, genai_request_timestamp=when
+            )
+            if listed.model_price.input_mtok is not None:
+                assert terms.rates(START, tokens).input * tokens / 1e6 == pytest.approx(
+                    float(listed.input_price)
+                ), model
+
+
+def test_every_bundled_entry_names_its_source_and_date():
+    entries = bundled_file().rules + bundled_file().prices
+    assert [entry.model for entry in entries if not (entry.source and entry.checked)] == []

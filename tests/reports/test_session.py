@@ -1,0 +1,116 @@
+import csv
+import io
+import json
+import time
+
+import pytest
+
+from otel_cache.analysis import packs
+from otel_cache.analysis.hit_rate import hit_rates
+from otel_cache.analysis.period import parse_time
+from otel_cache.analysis.session import open_session
+from otel_cache.errors import OtelCacheError
+from otel_cache.render import numbers
+from tests.support.stored_calls import DAY, SECOND, START, at, call, store_of
+
+HOSTILE = "=[bold]\x1b[2J'"
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    calls = [
+        call("support", 1000, 900, 0, route="chat", version="2"),
+        call("support", 3000, 0, 3000, -3600, route="search", version="1"),
+        call("support", seconds=-3600, route="search"),
+        call("support", 1000, 0, 0, start_us=START - 7 * DAY),
+        call("support", 9000, 0, 0, start_us=START - 7 * DAY - 1),
+        call("retired", 1000, 500, 0, start_us=START - 30 * DAY),
+        call(HOSTILE, 1000, 100, 0),
+        call(None, 1000, 100, 0),
+    ]
+    return store_of(tmp_path_factory.mktemp("store"), calls)
+
+
+def counts(session):
+    return {row["service"]: row["calls"] for row in hit_rates(session)}
+
+
+def test_the_default_period_is_the_week_up_to_the_newest_selected_call(store):
+    with open_session(store) as session:
+        assert counts(session) == {"support": 4, HOSTILE: 1, "unknown_service": 1}
+        assert session.period.left_out == ("retired",)
+        assert session.sql("SELECT count(*) AS n FROM calls") == [{"n": 8}]
+        assert counts(session.narrowed(version="2")) == {"support": 1}
+    for selection in ({"service": "retired"}, {"until": "2026-12-01"}):
+        with open_session(store, **selection) as session:
+            assert counts(session) == {"retired": 1}
+
+
+@pytest.mark.parametrize(
+    ("selection", "message"),
+    [
+        ({"service": "Suport"}, "Did you mean support"),
+        ({"service": "zzz"}, "The store has .*retired, support"),
+        ({"since": "2026-12-16"}, "run from 2026-11-15 12:00 to 2026-12-15 12:00"),
+        ({"since": "2026-12-16", "until": "2026-12-01"}, "--since must come before"),
+        ({"since": "last tuesday"}, "cannot read 'last tuesday'"),
+    ],
+)
+def test_an_empty_selection_says_why(store, selection, message):
+    with pytest.raises(OtelCacheError, match=message), open_session(store, **selection):
+        pass
+
+
+def test_times():
+    assert parse_time("2027-01-02") == at("2027-01-02T00:00")
+    assert parse_time("2027-01-02T03:00+02:00") == at("2027-01-02T01:00")
+    assert parse_time("24h") == pytest.approx(time.time() * SECOND - DAY, abs=60 * SECOND)
+
+
+def test_hit_rates_by_route_and_time(store):
+    with open_session(store, service="support") as session:
+        by_route = {
+            row["route"]: (row["hit_rate"], row["calls_without_usage"])
+            for row in hit_rates(session, ["route"])
+        }
+        by_day = [(row["time"].day, row["hit_rate"]) for row in hit_rates(session, bucket_us=DAY)]
+    assert by_route == {"chat": (0.9, 0), "search": (0, 1), None: (0, 0)}
+    assert by_day == [(8, 0), (15, 900 / 4000)]
+
+
+def test_a_model_is_built_again_only_when_its_inputs_change(store, monkeypatch):
+    sql = "SELECT count(*) * max(weight) AS n, random() AS build FROM counted_calls CROSS JOIN weights"
+    pack = packs.Pack("weighed", "models", "", "", "", sql, True, ("counted_calls", "weights"), ())
+    monkeypatch.setitem(packs.all_packs(), "weighed", pack)
+    with open_session(store) as session:
+        session.load("weights", {"weight": "BIGINT"}, [[1]])
+        first = session.rows("weighed")
+        assert session.rows("weighed", unrelated=1) == first
+        assert (first[0]["n"], session.rows("weighed", service="support")[0]["n"]) == (6, 4)
+        session.load("weights", {"weight": "BIGINT"}, [[10]])
+        assert session.rows("weighed", service="support")[0]["n"] == 40
+
+
+def test_every_pack_states_its_question_row_and_parameters():
+    assert [
+        it.name for it in packs.all_packs().values() if not (it.question and it.row and it.parameters)
+    ] == []
+
+
+def test_the_hit_rate_command_keeps_names_as_text(store, cli):
+    done = cli("hit-rate", "--db", store, "--by", "route", "--by", "model")
+    assert "=[bold]\\x1b" in done.stdout
+    assert max(map(len, done.stdout.splitlines())) <= 80
+    assert "2026-12-08 12:00 to 2026-12-15 12:00" in done.stderr
+    assert "retired" in done.stderr
+    rows = csv.DictReader(io.StringIO(cli("hit-rate", "--db", store, "--format", "csv").stdout))
+    assert {row["service"]: row["hit_rate"] for row in rows}[f"'{HOSTILE}"] == "0.1"
+    found = json.loads(cli("hit-rate", "--db", store, "-s", "support", "--format", "json").stdout)
+    assert found["services"][0]["hit_rate"] == 900 / 5000
+
+
+def test_numbers():
+    amounts = [None, 0, 0.00042, -0.05, 2.216, 12345.6]
+    assert [*map(numbers.usd, amounts)] == ["-", "$0.00", "$0.00042", "-$0.050", "$2.22", "$12,346"]
+    assert [*map(numbers.tokens, [8200, 576_000, 999_990])] == ["8,200", "576k", "1.0M"]
+    assert [*map(numbers.duration, [0.25, 31.5, 300, 43200])] == ["250 ms", "31.5 s", "5 min", "12 h"]
