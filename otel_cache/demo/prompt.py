@@ -29,7 +29,7 @@ class Prompt:
     settings: Json = field(default_factory=dict)
 
     def mark(self, place: str, ttl: str) -> None:
-        """`place` is "tools", "system", "document" (the first message's first block), "previous" or "last"."""
+        """`place` is "tools", "system", "document" (the user's first block), "previous" or "last"."""
         blocks = {
             "tools": self.tools,
             "system": self.system,

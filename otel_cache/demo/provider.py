@@ -137,7 +137,7 @@ def _bill(total: int, traffic: Traffic, reply: str, terms: Terms) -> Usage:
         + traffic.long_write * terms.long_write
     )
     price = terms.input_usd / 1e6
-    output = len(rendering.tokenize(reply))
+    output = rendering.count_tokens(reply)
     return Usage(total, traffic.read, written, traffic.long_write, output, units * price, total * price)
 
 

@@ -20,9 +20,15 @@ _MARKER_KEYS = ("cache_control", "prompt_cache_breakpoint")
 _TEXT_TYPES = (None, "text", "input_text", "output_text")
 
 
-@lru_cache(maxsize=4096)
-def tokenize(text: str) -> tuple[str, ...]:
-    return tuple(_TOKEN.findall(text))
+def tokenize(text: str) -> list[str]:
+    return _TOKEN.findall(text)
+
+
+@lru_cache(maxsize=16_384)
+def count_tokens(text: str) -> int:
+    """Line by line, since most lines of a prompt were seen before."""
+    lines = text.split("\n")
+    return sum(map(count_tokens, lines)) if len(lines) > 1 else len(tokenize(text))
 
 
 @dataclass(slots=True)
@@ -38,7 +44,7 @@ class Block:
 
     @property
     def tokens(self) -> int:
-        return self.hidden_tokens + len(tokenize(self.text))
+        return self.hidden_tokens + count_tokens(self.text)
 
 
 def _block(role: str, part: Json | str, default_ttl: str) -> Block:

@@ -45,6 +45,7 @@ class Exchange(NamedTuple):
     record: Json
     response_id: str
     usage: Usage
+    send: Send
 
 
 def clock(turn: Turn) -> str:
@@ -155,4 +156,4 @@ def exchanges(sends: Iterable[Send], provider: Provider) -> Iterator[Exchange]:
             "ttft_ms": send.ttft_s * 1000,
             "duration_ms": send.ttft_s * 1000 + answer.usage.output_tokens * 12,
         }
-        yield Exchange(record, answer.id, answer.usage)
+        yield Exchange(record, answer.id, answer.usage, send)

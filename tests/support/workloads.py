@@ -10,6 +10,9 @@ from itertools import chain
 
 from otel_cache.demo.prompt import CHAT, CONVERSE, MESSAGES, RESPONSES
 from otel_cache.demo.workload import Exchange, Send, Workload, clock, exchanges
+from otel_cache.hash_key import load_hash_key
+from otel_cache.ingest.exchange_log import read_exchange
+from otel_cache.store.writer import open_writer
 from tests.support.cache_model import Provider
 
 __all__ = ["CHAT", "CONVERSE", "MESSAGES", "RESPONSES", "Exchange", "Send", "Workload", "clock"]
@@ -37,15 +40,10 @@ def write_log(path, log):
 
 
 def calls_of(log, key=None):
-    from otel_cache.hash_key import load_hash_key
-    from otel_cache.ingest.exchange_log import read_exchange
-
     key = key or load_hash_key()
     return [read_exchange(exchange.record, key) for exchange in log]
 
 
 def store(db, calls):
-    from otel_cache.store.writer import open_writer
-
     open_writer(db).write(calls)
     return db

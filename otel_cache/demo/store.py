@@ -1,0 +1,51 @@
+"""Fills the demo's own store, through the code that reads any exchange log."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from otel_cache import __version__
+from otel_cache.call import Call
+from otel_cache.demo.provider import Provider
+from otel_cache.demo.services import fleet
+from otel_cache.demo.workload import exchanges
+from otel_cache.errors import OtelCacheError
+from otel_cache.hash_key import HashKey
+from otel_cache.ingest.exchange_log import read_exchange
+from otel_cache.store.maintenance import compact_if_due
+from otel_cache.store.writer import open_writer
+
+LABEL_FILE = "SIMULATED"
+# The share of the time to first token that goes to reading an uncached prompt.
+PREFILL_SHARE = 0.6
+
+
+def default_directory() -> Path:
+    return user_data_path("otel-cache") / f"demo-{__version__}"
+
+
+def _calls() -> Iterator[Call]:
+    key = HashKey.from_text("demo")
+    sends = [send for workload in fleet() for send in workload.sends()]
+    for record, _, usage, _ in exchanges(sends, Provider()):
+        record["ttft_ms"] *= 1 - PREFILL_SHARE * usage.read_tokens / usage.input_tokens
+        if call := read_exchange(record, key):
+            yield call
+
+
+def fill(directory: Path) -> int:
+    """Returns the number of calls. They are the same each time, so filling a store again changes nothing."""
+    label = directory / LABEL_FILE
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        if not label.exists() and any(directory.iterdir()):
+            raise OtelCacheError(f"{directory} is in use. The demo needs a new or empty directory for --db.")
+        writer = open_writer(directory)
+        calls = list(_calls())
+        writer.write(calls)
+        label.write_text("`otel-cache demo` made this store. Its traffic is simulated.\n")
+    except OSError as error:
+        raise OtelCacheError(f"cannot keep the demo's store in {directory}: {error.strerror}") from error
+    compact_if_due(directory, force=True)
+    return len(calls)
