@@ -14,6 +14,9 @@ API = "otel_cache.api"
 ROUTE = "otel_cache.route"
 FINGERPRINT = "otel_cache.fingerprint"
 
+INPUT_TOKENS_METRIC = "otel_cache.usage.input_tokens"
+TOKEN_TYPE = "otel_cache.token.type"
+
 # The GenAI conventions. The semantic-conventions package lacks some of these names.
 OPERATION_NAME = "gen_ai.operation.name"
 PROVIDER_NAME = "gen_ai.provider.name"
@@ -71,11 +74,11 @@ def from_attributes(attributes: Mapping[str, Any]) -> Call | None:
         return None
     call = Call()
     for field, name, kind, _ in _TABLE:
-        value = attributes.get(name)
+        value: Any = attributes.get(name)
         if value is None:
             continue
         if kind is float:
-            sound = type(value) in (int, float) and 0 < value <= 1
+            sound = isinstance(value, int | float) and 0 < value <= 1
         else:
             sound = type(value) is kind and (kind is not int or 0 <= value < _INT64_END)
         if sound:

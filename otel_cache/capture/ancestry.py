@@ -1,0 +1,82 @@
+"""What the application's own trace says about a call.
+
+OpenTelemetry is looked up, never imported: an application that has not loaded it has no trace, and under
+`run` it need not be installed at all.
+"""
+
+import sys
+import weakref
+from types import ModuleType
+from typing import Any
+
+from otel_cache.attributes import AGENT_NAME, HTTP_ROUTE
+from otel_cache.capture.guard import report
+from otel_cache.capture.patching import Method, Patches
+
+_MAX_DEPTH = 32
+_NO_LINEAGE = None, False
+
+
+def loaded(module: str, name: str) -> Any:
+    """A name in a module that the application has imported, else None."""
+    return getattr(sys.modules.get(module), name, None)
+
+
+def current_span() -> Any:
+    """The current span, if there is a real one."""
+    get_span = loaded("opentelemetry.trace", "get_current_span")
+    span = get_span and get_span()
+    return span if span is not None and span.get_span_context().is_valid else None
+
+
+def is_suppressed() -> bool:
+    key = loaded("opentelemetry.context", "_SUPPRESS_INSTRUMENTATION_KEY")
+    return bool(key and loaded("opentelemetry.context", "get_value")(key))
+
+
+def global_provider() -> Any:
+    """The application's tracer provider, if it has set one."""
+    get_provider = loaded("opentelemetry.trace", "get_tracer_provider")
+    provider = get_provider and get_provider()
+    return None if type(provider).__name__ in ("ProxyTracerProvider", "NoOpTracerProvider") else provider
+
+
+def traced_route(span: Any) -> str | None:
+    """The name of the nearest agent or server route, from this span upwards."""
+    for _ in range(_MAX_DEPTH):
+        if span is None:
+            break
+        # The SDK's `attributes` property builds a view on each use.
+        attributes = getattr(span, "_attributes", None)
+        if attributes is not None:
+            for key in (AGENT_NAME, HTTP_ROUTE):
+                if type(name := attributes.get(key)) is str and name:
+                    return name
+        parent, _ = getattr(span, "_otel_cache_lineage", _NO_LINEAGE)
+        span = parent and parent()
+    return None
+
+
+def began_elsewhere(span: Any) -> bool:
+    """Whether the span's trace came in from another process."""
+    parent = getattr(span, "parent", None)
+    return bool(getattr(span, "_otel_cache_lineage", _NO_LINEAGE)[1] or (parent and parent.is_remote))
+
+
+def patch(sdk: ModuleType, patches: Patches) -> None:
+    """Makes each span remember its parent. The API gives only the parent's id, and a route is further up."""
+    get_span = loaded("opentelemetry.trace", "get_current_span")
+
+    def wrap(start: Method) -> Method:
+        def remember_parent(span: Any, *args: Any, **kwargs: Any) -> Any:
+            try:
+                if span.parent is not None:
+                    parent = get_span(kwargs.get("parent_context"))
+                    span._otel_cache_lineage = weakref.ref(parent), began_elsewhere(parent)
+            except Exception as error:
+                report(error)
+            return start(span, *args, **kwargs)
+
+        return remember_parent
+
+    patches.wrap(sdk.Span, "start", wrap)

@@ -1,0 +1,119 @@
+"""What the stack says about a call: which code made it, and whether another tracer is counting it."""
+
+import os
+import sys
+from enum import Enum
+from functools import lru_cache
+from types import FrameType
+from typing import NamedTuple
+
+_MAX_FRAMES = 100
+
+_SDKS = ("anthropic", "bedrock", "boto", "genai", "google", "groq", "litellm", "mistral", "openai", "vertex")
+# Instrumentations that wrap a provider's SDK and put the call's usage on a span of their own.
+_COUNTERS = (
+    *(
+        f"{family}.instrumentation.{sdk}"
+        for family in ("opentelemetry", "openinference", "openlit")
+        for sdk in _SDKS
+    ),
+    "logfire._internal.integrations.llm_providers",
+    "langfuse.openai",
+)
+# Instrumentations that count from a framework's callbacks, so that only the framework is on the stack.
+_CALLBACK_COUNTERS = {
+    framework: (f"opentelemetry.instrumentation.{theirs}", f"openinference.instrumentation.{inference}")
+    for framework, theirs, inference in [
+        ("langchain_core", "langchain", "langchain"),
+        ("llama_index", "llamaindex", "llama_index"),
+        ("agents", "openai_agents", "openai_agents"),
+    ]
+} | {"litellm": ("litellm.integrations.opentelemetry",)}
+
+# Packages that stand between an application and a provider, and so never name a route.
+_LIBRARIES = frozenset(
+    """
+    agents aioboto3 aiobotocore aiohttp anthropic anyio autogen_core autogen_ext backoff boto3 botocore crewai
+    ddtrace dspy gevent google groq haystack httpx httpx2 instructor langchain langfuse langgraph langsmith
+    litellm llama_index logfire mistralai newrelic openai openinference openlit opentelemetry pydantic
+    pydantic_ai pydantic_graph sentry_sdk stamina strands tenacity together traceloop trio wrapt
+    """.split()  # noqa: SIM905
+)
+_STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
+
+
+class _Code(Enum):
+    APP = 1
+    # Installed, but unknown to us: a framework, or the application itself.
+    INSTALLED = 2
+    LIBRARY = 3
+    COUNTER = 4
+
+
+_APP, _INSTALLED, _LIBRARY, _COUNTER = _Code
+
+
+class Caller(NamedTuple):
+    function: str | None
+    site: str | None
+    counted_elsewhere: bool
+
+
+def find_caller() -> Caller:
+    frame: FrameType | None = sys._getframe(2)
+    found: tuple[FrameType, str] | None = None
+    counted = False
+    for _ in range(_MAX_FRAMES):
+        if frame is None:
+            break
+        kind, path, callbacks = _files.get(frame.f_code.co_filename) or _classify(frame)
+        if kind is _APP:
+            found = frame, path
+            break
+        if kind is _INSTALLED:
+            found = found or (frame, path)
+        elif kind is _COUNTER or (callbacks and any(name in sys.modules for name in callbacks)):
+            counted = True
+        frame = frame.f_back
+    if found is None:
+        return Caller(None, None, counted)
+    frame, path = found
+    return Caller(_function_name(frame.f_code.co_qualname, path), f"{path}:{frame.f_lineno}", counted)
+
+
+_files: dict[str, tuple[_Code, str, tuple[str, ...]]] = {}
+
+
+def _classify(frame: FrameType) -> tuple[_Code, str, tuple[str, ...]]:
+    file, module = frame.f_code.co_filename, str(frame.f_globals.get("__name__"))
+    package = module.partition(".")[0]
+    installed = "site-packages" in file or "dist-packages" in file
+    if installed and module.startswith(_COUNTERS):
+        kind = _COUNTER
+    elif installed:
+        known = package in _LIBRARIES or package.startswith(("langchain_", "otel_cache"))
+        kind = _LIBRARY if known else _INSTALLED
+    elif package == "otel_cache" or file.startswith(_STANDARD_LIBRARY):
+        kind = _LIBRARY
+    else:
+        # A console script only starts an installed application.
+        kind = _INSTALLED if module == "__main__" and not file.endswith(".py") else _APP
+    if len(_files) > 10_000:  # Notebooks and templates make up file names without end.
+        _files.clear()
+    callbacks = _CALLBACK_COUNTERS.get(package, ()) if installed else ()
+    _files[file] = entry = kind, _short_path(file), callbacks
+    return entry
+
+
+def _short_path(file: str) -> str:
+    """The path from where Python found the file, which leaves out the user's home directory."""
+    roots = [root + os.sep for root in sys.path if isinstance(root, str) and root]
+    inside = [file.removeprefix(root) for root in roots if file.startswith(root)]
+    return min(inside, key=len, default=os.path.basename(file)).replace(os.sep, "/")
+
+
+@lru_cache(maxsize=1024)
+def _function_name(qualified: str, path: str) -> str:
+    """Lambdas and comprehensions take the name of their function, and top-level code that of its file."""
+    named = [part for part in qualified.split(".") if not part.startswith("<")]
+    return ".".join(named) or os.path.basename(path).removesuffix(".py")

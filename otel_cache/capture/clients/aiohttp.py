@@ -1,0 +1,138 @@
+"""aiohttp, which google-genai and aiobotocore use for their async calls."""
+
+from collections.abc import Awaitable
+from types import ModuleType
+from typing import Any
+
+import msgspec
+
+from otel_cache.capture.clients.proxy import BodyProxy, as_bytes
+from otel_cache.capture.exchange import Exchange, Recorder
+from otel_cache.capture.guard import guarded
+from otel_cache.capture.patching import Method, Patches
+
+
+class _ContentTee(BodyProxy):
+    """An aiohttp StreamReader."""
+
+    __slots__ = ()
+
+    def _passed(self, chunk: bytes) -> bytes:
+        self._exchange.feed(chunk)
+        if self._reader.at_eof():
+            self._exchange.end()
+        return chunk
+
+    async def _pull(self, reading: Awaitable[Any]) -> Any:
+        try:
+            return await reading
+        except BaseException as error:
+            # A reader survives a cancelled read, which is how `wait_for` polls a slow stream.
+            if self._reader.exception() is not None:
+                self._exchange.abandon(error)
+            raise
+
+    async def read(self, n: int = -1) -> bytes:
+        return self._passed(await self._pull(self._reader.read(n)))
+
+    async def readany(self) -> bytes:
+        return self._passed(await self._pull(self._reader.readany()))
+
+    async def readline(self, **options: Any) -> bytes:
+        return self._passed(await self._pull(self._reader.readline(**options)))
+
+    async def readuntil(self, *args: Any, **options: Any) -> bytes:
+        return self._passed(await self._pull(self._reader.readuntil(*args, **options)))
+
+    async def readexactly(self, n: int) -> bytes:
+        return self._passed(await self._pull(self._reader.readexactly(n)))
+
+    async def readchunk(self) -> tuple[bytes, bool]:
+        chunk, ends_chunk = await self._pull(self._reader.readchunk())
+        return self._passed(chunk), ends_chunk
+
+    def read_nowait(self, n: int = -1) -> bytes:
+        return self._passed(self._reader.read_nowait(n))
+
+    # aiohttp's own iterators, reading through this object.
+    def __aiter__(self) -> Any:
+        return type(self._reader).__aiter__(self)
+
+    def iter_any(self) -> Any:
+        return type(self._reader).iter_any(self)
+
+    def iter_chunked(self, n: int) -> Any:
+        return type(self._reader).iter_chunked(self, n)
+
+    def iter_chunks(self) -> Any:
+        return type(self._reader).iter_chunks(self)
+
+    def set_exception(self, *args: Any, **kwargs: Any) -> None:
+        """Called when the response is closed or released."""
+        self._exchange.abandon()
+        self._reader.set_exception(*args, **kwargs)
+
+
+def request_body(options: dict[str, Any]) -> bytes | None:
+    if (value := options.get("json")) is not None:
+        try:
+            return msgspec.json.encode(value)
+        except (TypeError, ValueError):
+            return None
+    data = options.get("data")
+    # aiohttp's in-memory payloads keep their bytes here.
+    return as_bytes(getattr(data, "_value", data))
+
+
+def request_url(session: Any, url: object) -> object:
+    """The URL with the session's base. One that aiohttp will refuse is left for it to refuse."""
+    try:
+        return url if session._base_url is None else session._build_url(url)
+    except Exception:
+        return ""
+
+
+def _betas(session: Any, options: dict[str, Any]) -> str | None:
+    given = options.get("headers")
+    # Headers may be an iterator, which only aiohttp may use up.
+    pairs = given.items() if given is not None and hasattr(given, "items") else ()
+    own = next((value for name, value in pairs if name.lower() == "anthropic-beta"), None)
+    betas: str | None = own or session.headers.get("anthropic-beta")
+    return betas
+
+
+@guarded
+def _watch(response: Any, exchange: Exchange, session: Any, options: dict[str, Any]) -> None:
+    headers = {name.lower(): value for name, value in response.headers.items()}
+    decompress = options.get("auto_decompress")
+    if (session.auto_decompress if decompress is None else decompress) and "content-encoding" in headers:
+        del headers["content-encoding"]
+        headers.pop("content-length", None)
+    if not exchange.respond(response.status, headers):
+        return
+    if response.content.at_eof():
+        # Empty, or already read by a middleware.
+        exchange.feed(response._body or b"")
+        exchange.end()
+    else:
+        response.content = _ContentTee(response.content, exchange)
+
+
+def patch(client: ModuleType, patches: Patches, recorder: Recorder) -> None:
+    def wrap(send: Method) -> Method:
+        async def watched(session: Any, method: str, str_or_url: Any, **options: Any) -> Any:
+            exchange = recorder.begin(
+                str(method).upper(),
+                request_url(session, str_or_url),
+                lambda: (request_body(options), _betas(session, options)),
+            )
+            if exchange is None:
+                return await send(session, method, str_or_url, **options)
+            with exchange:
+                response = await send(session, method, str_or_url, **options)
+            _watch(response, exchange, session, options)
+            return response
+
+        return watched
+
+    patches.wrap(client.ClientSession, "_request", wrap)

@@ -1,0 +1,40 @@
+"""A stand-in for a client's body reader."""
+
+import io
+from typing import Any
+
+from otel_cache.capture.exchange import Exchange
+
+
+class BodyProxy:
+    """Has the reader's type and attributes. A subclass overrides the methods that hand out bytes."""
+
+    __slots__ = ("_exchange", "_reader")
+    _exchange: Exchange
+    _reader: Any
+
+    def __init__(self, reader: Any, exchange: Exchange) -> None:
+        object.__setattr__(self, "_reader", reader)
+        object.__setattr__(self, "_exchange", exchange)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._reader)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_reader"), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._reader, name, value)
+
+    def __repr__(self) -> str:
+        return repr(self._reader)
+
+
+def as_bytes(body: object) -> bytes | None:
+    """A request body that is in memory. Files and generators are left unread."""
+    if isinstance(body, str):
+        return body.encode(errors="replace")
+    if isinstance(body, io.BytesIO):
+        return body.getvalue()[body.tell() :]
+    return bytes(body) if isinstance(body, bytes | bytearray | memoryview) else None

@@ -1,0 +1,225 @@
+"""One HTTP attempt at a call, from the request until the last byte that the application reads."""
+
+import _thread
+import atexit
+import os
+import re
+import time
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from functools import cache
+from typing import Any
+
+from otel_cache.call import Call
+from otel_cache.capture.ancestry import current_span, is_suppressed, traced_route
+from otel_cache.capture.caller import find_caller
+from otel_cache.capture.guard import guarded, report
+from otel_cache.capture.route import current_route
+from otel_cache.hash_key import load_hash_key
+from otel_cache.wire.endpoints import recognize
+from otel_cache.wire.request import read_request
+from otel_cache.wire.response import ResponseReader
+
+_MAX_ROUTE_LENGTH = 200
+
+# The body, if it can be read without using it up, and the `anthropic-beta` header.
+ReadRequest = Callable[[], tuple[bytes | None, str | None]]
+
+
+class Listener:
+    """Follows one exchange. It must not keep a reference to it."""
+
+    def sending(self, exchange: "Exchange") -> None:
+        """The request is about to go out."""
+
+    def sent(self) -> None:
+        """The response has begun or the request has failed, in the same task as `sending`."""
+
+    def changed(self, exchange: "Exchange") -> None:
+        """The call has new facts, which the application has not seen yet."""
+
+    def finished(self, exchange: "Exchange") -> None:
+        """Called once."""
+
+
+class Output:
+    """Somewhere that calls go: spans, metrics or the store."""
+
+    needs_prompt = True
+
+    def wants(self, parent: Any) -> bool:
+        """Whether a call made under this span would be recorded."""
+        return True
+
+    def listen(self, exchange: "Exchange") -> Listener:
+        raise NotImplementedError
+
+
+class Recorder:
+    """Starts an exchange for each request that is an LLM call."""
+
+    outputs: Sequence[Output] = ()
+
+    def configure(self) -> None:
+        self._key = load_hash_key()
+        listed = os.environ.get("OTEL_CACHE_EXCLUDED_URLS", os.environ.get("OTEL_PYTHON_EXCLUDED_URLS", ""))
+        self._excluded = [pattern.strip() for pattern in listed.split(",") if pattern.strip()]
+
+    @guarded
+    def begin(self, method: str, url: object, read: ReadRequest) -> "Exchange | None":
+        if not self.outputs or (call := recognize(method, address := str(url))) is None:
+            return None
+        # One client can run on another, as httpx does on aiohttp. The outer one records.
+        outer = _in_flight.get()
+        if outer or is_suppressed() or any(re.search(pattern, address) for pattern in self._excluded):
+            return None
+        parent = current_span()
+        outputs = [output for output in self.outputs if output.wants(parent)]
+        if not outputs:
+            return None
+        # InvokeModel serves embeddings too, and only the body tells.
+        needs_body = call.api == "bedrock.invoke" or any(output.needs_prompt for output in outputs)
+        body, betas = read() if needs_body else (None, None)
+        headers = {"anthropic-beta": betas} if betas else None
+        understood = bool(body and read_request(call, body, self._key, headers))
+        confirmed = understood or call.operation != "inference"
+        if not confirmed and (body or call.api == "bedrock.invoke"):
+            return None
+        return Exchange(call, parent, outputs, confirmed=confirmed)
+
+
+# Not empty while a request is being sent. Tasks started meanwhile inherit the list, and see it emptied.
+_in_flight: ContextVar[list[bool] | None] = ContextVar("otel_cache.in_flight", default=None)
+
+
+class Exchange:
+    """Used as a context manager around sending the request. No method raises."""
+
+    is_open = False
+
+    def __init__(self, call: Call, parent: Any, outputs: Sequence[Output], *, confirmed: bool) -> None:
+        caller = find_caller()
+        route = current_route() or traced_route(parent) or caller.function
+        call.route, call.call_site = route and route[:_MAX_ROUTE_LENGTH], caller.site
+        call.start_us = time.time_ns() // 1000
+        self.call = call
+        self.parent = parent
+        self.counted_elsewhere = caller.counted_elsewhere
+        # Without its body, a request is known to be an LLM call only once its response shows usage.
+        self.confirmed = confirmed
+        self.error_type: str | None = None
+        # Lets an output put an HTTP span around an httpx request.
+        self.detour: Any = None
+        self._began_ns = time.perf_counter_ns()
+        self._process = os.getpid()
+        self._reader: ResponseReader | None = None
+        self._awaits_output = False
+        self._listeners = [output.listen(self) for output in outputs]
+        self.is_open = True
+
+    def __enter__(self) -> None:
+        self._flight = [True]
+        _in_flight.set(self._flight)
+        self._tell("sending", self)
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._flight.clear()
+        # The garbage collector closes a coroutine from some other context, which is not ours to restore.
+        if kind is not GeneratorExit:
+            self._tell("sent")
+        if error is not None:
+            self.abandon(error)
+
+    def respond(self, status: int, headers: Mapping[str, str]) -> bool:
+        """Takes the response's head. True if the body is wanted."""
+        if not 200 <= status < 300:
+            self.error_type = str(status)
+            self.end()
+            return False
+        self._reader = ResponseReader(self.call, status, headers)
+        self._awaits_output = True
+        _unfinished().add(self)
+        return True
+
+    def feed(self, chunk: bytes) -> None:
+        """Takes each chunk before the application does, as an SDK may end its own span upon the last one."""
+        reader = self._reader
+        if reader is None:
+            return
+        try:
+            changed = reader.feed(chunk)
+            if self._awaits_output and reader.saw_output:
+                self._awaits_output, changed = False, True
+                self.call.ttft_us = self.elapsed_us() if self.call.streamed else None
+            if reader.done:
+                self.end()
+            elif changed:
+                self._tell("changed", self)
+        except Exception as error:
+            report(error)
+            self.abandon()
+
+    def end(self) -> None:
+        """The body has been read to its end."""
+        self._finish(reached_end=True)
+
+    @guarded
+    def abandon(self, error: BaseException | None = None) -> None:
+        """The request failed, or the response was closed or dropped before its end."""
+        if not self.is_open or os.getpid() != self._process:
+            return
+        if error is not None and not isinstance(error, GeneratorExit):
+            self.error_type = type(error).__qualname__
+        # The garbage collector can get here while this thread holds a lock of the OpenTelemetry SDK.
+        # Finishing on another thread turns that deadlock into a short wait.
+        finished = _thread.allocate_lock()
+        finished.acquire()
+
+        def finish() -> None:
+            self._finish(reached_end=False)
+            finished.release()
+
+        try:
+            _thread.start_new_thread(finish, ())
+        except RuntimeError:
+            finish()
+        finished.acquire(timeout=0.5)
+
+    def __del__(self) -> None:
+        if self.is_open:
+            self.abandon()
+
+    def elapsed_us(self) -> int:
+        return (time.perf_counter_ns() - self._began_ns) // 1000
+
+    def _finish(self, *, reached_end: bool) -> None:
+        # Popping is atomic, so only one of several threads gets past this.
+        if not vars(self).pop("is_open", False):
+            return
+        reader, self._reader = self._reader, None
+        call = self.call
+        call.duration_us = self.elapsed_us()
+        call.outcome = "rejected" if reader is None else "incomplete"
+        if reader is not None:
+            try:
+                reader.finish(reached_end)
+            except Exception as error:
+                report(error)
+        if self.confirmed or call.input_tokens is not None:
+            self._tell("finished", self)
+
+    def _tell(self, event: str, *details: "Exchange") -> None:
+        for listener in self._listeners:
+            try:
+                getattr(listener, event)(*details)
+            except Exception as error:
+                report(error)
+
+
+@cache
+def _unfinished() -> "weakref.WeakSet[Exchange]":
+    """Made at the first response, so that its exit handler runs before the tracer provider's."""
+    exchanges: weakref.WeakSet[Exchange] = weakref.WeakSet()
+    atexit.register(lambda: [exchange.abandon() for exchange in list(exchanges)])
+    return exchanges

@@ -1,0 +1,41 @@
+"""The chance that a span was recorded, where the trace or the sampler tells it."""
+
+import re
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from otel_cache.capture.ancestry import began_elsewhere
+
+_THRESHOLD = re.compile(r"(?:^|;)th:([0-9a-f]{1,14})(?:;|$)")
+_FIXED = r"AlwaysOnSampler|TraceIdRatioBased\{(?P<rate>[0-9.e-]+)\}"
+_FOLLOWS_PARENT = (
+    "remoteParentSampled:AlwaysOnSampler,remoteParentNotSampled:AlwaysOffSampler,"
+    "localParentSampled:AlwaysOnSampler,localParentNotSampled:AlwaysOffSampler}"
+)
+
+
+class Policy(NamedTuple):
+    root_rate: float | None
+    follows_parent: bool
+
+
+@lru_cache(maxsize=16)
+def _read_policy(description: str) -> Policy:
+    follows = description.startswith("ParentBased{root:") and description.endswith(_FOLLOWS_PARENT)
+    root = description[len("ParentBased{root:") : -len(_FOLLOWS_PARENT) - 1] if follows else description
+    fixed = re.fullmatch(_FIXED, root)
+    return Policy(float(fixed["rate"] or 1) if fixed else None, follows)
+
+
+def policy_of(sampler: Any) -> Policy:
+    """A sampler's description is the only public account of what it does."""
+    return _read_policy(str(sampler.get_description()) if sampler is not None else "")
+
+
+def sample_rate(span: Any) -> float | None:
+    state = span.get_span_context().trace_state
+    if state and (threshold := _THRESHOLD.search(state.get("ot", ""))):
+        return 1 - int(threshold[1].ljust(14, "0"), 16) / 2**56
+    policy = policy_of(getattr(span, "_sampler", None))
+    # Another service made the decision, at a rate that it did not pass on.
+    return None if policy.follows_parent and began_elsewhere(span) else policy.root_rate

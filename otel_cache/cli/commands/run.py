@@ -1,0 +1,41 @@
+"""`otel-cache run`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from otel_cache.cli.options import Db
+
+# Everything from the command's name on belongs to the application, with or without `--`.
+CONTEXT_SETTINGS = {"allow_interspersed_args": False}
+
+
+def command(
+    application: Annotated[list[str], typer.Argument(metavar="COMMAND...", help="The program to run.")],
+    service: Annotated[
+        str | None,
+        typer.Option(
+            "--service",
+            "-s",
+            metavar="NAME",
+            help="The service's name. Default: the program's OpenTelemetry name, else its script's.",
+        ),
+    ] = None,
+    service_version: Annotated[
+        str | None, typer.Option(metavar="VERSION", help="The service's version, for `compare`.")
+    ] = None,
+    db: Db = None,
+) -> None:
+    """Run an unmodified Python program and record its LLM calls.
+
+    Example: otel-cache run --service support -- python app.py
+    """
+    from otel_cache.launch.process import exit_like
+    from otel_cache.launch.runner import run
+    from otel_cache.render.text import printable
+
+    def say(message: str) -> None:
+        print(f"otel-cache: {printable(message)}", file=sys.stderr)
+
+    exit_like(run(application, db=db, service=service, version=service_version, say=say))

@@ -1,0 +1,49 @@
+"""Starts recording in each Python process under `run`. Little is loaded until an HTTP client is."""
+
+import os
+import sys
+from contextlib import suppress
+from functools import cache
+from types import ModuleType
+
+from otel_cache.capture.patching import CLIENTS, ImportWatcher
+
+SETTINGS_VARIABLE = "OTEL_CACHE_RUN"
+# Empty files in the spool, from which `run` explains a run without calls.
+PYTHON_STARTED = "python-started"
+CLIENT_LOADED = "client-loaded"
+OTHER_PYTHON = "other-python"
+
+
+@cache
+def start() -> None:
+    """Also an entry point, because `opentelemetry-instrument` replaces our sitecustomize with its own."""
+    if SETTINGS_VARIABLE not in os.environ:
+        return
+    import json
+
+    # Read now: an application may clear its environment.
+    text = os.environ[SETTINGS_VARIABLE]
+    spool = json.loads(text)["spool"]
+
+    def record(client: ModuleType) -> None:
+        if watcher not in sys.meta_path:
+            return
+        watcher.stop()
+        _mark(spool, CLIENT_LOADED)
+        try:
+            from otel_cache.capture.watch import add_outputs
+            from otel_cache.launch.output import SpoolOutput
+
+            add_outputs([SpoolOutput(text)])
+        except Exception as error:
+            print(f"otel-cache: cannot record calls from {sys.executable}: {error}", file=sys.stderr)
+
+    _mark(spool, PYTHON_STARTED)
+    watcher = ImportWatcher(dict.fromkeys(CLIENTS, record))
+    watcher.start()
+
+
+def _mark(spool: str, name: str) -> None:
+    with suppress(OSError):
+        open(os.path.join(spool, name), "a").close()

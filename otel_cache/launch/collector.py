@@ -1,0 +1,152 @@
+"""Moves spooled calls to the store while the application runs, and counts them."""
+
+import os
+import shutil
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from hashlib import blake2s
+from pathlib import Path
+from threading import Event, Thread
+
+from filelock import FileLock
+
+from otel_cache.call import Call
+from otel_cache.errors import OtelCacheError
+from otel_cache.launch import spool
+from otel_cache.store.maintenance import compact_if_due
+from otel_cache.store.writer import open_writer
+
+_DRAIN_EVERY_S = 1
+_COMPACT_EVERY_S = 60
+_BATCH_CALLS = 20_000
+
+
+@dataclass
+class Tally:
+    calls: Counter[str] = field(default_factory=Counter)
+    rejected: int = 0
+    without_usage: int = 0
+    # Of the calls that report both.
+    input_tokens: int = 0
+    read_tokens: int = 0
+    # The names of the marks that the application's processes left.
+    marks: set[str] = field(default_factory=set)
+    # Why calls are still in the spool.
+    problem: str | None = None
+
+    def add(self, call: Call) -> None:
+        if call.outcome == "rejected":
+            self.rejected += 1
+        elif call.operation == "inference":
+            self.calls[call.service or ""] += 1
+            if call.input_tokens is None:
+                self.without_usage += 1
+            elif call.cache_read_tokens is not None:
+                self.input_tokens += call.input_tokens
+                self.read_tokens += call.cache_read_tokens
+
+
+class Collector:
+    def __init__(
+        self, db: str, warn: Callable[[str], None], forward: Callable[[spool.Record], None] | None
+    ) -> None:
+        self._db = db
+        self._warn = warn
+        self._forward = forward
+        self._prefix = f"otel-cache-{blake2s(os.fsencode(db), digest_size=6).hexdigest()}-"
+        self.directory = Path(tempfile.mkdtemp(prefix=self._prefix))
+        self._lock = FileLock(self.directory / "lock", thread_local=False)
+        self._lock.acquire()
+        self._tally = Tally()
+        self._just_seen: set[str] = set()
+        self._stopping = Event()
+        self._thread = Thread(target=self._drain_regularly, daemon=True)
+        self._thread.start()
+
+    def close(self) -> Tally:
+        self._stopping.set()
+        self._thread.join()
+        self._lock.release()
+        with suppress(OSError):
+            # From here on, a process that outlives us finds no spool and writes to the store itself.
+            self.directory = self.directory.rename(f"{self.directory}-ended")
+        self._tally.marks = {path.name for path in self.directory.glob("*")}
+        self._drain()
+        if self._tally.problem is None:
+            shutil.rmtree(self.directory, ignore_errors=True)
+            self._compact()
+        return self._tally
+
+    def _drain_regularly(self) -> None:
+        self._adopt_abandoned()
+        compacted = time.monotonic()
+        while not self._stopping.wait(_DRAIN_EVERY_S):
+            had_problem = self._tally.problem
+            self._drain()
+            if self._tally.problem and not had_problem:
+                self._warn(f"{self._tally.problem} Calls wait in {self.directory}.")
+            if time.monotonic() - compacted > _COMPACT_EVERY_S:
+                self._compact()
+                compacted = time.monotonic()
+
+    def _drain(self) -> None:
+        seen = set()
+        try:
+            for path in spool.take(self.directory):
+                for record in spool.read(path):
+                    if record.call.span_id not in self._just_seen:
+                        seen.add(record.call.span_id)
+                        self._tally.add(record.call)
+                        if record.forward and self._forward:
+                            self._forward(record)
+            self._just_seen = seen or self._just_seen
+            self._store(self.directory)
+            self._tally.problem = None
+        except (OtelCacheError, OSError) as error:
+            self._tally.problem = str(error)
+
+    def _store(self, directory: Path) -> None:
+        waiting = list(directory.glob("*.taken"))
+        while waiting:
+            files: list[Path] = []
+            calls: list[Call] = []
+            while waiting and len(calls) < _BATCH_CALLS:
+                files.append(waiting.pop())
+                calls += (record.call for record in spool.read(files[-1]))
+            open_writer(self._db).write(calls)
+            for path in files:
+                path.unlink(missing_ok=True)
+
+    def _adopt_abandoned(self) -> None:
+        """Stores what an earlier run on this store left behind, because it was killed or could not write."""
+        for directory in self.directory.parent.glob(f"{self._prefix}*"):
+            # A held lock is a timeout, which is an OSError too.
+            with suppress(OSError, OtelCacheError):
+                if directory != self.directory and self._is_ours(directory) and _holds_calls(directory):
+                    with FileLock(directory / "lock", timeout=0):
+                        spool.take(directory)
+                        self._store(directory)
+                    _remove_if_drained(directory)
+
+    def _is_ours(self, directory: Path) -> bool:
+        return not directory.is_symlink() and directory.stat().st_uid == self.directory.stat().st_uid
+
+    def _compact(self) -> None:
+        # Only a matter of speed, and every report tries again.
+        with suppress(OtelCacheError):
+            compact_if_due(self._db)
+
+
+def _holds_calls(directory: Path) -> bool:
+    return any(path.suffix in (".open", ".taken") for path in directory.iterdir())
+
+
+def _remove_if_drained(directory: Path) -> None:
+    for path in directory.iterdir():
+        if not path.suffix:
+            path.unlink()
+    directory.rmdir()

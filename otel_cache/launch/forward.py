@@ -1,0 +1,106 @@
+"""Sends the calls of an application with no tracing to its OTLP endpoint. It runs in `run`'s own process."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from importlib import import_module
+from threading import Thread
+
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
+
+from otel_cache import __version__
+from otel_cache.attributes import SCOPE, to_attributes
+from otel_cache.capture.conventions import request_attributes, response_attributes, span_name
+from otel_cache.errors import OtelCacheError
+from otel_cache.launch.spool import Record
+
+_LAST_WAIT_S = 5
+
+
+class Forwarder(SpanExporter):
+    def __init__(self) -> None:
+        protocol = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or os.environ.get(
+            "OTEL_EXPORTER_OTLP_PROTOCOL"
+        )
+        package = "grpc" if protocol == "grpc" else "http"
+        try:
+            self._exporter: SpanExporter = import_module(
+                f"opentelemetry.exporter.otlp.proto.{package}.trace_exporter"
+            ).OTLPSpanExporter()
+        except ImportError:
+            raise OtelCacheError(
+                f"No spans go to the OTLP endpoint: install opentelemetry-exporter-otlp-proto-{package}."
+            ) from None
+        except ValueError as error:
+            raise OtelCacheError(f"No spans go to the OTLP endpoint: {error}") from None
+        # A dead backend would log each retry. The closing line reports it once.
+        logging.getLogger("opentelemetry").setLevel(logging.CRITICAL)
+        self._queued = self._sent = 0
+        self._batches = BatchSpanProcessor(self, max_queue_size=20_000)
+
+    def send(self, record: Record) -> None:
+        for span in _spans(record):
+            self._queued += 1
+            self._batches.on_end(span)
+
+    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        result = self._exporter.export(spans)
+        if result is SpanExportResult.SUCCESS:
+            self._sent += len(spans)
+        return result
+
+    def shutdown(self) -> None:
+        self._exporter.shutdown()
+
+    def close(self) -> int:
+        """The number of spans that did not arrive."""
+        flush = Thread(target=self._batches.shutdown, daemon=True)
+        flush.start()
+        flush.join(_LAST_WAIT_S)
+        return self._queued - self._sent
+
+
+@lru_cache(maxsize=64)
+def _resource(service: str, version: str | None) -> Resource:
+    return Resource.create({"service.name": service} | ({"service.version": version} if version else {}))
+
+
+def _spans(record: Record) -> Iterator[ReadableSpan]:
+    call = record.call
+    resource = _resource(call.service, call.version)
+    sampled = TraceFlags(TraceFlags.SAMPLED)
+    ids = SpanContext(int(call.trace_id, 16), int(call.span_id, 16), False, sampled)
+    standard = request_attributes(call) | response_attributes(call, record.error_type, with_usage=True)
+    yield ReadableSpan(
+        span_name(call),
+        ids,
+        resource=resource,
+        attributes=standard | to_attributes(call),
+        kind=SpanKind.CLIENT,
+        status=_status(bool(record.error_type)),
+        start_time=call.start_us * 1000,
+        end_time=(call.start_us + (call.duration_us or 0)) * 1000,
+        instrumentation_scope=InstrumentationScope(SCOPE, __version__),
+    )
+    if http := record.http_span:
+        yield ReadableSpan(
+            http.name,
+            SpanContext(ids.trace_id, int.from_bytes(os.urandom(8)), False, sampled),
+            parent=ids,
+            resource=resource,
+            attributes=http.attributes,
+            kind=SpanKind.CLIENT,
+            status=_status(http.failed),
+            start_time=http.start_ns,
+            end_time=http.end_ns,
+            instrumentation_scope=InstrumentationScope(http.scope),
+        )
+
+
+def _status(failed: bool) -> Status:
+    return Status(StatusCode.ERROR if failed else StatusCode.UNSET)

@@ -1,0 +1,90 @@
+"""Records every call of a process under `run`, whatever the application's own tracing does."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import unquote
+
+import msgspec
+
+from otel_cache.call import Call
+from otel_cache.capture.ancestry import current_span, global_provider
+from otel_cache.capture.exchange import Exchange, Listener, Output
+from otel_cache.capture.guard import logger
+from otel_cache.errors import OtelCacheError
+from otel_cache.launch.spool import Record, Settings, append
+
+
+class SpoolOutput(Output):
+    def __init__(self, settings: str) -> None:
+        self.settings = msgspec.json.decode(settings, type=Settings)
+        self._declared = _declared_resource()
+        self._has_dropped = False
+
+    def listen(self, exchange: Exchange) -> Listener:
+        return _Spooled(self)
+
+    def name_service(self, call: Call) -> None:
+        """`run`'s options, else the application's tracing, else its environment, else its command."""
+        traced = getattr(getattr(global_provider(), "resource", None), "attributes", {})
+        name = traced.get("service.name")
+        if not name or str(name).startswith("unknown_service"):
+            name = self._declared.get("service.name")
+        version = (
+            self.settings.version or traced.get("service.version") or self._declared.get("service.version")
+        )
+        call.service = str(self.settings.service or name or self.settings.default_service)
+        call.version = str(version) if version else None
+
+    def save(self, record: Record) -> None:
+        if append(self.settings.spool, record):
+            return
+        # This process has outlived `run`, as a daemon does.
+        from otel_cache.store.writer import open_writer
+
+        try:
+            open_writer(self.settings.db).write([record.call])
+        except OtelCacheError as error:
+            if not self._has_dropped:
+                self._has_dropped = True
+                logger.warning("otel-cache is dropping the calls of process %d. %s", os.getpid(), error)
+
+
+class _Spooled(Listener):
+    def __init__(self, output: SpoolOutput) -> None:
+        self._output = output
+        self._forward = False
+
+    def sending(self, exchange: Exchange) -> None:
+        if self._output.settings.forwards and current_span() is None and global_provider() is None:
+            from otel_cache.launch.http_spans import HttpDetour
+
+            self._forward = True
+            exchange.detour = HttpDetour()
+
+    def finished(self, exchange: Exchange) -> None:
+        call = exchange.call
+        call.sample_rate = 1.0
+        self._output.name_service(call)
+        if not call.span_id:
+            _identify(call, exchange.parent)
+        http_span = exchange.detour and exchange.detour.span
+        self._output.save(Record(call, exchange.error_type, self._forward, http_span))
+
+
+def _identify(call: Call, parent: Any) -> None:
+    # Not from `random`, whose sequence the application may have seeded.
+    fresh = os.urandom(24).hex()
+    call.trace_id, call.span_id = fresh[:32], fresh[32:]
+    if parent is not None:
+        ids = parent.get_span_context()
+        call.trace_id, call.parent_span_id = f"{ids.trace_id:032x}", f"{ids.span_id:016x}"
+
+
+def _declared_resource() -> Mapping[str, str]:
+    """The standard variables. The SDK, which also reads them, may not be installed."""
+    pairs = (pair.partition("=") for pair in os.environ.get("OTEL_RESOURCE_ATTRIBUTES", "").split(","))
+    declared = {key.strip(): unquote(value.strip()) for key, _, value in pairs}
+    if name := os.environ.get("OTEL_SERVICE_NAME"):
+        declared["service.name"] = name
+    return declared
