@@ -88,15 +88,17 @@ class Messages(Format):
             newer = top if top.total else _Pass(output=top.output)
             top = _Pass(*(old if new is None else new for old, new in zip(before, newer, strict=True)))
         self._latest = top
-        first = self._first_total = self._first_total or top.total
+        # Imitators open with an estimate that has no cache counts, and correct it at the end.
+        if before is None and top.read is not None:
+            self._first_total = top.total
+        first = self._first_total
         iterations = mappings(usage.get("iterations"))
         if iterations:
             top, first = self._with_iterations(top, iterations)
         if top.uncached is None:
             return
         total = top.total
-        # Only a larger total is another pass: a gateway may open with an estimate, and correct it.
-        if len(iterations) > 1 or (0 < first < total and call.provider is not None):
+        if len(iterations) > 1 or 0 < first < total:
             call.multi_pass = True
             call.prompt_tokens = first if 0 < first != total else None
         long = count(self.headers.get("msh-usage-cache-write-tokens-1h")) if top.long is None else top.long

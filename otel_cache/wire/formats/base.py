@@ -101,27 +101,32 @@ class Format:
     def set_counts(
         self, total: int | None, read: int | None, write: int | None, long: int | None, output: int | None
     ) -> None:
-        """`total` includes reads and writes. No real prompt is empty, so a total of zero is a placeholder."""
-        if not total or total > MAX_TOKENS:
-            return
         call = self.call
         # A provider bills what it reports. A gateway or a local server may just not say.
-        if call.provider is not None or read is not None or write is not None:
-            read = read or 0
-            # Claude always bills writes, so a gateway that reports only its reads is hiding them.
-            if write is None and (call.provider is not None or "claude" not in (call.model or "")):
-                write = 0
-        if write is not None and (long is not None or not write):
-            long = min(long or 0, write)
-        else:
-            long = None
-        if (total, read, write, long, output) != (
-            call.input_tokens,
-            call.cache_read_tokens,
-            call.cache_write_tokens,
-            call.cache_write_long_tokens,
-            call.output_tokens,
-        ):
-            call.input_tokens, call.cache_read_tokens, call.cache_write_tokens = total, read, write
-            call.cache_write_long_tokens, call.output_tokens = long, output
-            self.changed = True
+        self.changed |= settle_counts(call, total, read, write, long, output, call.provider is not None)
+
+
+def settle_counts(
+    call: Call,
+    total: int | None,
+    read: int | None,
+    write: int | None,
+    long: int | None,
+    output: int | None,
+    absent_is_zero: bool = False,
+) -> bool:
+    """Sets the call's counts, and says whether they changed. `total` includes reads and writes."""
+    # No real prompt is empty, so a total of zero is a placeholder.
+    if not total or total > MAX_TOKENS:
+        return False
+    if absent_is_zero or read is not None or write is not None:
+        read = read or 0
+        # Claude always bills writes, so a source that gives only its reads is hiding them.
+        if write is None and (absent_is_zero or "claude" not in (call.model or "")):
+            write = 0
+    long = min(long or 0, write) if write is not None and (long is not None or not write) else None
+    before = call.input_tokens, call.cache_read_tokens, call.cache_write_tokens, call.output_tokens
+    changed = before != (total, read, write, output) or long != call.cache_write_long_tokens
+    call.input_tokens, call.cache_read_tokens, call.cache_write_tokens = total, read, write
+    call.cache_write_long_tokens, call.output_tokens = long, output
+    return changed

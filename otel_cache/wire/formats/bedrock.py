@@ -23,10 +23,10 @@ class _Event(msgspec.Struct, gc=False, rename="camel"):
 class Converse(Format):
     """Also Nova's own format. The input count leaves out reads and writes."""
 
-    decoder: Any = msgspec.json.Decoder(_Event)
-    needles: Any = (b'"usage"',)
+    decoder = msgspec.json.Decoder(_Event)
+    needles = (b'"usage"',)
 
-    def on_event(self, event: Any, payload: bytes) -> None:
+    def on_event(self, event: _Event, payload: bytes) -> None:
         self.saw_output |= event.content_block_delta is not None
         closing = event.metadata or event
         self.set_names(None, mapping(mapping(closing.trace).get("promptRouter")).get("invokedModelId"))

@@ -27,6 +27,7 @@ class _OpenAiUsage(Format):
             get("prompt_cache_hit_tokens"),
             get("cached_tokens"),
             get("num_cached_tokens"),
+            detail("cache_read_input_tokens"),
         )
         write = first_count(
             detail("cache_write_tokens"),
@@ -37,12 +38,12 @@ class _OpenAiUsage(Format):
         )
         output = _output(usage, total)
         cached = (read or 0) + (write or 0)
+        if "cache_read_input_tokens" in usage and get("total_tokens") == total + cached + (output or 0):
+            # The grand total shows that this gateway passed on Anthropic's uncached count.
+            total += cached
         self.call.contradictory = cached > total
         if cached > total:
             total, read = self._reconcile(total, read, write or 0)
-        elif "cache_read_input_tokens" in usage and get("total_tokens") == total + cached + (output or 0):
-            # The grand total shows that this gateway passed on Anthropic's uncached count.
-            total += cached
         self.set_counts(total, read, write, self._long_write(usage, detail) if write else None, output)
 
     def _reconcile(self, total: int, read: int | None, write: int) -> tuple[int, int | None]:

@@ -1,0 +1,48 @@
+"""Times, durations and labels as files give them. Each function raises ValueError with the cause."""
+
+from typing import Any
+
+from otel_cache.wire.values import rfc3339_us
+
+MAX_LABEL = 256
+_YEAR_5138_S = 100_000_000_000
+_YEAR_MS = 365 * 86_400_000
+
+
+def shown(value: Any) -> str:
+    text = repr(value)
+    return text if len(text) <= 48 else f"{text[:45]}..."
+
+
+def time_us(value: Any) -> int:
+    """RFC 3339, or time since the epoch. A number too large for seconds is in a finer unit."""
+    if type(value) is str:
+        try:
+            value = float(value)
+        except ValueError:
+            moment = rfc3339_us(value)
+            if moment < 0:
+                raise
+            return moment
+    if type(value) in (int, float) and value >= 0:
+        for per_second in (1, 1_000, 1_000_000, 1_000_000_000):
+            if value < _YEAR_5138_S * per_second:
+                return int(round(value * 1_000_000) // per_second)
+    raise ValueError("not a time")
+
+
+def span_us(milliseconds: float | None, field: str) -> int | None:
+    if milliseconds is None:
+        return None
+    if not 0 <= milliseconds < _YEAR_MS:
+        raise ValueError(f"{field} is {shown(milliseconds)}, which is no duration")
+    return round(milliseconds * 1000)
+
+
+def label(value: str | float | None, field: str) -> str | None:
+    if value is None:
+        return None
+    text = str(value).strip()
+    if len(text) > MAX_LABEL:
+        raise ValueError(f"{field} is longer than the limit of {MAX_LABEL} characters")
+    return text or None

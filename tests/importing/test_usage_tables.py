@@ -1,0 +1,132 @@
+"""Usage tables, however they were saved, give their counts or a message that names the cause."""
+
+import json
+
+import duckdb
+import pytest
+
+from otel_cache.errors import OtelCacheError
+from otel_cache.ingest.usage_table_cells import Clock, tokens
+
+COUNTS = "input_tokens, cache_read_tokens, cache_write_tokens"
+HEADER = "time,model,input_tokens,cache_read_tokens,cache_write_tokens\n"
+MOMENT_US = 1_799_852_645_000_000  # 2027-01-13 15:04:05 UTC
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        HEADER + "2027-01-13T15:04:05Z,m,2000,1900,80\n",
+        "\ufeffUsage, January\r\n\r\nTime;Model;Input Tokens;Cache-Read Tokens;CacheWriteTokens;\r\n;;;;;\r\n"
+        "13.01.2027 15:04:05;m;2.000;1.900;80,0;\r\nTotal;;2.000;1.900;80;\r\n",
+        "date\ttime\tuncached\tcache_read\tcache_write\n1/13/2027\t3:04:05 PM\t20\t1,900\t80\n",
+        "timestamp,input_tokens,cache_read_input_tokens,cache_creation_input_tokens\n1799852645,20,1900,80\n",
+        "timestamp,prompt_tokens,cache_read_input_tokens,cache_creation_input_tokens\n1799852645,2000,1900,80\n",
+        HEADER + "1799852645000,m,20,1900,80\n",
+        json.dumps({"time": 1799852645, "input": 20, "cacheRead": 1900, "cacheWrite": 80}),
+        json.dumps(
+            {
+                "created": 1799852645,
+                "usage": {
+                    "prompt_tokens": 2000,
+                    "prompt_tokens_details": {"cached_tokens": 1900, "cache_write_tokens": 80},
+                },
+            }
+        ),
+    ],
+    ids=range(8),
+)
+def test_spellings(store, content):
+    assert store.load(content).problems == []
+    assert store.select(f"start_us, {COUNTS}") == [(MOMENT_US, 2000, 1900, 80)]
+
+
+def test_parquet(store):
+    path = store.folder / "usage[1].data"
+    columns = (
+        "TIMESTAMPTZ '2027-01-13 16:04:05+01' AS time, 2000.0 AS input_tokens, 1900::DOUBLE AS cached_tokens"
+    )
+    duckdb.sql(f"SELECT {columns}").write_parquet(str(path))
+    store.load(path)
+    assert store.select(f"start_us, {COUNTS}") == [(MOMENT_US, 2000, 1900, 0)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2027-01-13 15:04:05.0000000",
+        "2027/1/13 15:04:05",
+        "2027-01-13 15:04:05 UTC",
+        "13/01/27 15:04:05",
+        "Jan 13, 2027 3:04:05 PM",
+        "13-Jan-2027 16:04:05 +01:00",
+        "Wed, 13 Jan 2027 15:04:05 GMT",
+        "20270113150405",
+        "46400.62783564815",
+    ],
+)
+def test_times(text):
+    assert Clock([text], None)(text) == MOMENT_US
+
+
+def test_ambiguous_values_are_not_guessed():
+    with pytest.raises(ValueError, match="--day-first"):
+        Clock(["01/02/1970"], None)("01/02/1970")
+    assert Clock([], False)("01/02/1970") == 86_400_000_000
+    assert Clock([], True)("01/02/1970") == 31 * 86_400_000_000
+    for text in ("12.000", "1.5", "-3", "1e99", "many"):
+        with pytest.raises(ValueError, match="number"):
+            tokens(text, decimal_comma=False)
+
+
+def test_providers_in_one_table_keep_their_own_meaning_of_input(store):
+    summary = store.load(
+        HEADER + "1,claude,20,900,80\n2,claude,500,100,0\n3,claude,5,900,0\n4,gpt,1000,900,0\n"
+    )
+    assert store.select("input_tokens", "ORDER BY start_us") == [(1000,), (600,), (905,), (1000,)]
+    assert "leaving out cached tokens for claude" in summary.notes[0]
+
+
+def test_a_stray_contradiction_is_a_bad_line_unless_the_option_explains_it(store):
+    content = HEADER + '1,"m",1000,900,0\n\n2,m,1000,900,0\n3,m,20,900,0\n4,m,x,0,0\n5,m\n'
+    problems = store.load(content, service="a").problems
+    assert [problem.line for problem in problems] == [5, 6, 7]
+    assert "--input-excludes-cache" in problems[0].cause
+    assert "input_tokens is 'x'" in problems[1].cause
+    store.load(content, service="b", input_includes_cache=False)
+    assert store.select("service, sum(input_tokens)", "GROUP BY 1 ORDER BY 1") == [("a", 2000), ("b", 4720)]
+
+
+def test_empty_counts_are_unknown(store):
+    store.load(HEADER + "1,m,1000,,\n2,m,,,\n")
+    assert store.select(COUNTS, "ORDER BY start_us") == [(1000, None, None), (None, None, None)]
+
+
+def test_prefix_and_hit(store):
+    content = "prefix_tokens,hit\n4000,FALSE\n4000,true\n4000,yes\n"
+    with pytest.raises(OtelCacheError, match="--model"):
+        store.load(content)
+    for _ in range(2):
+        store.load(content, model="claude-sonnet-5")
+    assert store.select(COUNTS) == [(4000, 0, 4000), (4000, 4000, 0), (4000, 4000, 0)]
+    store.load("prefix_tokens,hit\n4000,FALSE\n", model="claude-sonnet-5")
+    assert store.select("count(*)") == [(4,)]
+
+
+def test_overlapping_tables_add_only_what_is_new(store):
+    store.load(HEADER + "1,m,10,0,0\n2,m,10,0,0\n2,m,10,0,0\n")
+    store.load((HEADER + "2,m,10,0,0\n2,m,10,0,0\n3,m,10,0,0\n").replace(",", ";"))
+    assert store.select("count(*)") == [(4,)]
+
+
+@pytest.mark.parametrize(
+    ("name", "calls", "read_share"),
+    [
+        ("agent-usage/claude-code.jsonl.gz", 878, pytest.approx(0.9360, abs=5e-5)),
+        ("agent-usage/pi.jsonl.gz", 910, pytest.approx(0.9424, abs=5e-5)),
+        ("azure-2023/AzureLLMInferenceTrace_code.csv.gz", 8819, None),
+    ],
+)
+def test_published_traces(store, shared_data, name, calls, read_share):
+    assert store.load(shared_data / "traces" / name).problems == []
+    assert store.select("count(*), sum(cache_read_tokens) / sum(input_tokens)") == [(calls, read_share)]
