@@ -1,19 +1,23 @@
-"""Calls as Arrow columns. A value that cannot be stored becomes unknown, and never costs the batch."""
+"""Calls as Parquet. A value that cannot be stored becomes unknown, and never costs the batch."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from io import BytesIO
 from itertools import accumulate, chain
 from math import isfinite
 from operator import attrgetter
 from typing import Any
 
 from arro3.core import Array, DataType, Table, list_array
+from arro3.io import write_parquet
 from msgspec.structs import astuple
 from xxhash import xxh3_64_intdigest
 
 from otel_cache.call import Call
 from otel_cache.store.schema import CALL_COLUMNS, COLUMNS, FINGERPRINT_COLUMNS, Column
 
+# Compaction takes whole segments, so their size bounds its memory.
+SEGMENT_ROWS = 50_000
 # Past the year 9999 in microseconds, yet small enough for SQL to add several.
 LARGEST_NUMBER = 1 << 58
 
@@ -27,7 +31,16 @@ _call_values = attrgetter(*(column.name for column in CALL_COLUMNS))
 _NO_FINGERPRINT = (None,) * len(FINGERPRINT_COLUMNS)
 
 
-def to_table(calls: Sequence[Call]) -> Table:
+def to_segments(calls: Sequence[Call]) -> Iterator[tuple[bytes, int]]:
+    """The content and the row count of each file."""
+    for start in range(0, len(calls), SEGMENT_ROWS):
+        table = _to_table(calls[start : start + SEGMENT_ROWS])
+        content = BytesIO()
+        write_parquet(table, content, compression="zstd(1)", skip_arrow_metadata=True)
+        yield content.getvalue(), table.num_rows
+
+
+def _to_table(calls: Sequence[Call]) -> Table:
     fingerprints = [astuple(call.fingerprint) if call.fingerprint else _NO_FINGERPRINT for call in calls]
     values = [
         list(map(call_key, calls)),

@@ -25,7 +25,10 @@ def open_engine(db: Db = None) -> Engine:
 
 
 def _open(location: Location) -> Engine:
-    assert isinstance(location, Path)
+    if not isinstance(location, Path):
+        from otel_cache.store.clickhouse.engine import ClickHouseEngine
+
+        return ClickHouseEngine(location)
     if location.is_file():
         return ExportEngine(location)
     if not location.exists():

@@ -77,11 +77,11 @@ class Directory:
         """Names sort by age, and end with the row count and a checksum."""
         unique = f"{time.time_ns():016x}{os.urandom(4).hex()}"
         path = folder / f"{PREFIX}{unique}-{rows}-{xxh3_64_hexdigest(content)}.parquet"
-        self._publish(path, content)
+        self.publish(path, content)
         return path
 
     def commit(self, manifest: Manifest) -> None:
-        self._publish(self.manifest_path, msgspec.json.format(msgspec.json.encode(manifest)))
+        self.publish(self.manifest_path, msgspec.json.format(msgspec.json.encode(manifest)))
 
     def manifest(self) -> Manifest:
         try:
@@ -134,7 +134,7 @@ class Directory:
             folder.mkdir(exist_ok=True)
             _sync(folder.parent)
 
-    def _publish(self, path: Path, content: bytes) -> None:
+    def publish(self, path: Path, content: bytes) -> None:
         unfinished = self.scratch_path()
         try:
             with unfinished.open("wb") as file:

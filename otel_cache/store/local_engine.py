@@ -1,6 +1,6 @@
 """DuckDB sessions on a store directory, or on an exported file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,7 @@ import duckdb
 from otel_cache.errors import OtelCacheError
 from otel_cache.store import lease
 from otel_cache.store.directory import FORMAT_VERSION, Directory, Snapshot
-from otel_cache.store.duck import DuckSession, connect, literal
+from otel_cache.store.duck import DuckSession, connect, literal, read_parquet
 from otel_cache.store.engine import Row
 from otel_cache.store.schema import COLUMN_LIST
 from otel_cache.store.segments import Merge, report_damage, sound_snapshot
@@ -19,6 +19,8 @@ from otel_cache.store.segments import Merge, report_damage, sound_snapshot
 T = TypeVar("T")
 
 _ATTEMPTS = 5
+_BATCH_ROWS = 200_000
+_BATCH_SEGMENTS = 20
 _FAULTS_OF_THE_QUERY = (duckdb.ParserException, duckdb.CatalogException, duckdb.OutOfMemoryException)
 
 
@@ -30,6 +32,12 @@ class LocalEngine(DuckSession):
 
     def run(self, statement: str) -> None:
         self._attempt(partial(super().run, statement))
+
+    def span_batches(self) -> Iterator[str]:
+        """Queries of bounded size that together give every span, unmerged where the originals are kept."""
+        [size] = self.fetch("SELECT count(*) AS spans FROM stored_calls")
+        for offset in range(0, size["spans"], _BATCH_ROWS):
+            yield f"FROM stored_calls LIMIT {_BATCH_ROWS} OFFSET {offset}"
 
     def _recover(self) -> bool:
         return False
@@ -75,6 +83,13 @@ class DirectoryEngine(LocalEngine):
             held.enter_context(lease.reading(root))
             self._open()
             self._held = held.pop_all()
+
+    def span_batches(self) -> Iterator[str]:
+        inbox, live = self._snapshot
+        for start in range(0, len(inbox), _BATCH_SEGMENTS):
+            yield f"SELECT {COLUMN_LIST} FROM {read_parquet(inbox[start : start + _BATCH_SEGMENTS])}"
+        for path in live:
+            yield f"SELECT {COLUMN_LIST} FROM {read_parquet([path])} WHERE is_merged IS NOT true"
 
     def close(self) -> None:
         self._held.close()

@@ -48,7 +48,10 @@ def prune(db: Db, before_us: int) -> int:
     from otel_cache.store.compaction import compact, remove_before
 
     location = resolve(db)
-    assert isinstance(location, Path)
+    if not isinstance(location, Path):
+        from otel_cache.store.clickhouse import engine
+
+        return engine.prune(location, before_us)
     if not location.is_dir():
         raise OtelCacheError(f"There is no store directory at {location}.")
     directory = Directory(location)

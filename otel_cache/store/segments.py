@@ -12,12 +12,11 @@ from pathlib import Path
 
 from otel_cache.store.directory import PREFIX, Directory, Snapshot, is_intact, set_aside
 from otel_cache.store.duck import DuckSession, read_parquet
-from otel_cache.store.merge import HORIZON_US, merge_copies, step_sql
+from otel_cache.store.merge import HORIZON_US, calls_after_merge, merge_copies, step_sql, unrelated_spans
 from otel_cache.store.schema import COLUMN_LIST, COLUMNS
 
 _log = logging.getLogger("otel_cache.store")
 _NO_ROWS = ", ".join(f"NULL::{column.sql_type} AS {column.name}" for column in COLUMNS)
-_NOT_RELATED = "call_key NOT IN (SELECT call_key FROM _related)"
 _NOT_NEIGHBOUR = "call_key NOT IN (SELECT call_key FROM _neighbours)"
 
 
@@ -34,9 +33,7 @@ class Merge:
 
     def calls(self) -> str:
         """A query for every call of the snapshot."""
-        parts = [f"SELECT {COLUMN_LIST} FROM _spans {self._unrelated}"] if self._snapshot.inbox else []
-        if self._has_copies:
-            parts.append(f"SELECT {COLUMN_LIST} FROM _merged")
+        parts = [calls_after_merge(self._has_copies)] if self._snapshot.inbox else []
         for rows in self._compacted(self._snapshot.live):
             parts.append(f"SELECT {COLUMN_LIST} FROM ({rows}) WHERE is_merged IS NOT false")
         return "\nUNION ALL\n".join(parts) or f"SELECT {_NO_ROWS} LIMIT 0"
@@ -44,7 +41,7 @@ class Merge:
     def rows(self, rewritten: Iterable[Path]) -> str:
         """A query for the rows that replace the inbox and the given compacted segments."""
         single = f"{COLUMN_LIST}, NULL::BIGINT AS group_key, NULL::BOOLEAN AS is_merged"
-        parts = [f"SELECT {single} FROM _spans {self._unrelated}", *self._compacted(rewritten)]
+        parts = [unrelated_spans(self._has_copies, single), *self._compacted(rewritten)]
         if self._has_copies:
             parts += [
                 f"SELECT {single} FROM _merged WHERE group_size = 1",
@@ -52,10 +49,6 @@ class Merge:
                 f"SELECT {COLUMN_LIST}, group_key, false FROM _copies WHERE group_size > 1",
             ]
         return "\nUNION ALL\n".join(parts)
-
-    @property
-    def _unrelated(self) -> str:
-        return f"WHERE {_NOT_RELATED}" if self._has_copies else ""
 
     def _compacted(self, segments: Iterable[Path]) -> list[str]:
         groups = {f"WHERE {_NOT_NEIGHBOUR}": self.touched & set(segments), "": set(segments) - self.touched}

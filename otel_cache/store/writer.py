@@ -1,20 +1,14 @@
 """Appends calls to a store. It takes no lock and never imports DuckDB, so it can run inside any app."""
 
 from collections.abc import Sequence
-from io import BytesIO
 from pathlib import Path
 from typing import Protocol
 
-from arro3.io import write_parquet
-
 from otel_cache.call import Call
 from otel_cache.errors import OtelCacheError
-from otel_cache.store.batch import to_table
+from otel_cache.store.batch import to_segments
 from otel_cache.store.directory import Directory
 from otel_cache.store.location import Db, resolve
-
-# Compaction takes whole segments, so their size bounds its memory.
-SEGMENT_ROWS = 50_000
 
 
 class Writer(Protocol):
@@ -36,16 +30,16 @@ class SegmentWriter:
             self._directory.manifest()
 
     def write(self, calls: Sequence[Call]) -> None:
-        for start in range(0, len(calls), SEGMENT_ROWS):
-            table = to_table(calls[start : start + SEGMENT_ROWS])
-            content = BytesIO()
-            write_parquet(table, content, compression="zstd(1)", skip_arrow_metadata=True)
+        for content, rows in to_segments(calls):
             with self._directory.explaining("write to"):
-                self._directory.add_segment(self._directory.inbox, content.getvalue(), table.num_rows)
+                self._directory.add_segment(self._directory.inbox, content, rows)
 
 
 def open_writer(db: Db = None) -> Writer:
     """Nothing is created until the first call is written."""
     location = resolve(db)
-    assert isinstance(location, Path)
-    return SegmentWriter(location)
+    if isinstance(location, Path):
+        return SegmentWriter(location)
+    from otel_cache.store.clickhouse.writer import ClickHouseWriter
+
+    return ClickHouseWriter(location)

@@ -24,6 +24,11 @@ def merge_copies(engine: Engine) -> bool:
     `_merged`   one row for each group
     """
     _define(engine, "related")
+    return merge_related(engine)
+
+
+def merge_related(engine: Engine) -> bool:
+    """The rest of `merge_copies`, once `_related` exists."""
     if not engine.fetch("SELECT call_key FROM _related LIMIT 1"):
         return False
     steps = ("sent_once", "nesting", "same_response", "groups")
@@ -42,15 +47,15 @@ def merge_copies(engine: Engine) -> bool:
     return True
 
 
-def merged_calls(engine: Engine) -> str:
-    """Merges `_spans`, and returns a query for its calls."""
-    every_row = f"SELECT {COLUMN_LIST} FROM _spans"
-    if not merge_copies(engine):
-        return every_row
-    engine.drop("_copies")
-    return (
-        f"{every_row} WHERE call_key NOT IN (SELECT call_key FROM _related) "
-        f"UNION ALL SELECT {COLUMN_LIST} FROM _merged"
+def unrelated_spans(has_copies: bool, columns: str = COLUMN_LIST) -> str:
+    """A query for the spans that are calls as they stand."""
+    condition = " WHERE call_key NOT IN (SELECT call_key FROM _related)" if has_copies else ""
+    return f"SELECT {columns} FROM _spans{condition}"
+
+
+def calls_after_merge(has_copies: bool) -> str:
+    return unrelated_spans(has_copies) + (
+        f" UNION ALL SELECT {COLUMN_LIST} FROM _merged" if has_copies else ""
     )
 
 

@@ -1,0 +1,71 @@
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from otel_cache.cli.options import Config, Db, Service, Since, Until
+from otel_cache.errors import OtelCacheError
+
+
+class Kind(StrEnum):
+    duckdb = "duckdb"
+    parquet = "parquet"
+    csv = "csv"
+
+
+def command(
+    target: Annotated[
+        str | None, typer.Argument(help="A .duckdb, .parquet or .csv file, or a clickhouse:// address.")
+    ] = None,
+    output: Annotated[str | None, typer.Option("--output", "-o", metavar="FILE", help="The same.")] = None,
+    db: Db = None,
+    kind: Annotated[Kind | None, typer.Option("--format", help="Else the file's suffix decides.")] = None,
+    service: Service = None,
+    since: Since = None,
+    until: Until = None,
+    config: Config = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Write the stored calls to a file, or copy them to ClickHouse.
+
+    Parquet and CSV hold the priced `calls` view. A .duckdb file also holds the fingerprints, so every report
+    accepts it as --db.
+
+    Example: otel-cache export calls.duckdb --since 30d
+    """
+    from otel_cache.analysis.session import open_session
+    from otel_cache.render.output import note, progress
+    from otel_cache.store.export import export_file
+    from otel_cache.store.location import resolve
+
+    if bool(target) == bool(output):
+        raise typer.BadParameter("name one file to write, such as calls.parquet", param_hint="TARGET")
+    source, destination = resolve(db), resolve(target or output)
+    if not isinstance(source, Path):
+        raise OtelCacheError(
+            "`export` reads a local store. On ClickHouse, use `otel-cache sql --format csv`."
+        )
+    if not isinstance(destination, Path):
+        from otel_cache.store.clickhouse.copy import copy_store
+
+        if service or since or until:
+            raise typer.BadParameter("a copy to ClickHouse takes the whole store", param_hint="TARGET")
+        with progress("Copying"):
+            count = copy_store(source, destination)
+        note(f"Copied {count:,} spans to {destination}.")
+        return
+    chosen = kind or destination.suffix.lower().removeprefix(".")
+    if chosen not in list(Kind):
+        raise typer.BadParameter("end it in .duckdb, .parquet or .csv, or give --format", param_hint="TARGET")
+    if destination.exists() and not force:
+        raise OtelCacheError(f"{destination} exists. --force replaces it.")
+    with (
+        progress("Exporting"),
+        open_session(
+            db, service=service, since=since, until=until, config=config, everything=True
+        ) as session,
+    ):
+        session.build("calls")
+        count = export_file(session.engine, destination, chosen)
+    note(f"Wrote {count:,} calls to {destination}.")

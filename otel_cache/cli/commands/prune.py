@@ -1,0 +1,40 @@
+from typing import Annotated
+
+import typer
+
+from otel_cache.cli.options import Db
+
+
+def command(
+    before: Annotated[
+        str,
+        typer.Option(
+            "--before",
+            "--older-than",
+            metavar="WHEN",
+            help="Delete calls that began before this: 90d or a date.",
+        ),
+    ],
+    db: Db = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
+) -> None:
+    """Delete old calls for good, and compact the rest.
+
+    Example: otel-cache prune --before 90d
+    """
+    from contextlib import closing
+
+    from otel_cache.analysis.period import format_time, parse_time
+    from otel_cache.store.connect import open_engine
+    from otel_cache.store.maintenance import prune
+
+    before_us = parse_time(before)
+    if dry_run:
+        with closing(open_engine(db)) as engine:
+            count = engine.fetch(f"SELECT count(*) AS n FROM stored_calls WHERE start_us < {before_us}")[0][
+                "n"
+            ]
+    else:
+        count = prune(db, before_us)
+    verb = "Would delete" if dry_run else "Deleted"
+    print(f"{verb} {count:,} call{'' if count == 1 else 's'} from before {format_time(before_us)} UTC.")

@@ -1,0 +1,56 @@
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from otel_cache.cli.options import Config, Db, Format, Output, SampleRate, Service, Since, Until
+from otel_cache.cli.report_context import report_session
+
+
+def command(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="Leave it out to list the packs.")
+    ] = None,
+    db: Db = None,
+    service: Service = None,
+    since: Since = None,
+    until: Until = None,
+    output: Output = Format.table,
+    config: Config = None,
+    sample_rate: SampleRate = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Another parameter of the pack.")
+    ] = None,
+    show: Annotated[bool, typer.Option("--show", help="Print the pack's SQL and do not run it.")] = False,
+) -> None:
+    """List the SQL packs behind the reports, or run one.
+
+    Example: otel-cache query model_totals --service support --format csv
+    """
+    from otel_cache.analysis.packs import all_packs, find_pack
+    from otel_cache.render.rows import print_rows
+
+    if name is None:
+        fields = ["name", "layer", "question", *([] if output is Format.table else ["row", "parameters"])]
+        print_rows(
+            [{field: getattr(pack, field) for field in fields} for pack in all_packs().values()], output
+        )
+        return
+    pack = find_pack(name)
+    if show:
+        print(pack.sql)
+        return
+    parameters = dict(map(_parameter, settings or ()))
+    with report_session(db, service, since, until, config, sample_rate) as session:
+        rows = session.rows(pack.name, **parameters)
+    print_rows(rows, output)
+
+
+def _parameter(setting: str) -> tuple[str, str | int | float]:
+    name, equals, value = setting.partition("=")
+    if not equals or not name.isidentifier():
+        raise typer.BadParameter(f"{setting!r} is not NAME=VALUE", param_hint="--set")
+    for number in (int, float):
+        with suppress(ValueError):
+            return name, number(value)
+    return name, value

@@ -1,0 +1,92 @@
+"""DuckDB's SQL as ClickHouse's.
+
+Every star, alias and column is first resolved by DuckDB's rules, since ClickHouse lets an alias shadow a column.
+Then `rewrites` replaces whatever would fail, or quietly give another answer.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import ErrorLevel, SqlglotError
+from sqlglot.optimizer.qualify import qualify
+
+from otel_cache.errors import OtelCacheError
+from otel_cache.store.clickhouse.fractions import widen_to_fractions
+from otel_cache.store.clickhouse.rewrites import rewrite
+from otel_cache.store.engine import Parameter
+
+# Each column's name and DuckDB type.
+Columns = tuple[tuple[str, str], ...]
+
+_PARAMETER_TYPES = {str: "String", int: "Int64", float: "Float64", bool: "Bool"}
+_VARIABLE = re.compile(r"getvariable\('(\w+)'\)", re.IGNORECASE)
+_TABLE_MARK = "\x01"
+
+
+class Translation(NamedTuple):
+    # SQL and the names of tables, in turn.
+    parts: list[str]
+    variables: tuple[str, ...]
+
+    def text(self, table_sql: Callable[[str], str]) -> str:
+        return "".join(table_sql(part) if at % 2 else part for at, part in enumerate(self.parts))
+
+    def parameters(self, variables: Mapping[str, Parameter]) -> dict[str, Parameter]:
+        return {name: variables[name] for name in self.variables}
+
+
+def quoted(name: str) -> str:
+    return exp.to_identifier(name, quoted=True).sql("clickhouse")
+
+
+@lru_cache(maxsize=512)
+def tables_in(sql: str) -> tuple[str, ...]:
+    return tuple(sorted({table.name.lower() for table in _parse(sql).find_all(exp.Table)}))
+
+
+def translate(sql: str, tables: Mapping[str, Columns], variables: Mapping[str, Parameter]) -> Translation:
+    """A variable becomes a query parameter, so its value is never part of the SQL."""
+    names = sorted({name for name in _VARIABLE.findall(sql) if variables.get(name) is not None})
+    types = tuple((name, _PARAMETER_TYPES[type(variables[name])]) for name in names)
+    try:
+        return _translate(sql, tuple(tables.items()), types)
+    except SqlglotError as error:
+        raise OtelCacheError(f"This SQL cannot be carried to ClickHouse: {error}") from error
+
+
+@lru_cache(maxsize=512)
+def _parse(sql: str) -> exp.Query:
+    try:
+        statements = [found for found in sqlglot.parse(sql, "duckdb") if not isinstance(found, exp.Semicolon)]
+    except SqlglotError as error:
+        raise OtelCacheError(f"Cannot read this SQL: {str(error).splitlines()[0]}") from error
+    if len(statements) != 1 or not isinstance(statements[0], exp.Query):
+        raise OtelCacheError("On ClickHouse, only a single SELECT can be run.")
+    return statements[0]
+
+
+@lru_cache(maxsize=512)
+def _translate(sql: str, tables: tuple[tuple[str, Columns], ...], variables: Columns) -> Translation:
+    schema = {name: dict(columns) for name, columns in tables}
+    query = qualify(
+        _parse(sql).copy(),
+        dialect="duckdb",
+        schema={name: dict.fromkeys(columns, "UNKNOWN") for name, columns in schema.items()},
+    )
+    types = dict(variables)
+    for call in list(query.find_all(exp.Anonymous)):
+        if call.name.lower() == "getvariable":
+            name = call.expressions[0].name
+            call.replace(
+                exp.Placeholder(this=name, kind=exp.var(types[name])) if name in types else exp.Null()
+            )
+    for table in widen_to_fractions(query, schema):
+        table.set("this", exp.var(f"{_TABLE_MARK}{table.name}{_TABLE_MARK}"))
+    text = rewrite(query).sql("clickhouse", copy=False, comments=False, unsupported_level=ErrorLevel.RAISE)
+    if text.count(_TABLE_MARK) % 2 or not set(text.split(_TABLE_MARK)[1::2]) <= set(schema):
+        raise OtelCacheError("This SQL holds a control character, which cannot be carried to ClickHouse.")
+    return Translation(text.split(_TABLE_MARK), tuple(types))
