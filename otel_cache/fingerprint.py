@@ -26,6 +26,8 @@ PREVIOUS_TURN_SHIFT = 3  # the three flags above, shifted: the same places in th
 PREVIOUS_TURN = LAST_BLOCK << PREVIOUS_TURN_SHIFT
 OPENING = 1024  # within the tools, the system prompt or the first message
 SERVER_HELD = 2048  # stands for history that the provider keeps
+# Inside a block, the higher bits hold how much further shared text may run unnoticed.
+WIDTH_SHIFT, WIDTH_UNIT = 12, 64
 
 TOOLS, SYSTEM, MESSAGES = range(3)
 SECTION_NAMES = ("tools", "system", "messages")

@@ -4,21 +4,15 @@
 WITH lifetimes AS (
     SELECT
         t.call_key AS call_key,
-        -- What the provider reported writing outranks what the request asked for.
-        CASE
-            WHEN NOT t.lifetime_reported THEN NULL
-            WHEN t.written_tokens > 0 AND t.written_long_tokens = 0 THEN FALSE
-            WHEN t.written_tokens > 0 AND t.written_long_tokens = t.written_tokens THEN TRUE
-        END AS reported_long,
-        CASE WHEN coalesce(reported_long, l.long_bytes IS NOT NULL) THEN t.long_s ELSE t.short_s END AS life_s,
-        l.mark_bytes IS NULL AS unmarked
+        CASE WHEN m.any_long THEN t.long_s ELSE t.short_s END AS life_s,
+        m.call_key IS NULL AS unmarked
     FROM traffic AS t
-    INNER JOIN landmarks AS l ON t.call_key = l.call_key
+    LEFT JOIN (SELECT call_key, bool_or(is_long) AS any_long FROM positions WHERE marked GROUP BY call_key) AS m
+        ON t.call_key = m.call_key
 )
 
 SELECT
     p.call_key AS call_key,
-    any_value(l.reported_long) AS long_as_reported,
     any_value(l.life_s) AS lifetime_s,
     arg_max(exact_age, bytes) FILTER (WHERE exact_age IS NOT NULL) AS gap_s,
 
@@ -52,6 +46,7 @@ SELECT
     coalesce(max(tokens) FILTER (WHERE place % 10 = 0), 0) AS tools_end,
     coalesce(max(tokens) FILTER (WHERE flags & 8 <> 0), 0) AS head_end,
     coalesce(max(bytes) FILTER (WHERE flags & 8 <> 0), 0) AS head_bytes,
+    coalesce(max(slack) FILTER (WHERE flags & 8 <> 0), 0) AS head_slack,
     coalesce(max(tokens) FILTER (WHERE flags & 1024 <> 0), 0) AS opening_end,
     max(tokens) FILTER (WHERE flags & 128 <> 0) AS previous_turn_end,
     max(step) - max(step) FILTER (WHERE flags & 128 <> 0) AS turn_steps,

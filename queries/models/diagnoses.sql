@@ -54,7 +54,7 @@ SELECT
         WHEN s.ignored THEN 'not_honored'
         WHEN s.marked_end IS NULL THEN 'unexplained'
         -- The provider may keep an entry for less than was asked, and says so in what it writes.
-        WHEN s.replay_read > s.covered AND s.deepest_age_s > s.lifetime_s AND NOT s.long_as_reported THEN 'expired'
+        WHEN s.replay_read > s.covered AND s.deepest_age_s > s.lifetime_s AND s.written_tokens > 0 THEN 'expired'
         WHEN s.replay_read > s.covered THEN 'unexplained'
         WHEN s.replay_ahead > s.covered THEN 'concurrent'
         WHEN s.replay_out_of_reach > s.covered THEN 'look_back'

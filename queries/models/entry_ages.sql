@@ -19,7 +19,7 @@ history AS (
         *,
         max(CASE WHEN NOT is_use THEN stamp END) OVER earlier AS readable_write,
         max(CASE WHEN is_use AND is_marked THEN stamp END) OVER earlier AS latest_write,
-        max(CASE WHEN is_use AND in_reach AND NOT is_marked THEN start_us END) OVER earlier AS looked_up_us,
+        max(CASE WHEN is_use AND renews THEN start_us END) OVER earlier AS looked_up_us,
         min(CASE WHEN is_use AND in_reach THEN start_us END) OVER later AS next_use_us
     FROM events
     WINDOW

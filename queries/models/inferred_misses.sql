@@ -5,7 +5,9 @@
 WITH spaced AS (
     SELECT
         *,
-        (start_us - lag(start_us) OVER (PARTITION BY workload ORDER BY start_us, call_key)) / 1e6 AS pause_s
+        -- A table of counts may have no times at all.
+        (nullif(start_us, 0) - lag(start_us) OVER (PARTITION BY workload ORDER BY start_us, call_key)) / 1e6
+            AS pause_s
     FROM traffic
     WHERE NOT hashed
 )
@@ -15,7 +17,7 @@ SELECT
     CASE
         WHEN read_tokens > 0 THEN 'first_seen'
         WHEN coalesce(written_tokens, 0) = 0 AND billed_tokens < minimum THEN 'below_minimum'
-        WHEN written_tokens > 0 AND pause_s IS NULL THEN 'first_seen'
+        WHEN written_tokens > 0 AND pause_s IS NULL AND start_us > 0 THEN 'first_seen'
         WHEN written_tokens > 0 AND pause_s > CASE WHEN written_long_tokens > 0 THEN long_s ELSE short_s END
             THEN 'expired'
         WHEN written_tokens = 0 AND needs_markers AND NOT marks_itself THEN 'not_marked'

@@ -3,7 +3,7 @@
 -- Parameters: service, since_us, until_us
 WITH revealed AS (
     SELECT
-        r.stable_hash,
+        r.stable_hash, t.grain,
         t.total_tokens * r.bytes / l.end_bytes AS by_bytes,
         t.needs_markers AND t.read_tokens + t.written_tokens > 0 AS cached,
         -- Best evidence first: a write ends at a marker, a prompt at its last block, a read at an entry.
@@ -13,12 +13,13 @@ WITH revealed AS (
             WHEN r.bytes = l.end_bytes THEN 3
             WHEN cached AND r.bytes = l.old_mark_bytes AND t.read_tokens > 0 AND t.previous_turn_hash IS NULL
                 AND NOT t.held_on_server THEN 4
+            WHEN t.caches_all AND r.bytes = l.old_mark_bytes AND t.read_tokens > 0 THEN 4
         END AS evidence,
         CASE evidence
             WHEN 1 THEN t.read_tokens + t.written_tokens
             WHEN 2 THEN t.read_tokens + t.written_long_tokens
             WHEN 3 THEN t.total_tokens
-            WHEN 4 THEN t.read_tokens
+            WHEN 4 THEN t.read_tokens + t.grain // 2
         END AS revealed_tokens
     FROM reuse AS r
     INNER JOIN landmarks AS l ON r.call_key = l.call_key
@@ -27,7 +28,9 @@ WITH revealed AS (
 ),
 
 by_evidence AS (
-    SELECT stable_hash, evidence, avg(revealed_tokens) AS tokens, max(revealed_tokens) - min(revealed_tokens) AS slack
+    SELECT
+        stable_hash, evidence, avg(revealed_tokens) AS tokens,
+        max(revealed_tokens) - min(revealed_tokens) + CASE WHEN evidence = 4 THEN max(grain) // 2 ELSE 0 END AS slack
     FROM revealed
     -- Further from the estimate than any two texts differ, it was the count of another position.
     WHERE revealed_tokens BETWEEN by_bytes / 3 AND by_bytes * 3
@@ -41,6 +44,8 @@ followers AS (
     SELECT
         t.workload AS workload, l.repeated_hash AS stable_hash, count(*) AS calls,
         avg(l.end_bytes - l.repeated_bytes) AS rest_bytes,
+        min(l.end_bytes - l.repeated_bytes) AS least_rest_bytes,
+        avg(l.repeated_bytes / l.end_bytes) AS share,
         avg(t.total_tokens) AS mean_tokens,
         var_pop(l.end_bytes - l.repeated_bytes) * count(*) AS xx,
         covar_pop(l.end_bytes - l.repeated_bytes, t.total_tokens) * count(*) AS xy,
@@ -69,8 +74,9 @@ candidates AS (
         f.stable_hash,
         5,
         f.mean_tokens - d.density * f.rest_bytes,
-        -- Growth may differ from the average in kind, as long questions hold more code than short ones.
-        (3 * d.error + 0.1 * d.density) * f.rest_bytes + 8
+        -- Only the part whose length varies was measured: what every call holds may be of another density.
+        3 * d.error * f.rest_bytes + 8
+            + least(2 * d.density * f.least_rest_bytes, 2 * f.mean_tokens * f.share * (1 - f.share))
     FROM followers AS f
     INNER JOIN densities AS d ON f.workload = d.workload
     WHERE d.density BETWEEN 0.03 AND 2 AND d.error < 0.1 * d.density AND f.mean_tokens > d.density * f.rest_bytes

@@ -25,7 +25,7 @@ arranged AS (
         CASE s.moving_shape WHEN 0 THEN 0 WHEN 1 THEN a.tail_flag ELSE a.early_tail_flag END AS moving_flag,
         -- OpenAI never looks back from a marker. Claude does, but only so far.
         w.cache_kind = 'implicit' OR coalesce(w.longest_turn >= w.look_back_steps, FALSE) AS needs_previous,
-        w.head_long, w.tail_long, w.varying_head_share, w.varying_message_share,
+        w.pad_tokens, w.head_long, w.tail_long, w.varying_head_share, w.varying_message_share,
         s.fixed_shape, w.takes_markers, w.marked_calls, w.minimum_is_known, w.short_heads
     FROM anchors AS a
     INNER JOIN workloads AS w ON a.workload = w.workload
@@ -37,6 +37,7 @@ SELECT
     -- A split inside the head's last block replaces the marker at that block's end.
     CASE WHEN split_at IS NULL OR split_at <> head_at THEN head_at END AS head_marker_at,
     CASE WHEN needs_previous THEN moving_flag * 8 ELSE 0 END AS previous_flag,
+    CASE WHEN padded THEN pad_tokens ELSE 0 END AS added_tokens,
     head_long, tail_long, varying_head_share, varying_message_share
 FROM arranged
 WHERE moving_flag IS NOT NULL

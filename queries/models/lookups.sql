@@ -1,14 +1,18 @@
 -- Question: Under each layout, which entries does a call write, and which could it find by looking back?
--- Row: a marked position of a call under a layout, or one of the two deepest that another call marked.
+-- Row: a marked position of a call under a layout, or one of the few deepest that another call marked.
 -- Parameters: service, version, since_us, until_us
 -- Kept as: view
 WITH placed AS (
     SELECT
         coalesce(l.layout, 0) AS layout_number,
-        p.call_key AS call_key, p.bytes, p.step, p.tokens, p.slack, p.shared_outside,
+        p.call_key AS call_key, p.bytes, p.step, p.shared_outside,
         t.start_us, t.ready_us, t.reach, t.marks_itself,
         p.flags,
         coalesce(l.moved, FALSE) AS is_moved,
+        -- Shared text ends anywhere between a position inside a block and the next, so a split is put midway.
+        (p.flags // 4096) * 32 * p.tokens / p.bytes AS half_width,
+        p.tokens + CASE WHEN is_moved THEN half_width ELSE 0 END AS depth,
+        p.slack + half_width AS doubt,
         -- A change is made by one service, so only today's layout shares entries between services.
         CASE WHEN l.stabilised THEN p.stable_hash ELSE p.exact_hash END
             + CASE WHEN layout_number > 0 THEN t.service_id + layout_number ELSE 0 END AS entry,
@@ -25,12 +29,12 @@ WITH placed AS (
             ) AS is_fixed,
         CASE WHEN is_moved THEN is_fixed OR p.flags & (l.moving_flag | l.previous_flag) <> 0 ELSE p.marked END
             AS is_marked,
-        CASE WHEN is_moved THEN is_fixed ELSE p.flags & 1168 = 1024 END AS is_head,
+        CASE WHEN is_moved THEN is_fixed ELSE p.flags & (1024 + 128 + 16) = 1024 END AS is_head,
         CASE
-            WHEN NOT is_moved THEN coalesce(d.long_as_reported, p.flags & 2 <> 0)
+            WHEN NOT is_moved THEN p.is_long
             WHEN is_fixed THEN l.head_long
             ELSE l.tail_long
-        END AS is_long
+        END AS goes_long
     FROM positions AS p
     INNER JOIN traffic AS t ON p.call_key = t.call_key
     INNER JOIN depths AS d ON p.call_key = d.call_key
@@ -55,13 +59,15 @@ ranked AS (
 )
 
 SELECT
-    layout_number AS layout, call_key, entry, start_us, ready_us, bytes, tokens, slack, shared_outside,
-    is_marked, is_head, is_long,
+    layout_number AS layout, call_key, entry, start_us, ready_us, bytes, depth AS tokens, doubt AS slack, shared_outside,
+    is_marked, is_head, goes_long AS is_long,
     is_marked OR CASE
         WHEN NOT marks_itself THEN next_marker_step - step < reach
         WHEN is_moved THEN FALSE
         -- OpenAI's own breakpoint also tries the end of the opening instructions.
         ELSE next_marker_step - step < reach OR flags & 8 <> 0
-    END AS in_reach
+    END AS in_reach,
+    -- The search stops at the first entry it finds, and renews only that one.
+    in_reach AND NOT is_marked AND unmarked_rank = 1 AS renews
 FROM ranked
-WHERE is_marked OR (unmarked_rank <= 2 AND next_marker_step IS NOT NULL)
+WHERE is_marked OR ((unmarked_rank <= 3 OR flags & 8 <> 0) AND next_marker_step IS NOT NULL)

@@ -10,7 +10,8 @@
 --   content_hash  and whatever the model, scope and settings
 -- Bits of flags: 1 marked, 2 long lifetime, 4 the provider's own breakpoint, 8 end of the head,
 -- 16 last block, 32 the block before it, 64 the message before it, 128 to 512 the same three in the
--- previous turn, 1024 within the head or first message, 2048 history held on the server.
+-- previous turn, 1024 within the head or first message, 2048 history held on the server. Inside a block,
+-- the bits from 4096 up say how much further shared text may run unnoticed, in units of 64 bytes.
 -- Digits of place, from the right: section (1), index (6), content block (4), byte inside the block.
 WITH spread AS (
     SELECT

@@ -3,7 +3,12 @@
 -- Parameters: service, since_us, until_us
 WITH looked_up AS (
     SELECT
-        r.*, l.end_bytes, t.total_tokens,
+        r.*, l.end_bytes, t.total_tokens, t.read_tokens,
+        CASE
+            WHEN NOT t.lifetime_reported OR t.written_tokens = 0 THEN NULL
+            WHEN t.written_long_tokens = 0 THEN FALSE
+            WHEN t.written_long_tokens = t.written_tokens THEN TRUE
+        END AS reported_long,
         CASE WHEN k.known <= t.total_tokens * 1.02 THEN least(k.known, t.total_tokens) END AS known_here,
         k.known_slack
     FROM reuse AS r
@@ -44,5 +49,7 @@ SELECT
     CASE
         WHEN known_here IS NOT NULL THEN known_slack
         ELSE (to_tokens - from_tokens) * 2 * share * (1 - share) / (1 + 2 * least(share, 1 - share))
-    END AS slack
+    END AS slack,
+    -- For what it wrote, the provider's report outranks the lifetime that the request asked for.
+    coalesce(CASE WHEN tokens - slack > read_tokens + 8 THEN reported_long END, flags & 2 <> 0) AS is_long
 FROM bracketed

@@ -10,7 +10,7 @@ WITH sized AS (
                 * (t.masked_bytes * l.varying_head_share + t.masked_message_bytes * l.varying_message_share)
             ELSE 0
         END AS moved_out,
-        CASE WHEN l.padded AND d.head_end > 0 THEN greatest(t.minimum - d.head_end + moved_out, 0) ELSE 0 END AS pad,
+        CASE WHEN d.head_end > 0 THEN l.added_tokens ELSE 0 END AS pad,
         least(e.tokens - moved_out + CASE WHEN e.bytes >= d.head_bytes THEN pad ELSE 0 END, t.cap) AS depth,
         -- Whatever the provider cached was long enough, whatever the catalog says.
         depth + 0.5 >= t.minimum

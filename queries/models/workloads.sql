@@ -27,15 +27,13 @@ varying AS (
 
 markers AS (
     SELECT
-        p.workload AS workload,
-        avg(CAST(coalesce(d.long_as_reported, p.flags & 2 <> 0) AS INTEGER))
-            FILTER (WHERE p.flags & 1168 = 1024) > 0.5 AS head_is_long,
-        avg(CAST(coalesce(d.long_as_reported, p.flags & 2 <> 0) AS INTEGER))
-            FILTER (WHERE p.flags & 1168 <> 1024) > 0.5 AS tail_is_long
-    FROM positions AS p
-    INNER JOIN depths AS d ON p.call_key = d.call_key
-    WHERE p.marked
-    GROUP BY p.workload
+        workload,
+        -- A marker is the head's if it is in the opening, and on neither this turn's end nor the last one's.
+        avg(CAST(is_long AS INTEGER)) FILTER (WHERE flags & (1024 + 128 + 16) = 1024) > 0.5 AS head_is_long,
+        avg(CAST(is_long AS INTEGER)) FILTER (WHERE flags & (1024 + 128 + 16) <> 1024) > 0.5 AS tail_is_long
+    FROM positions
+    WHERE marked
+    GROUP BY workload
 ),
 
 summed AS (
@@ -58,7 +56,8 @@ summed AS (
         count(*) FILTER (WHERE unstable AND stable_bytes > head_bytes AND sorted_bytes >= head_bytes)
             AS unstable_messages,
         count(*) FILTER (WHERE head_end > 0 AND head_end < minimum) AS short_heads,
-        ceil(max(minimum - head_end) FILTER (WHERE head_end > 0)) AS pad_tokens,
+        -- A prefix that falls one token short caches nothing, so the padding allows for its estimated length.
+        ceil(max(minimum - head_end + head_slack) FILTER (WHERE head_end > 0)) + 16 AS pad_tokens,
         max(turn_steps) FILTER (WHERE previous_call IS NOT NULL) AS longest_turn,
         count(*) FILTER (WHERE previous_call IS NOT NULL) AS later_turns
     FROM call_states

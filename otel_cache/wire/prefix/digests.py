@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from msgspec import Struct
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
@@ -21,6 +21,8 @@ class Cut(Struct, gc=False):
     """A position inside a block."""
 
     offset: int
+    # How much further shared text may run: to the next position, unless this one is at a line break.
+    width: int
     stable: bytes
     values: bytes
 
@@ -131,11 +133,12 @@ def _cuts(block: Block, text: bytes, values: list[bytes]) -> list[Cut]:
     view = memoryview(text)
     passed = start = shrunk = 0
     values_digest = b""
-    for offset in cuts(text):
+    for offset, following in pairwise([*cuts(text), len(text)]):
         if count := text.count(masking.PLACEHOLDER, start, offset) if values else 0:
             shrunk += sum(map(len, values[passed : passed + count])) - count
             passed += count
             values_digest = digest_values(values[:passed])
-        found.append(Cut(offset + shrunk, _digest(block, view[:offset]) + b"cut", values_digest))
+        width = 0 if text[offset] == 10 else following - offset
+        found.append(Cut(offset + shrunk, width, _digest(block, view[:offset]) + b"cut", values_digest))
         start = offset
     return found

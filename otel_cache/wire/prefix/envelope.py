@@ -10,6 +10,8 @@ import msgspec
 from msgspec import Raw, Struct
 
 from otel_cache.fingerprint import LONG_LIFETIME, MARKED
+from otel_cache.wire.formats.gemini import cache_name
+from otel_cache.wire.values import name, word
 
 _EMPTY = Raw(b"null")
 
@@ -103,10 +105,10 @@ def read_envelope(api: str | None, body: bytes) -> Envelope | None:
     fields = _decode_body(body)
     envelope = _READERS.get(api or "", _claude)(fields)
     if envelope is not None:
-        envelope.model = _name(fields.model)
+        envelope.model = name(fields.model)
         envelope.streamed = fields.stream is True
-        envelope.speed = _name(fields.speed)
-        envelope.inference_geo = _name(fields.inference_geo)
+        envelope.speed = word(fields.speed)
+        envelope.inference_geo = word(fields.inference_geo)
     return envelope
 
 
@@ -141,7 +143,7 @@ def _claude(body: _Body) -> Envelope | None:
         ),
         images_in_key=True,
         tail_marker=marker_flags(body.cache_control),
-        previous_response_id=_name(_get(body.thread, "previous_message_id")),
+        previous_response_id=name(_get(body.thread, "previous_message_id")),
     )
 
 
@@ -154,7 +156,7 @@ def _invoke(body: _Body) -> Envelope | None:
 
 def _openai(body: _Body) -> Envelope | None:
     messages = _items(body.input) if body.messages is None else body.messages
-    previous, conversation = _name(body.previous_response_id), body.conversation
+    previous, conversation = name(body.previous_response_id), body.conversation
     if not (messages or previous or conversation or body.prompt):
         return None
     options = body.prompt_cache_options
@@ -177,7 +179,7 @@ def _openai(body: _Body) -> Envelope | None:
         default_lifetime=_lifetime(options),
         cache_mode=mode if mode in ("implicit", "explicit") else None,
         previous_response_id=previous,
-        conversation=_name(_get(conversation, "id") or conversation),
+        conversation=name(_get(conversation, "id") or conversation),
     )
 
 
@@ -192,8 +194,8 @@ def _gemini(body: _Body) -> Envelope | None:
         messages,
         by_message=True,
         cache_mode="off" if (_get(control, "mode") or control) in ("off", "OFF") else None,
-        previous_response_id=_name(body.previous_interaction_id),
-        cache_name=_name(body.cached_content_camel or body.cached_content),
+        previous_response_id=name(body.previous_interaction_id),
+        cache_name=cache_name(body.cached_content_camel or body.cached_content),
     )
 
 
@@ -218,8 +220,3 @@ def _first(usual: Raw, other: Raw) -> Raw:
 
 def _get(value: Any, key: str) -> Any:
     return value.get(key) if isinstance(value, dict) else None
-
-
-def _name(value: Any) -> str | None:
-    """Names and ids leave the process as they are, so anything too long to be one is dropped."""
-    return value if isinstance(value, str) and 0 < len(value) <= 256 else None

@@ -1,6 +1,6 @@
 """The growing list of a fingerprint's positions."""
 
-from otel_cache.fingerprint import OPENING
+from otel_cache.fingerprint import OPENING, WIDTH_SHIFT, WIDTH_UNIT
 from otel_cache.hash_key import HashKey
 from otel_cache.wire.prefix.digests import Cut
 
@@ -39,8 +39,9 @@ def cut_points(
         if cut.values != last_values:
             last_values, values_hash = cut.values, hash_values(key, values + cut.values)
         inside = place + 10**11 * min(cut.offset, 40_000_000)
+        flags = OPENING | min(cut.width // WIDTH_UNIT, 1 << 18) << WIDTH_SHIFT
         stable_hash = key.hash(stable + cut.stable)
-        points.append((stable_hash, values_hash, order, start + cut.offset, block, block, inside, OPENING))
+        points.append((stable_hash, values_hash, order, start + cut.offset, block, block, inside, flags))
     return points
 
 

@@ -1,6 +1,7 @@
 """The positions in a request's messages, and the hashes that link one turn to the next."""
 
 from bisect import bisect_left
+from collections.abc import Iterator
 from itertools import accumulate, chain
 
 from xxhash import xxh3_64_digest
@@ -17,6 +18,7 @@ from otel_cache.wire.prefix.positions import ladder
 
 # Past its second turn, a conversation no longer needs positions inside its first message.
 _MESSAGES_WITH_CUTS = 3
+_LOOK_BACK = 20
 
 
 class Turns:
@@ -26,9 +28,7 @@ class Turns:
         self.envelope, self.messages, self.first_index = envelope, messages, first_index
         self.roles = "".join([message.role for message in messages])
         self.ends = [0, *accumulate([len(message.sizes) for message in messages])]
-        # The previous request ended where the model last began to speak.
-        answer_end = self.roles.rstrip(ASSISTANT_ROLE).rfind(ASSISTANT_ROLE) + 1
-        self.previous_count = len(self.roles[:answer_end].rstrip(ASSISTANT_ROLE))
+        self.previous_count = self._turn_before(len(messages))
 
     def link(self, count: int, key: HashKey) -> int:
         """Names a turn by the last two of its `count` messages, whatever came before them."""
@@ -45,9 +45,20 @@ class Turns:
         elif points and 0 in flags:
             points[-1] = with_flags(points[-1], flags[0])
         if self.messages:
-            numbers = sorted({*ladder(self.ends[-1]), *flags} - {0})
+            numbers = sorted({*ladder(self.ends[-1]), *flags, *self._earlier_turn_ends()} - {0})
             points += self._hashed(numbers, flags, head, head.stable + history, key)
         return points
+
+    def _earlier_turn_ends(self) -> Iterator[int]:
+        """Where the requests before the previous one ended, as far back as a provider looks for them."""
+        count = self.previous_count
+        while (count := self._turn_before(count)) and self.ends[count] > self.ends[-1] - _LOOK_BACK:
+            yield self.ends[count]
+
+    def _turn_before(self, count: int) -> int:
+        """The request before one of `count` messages ended where the model last began to speak."""
+        answer_end = self.roles[:count].rstrip(ASSISTANT_ROLE).rfind(ASSISTANT_ROLE) + 1
+        return len(self.roles[:answer_end].rstrip(ASSISTANT_ROLE))
 
     def _flags(self) -> dict[int, int]:
         ends, envelope, count = self.ends, self.envelope, len(self.messages)
