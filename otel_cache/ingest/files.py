@@ -128,6 +128,8 @@ def _kind_of(path: Path, head: bytes) -> Kind:
             f"{path} is one JSON document, and import needs one object a line. "
             "Convert it with `jq -c '.[]'` for an array, or `jq -c .` for indented objects."
         )
+    if b"}\r{" in text:
+        raise OtelCacheError(f"{path} ends its lines with a carriage return alone. Save it with LF or CRLF.")
     if holds_counts([*names, *(["input_tokens"] if "usage" in names else [])]):
         return Kind.json_lines
     if is_exchange or "url" in names or (not names and text.startswith(b"{")):

@@ -24,6 +24,8 @@ from otel_cache.wire.formats.base import settle_counts
 SAMPLE_ROWS = 10_000
 _COUNTS = ("inclusive", "uncached", "input", "read", "write", "short_write", "long_write", "output", "prefix")
 _COPIED = ("route", "version", "provider", "response_id", "host", "region", "miss_reason", "call_site")
+# A table is further from the wire than any span.
+_DISTANCE, _EXPORT_DISTANCE = 100, 200
 _IDS = re.compile(r"[0-9a-f]{32} [0-9a-f]{16}").fullmatch
 
 Record = dict[str, Any]
@@ -84,6 +86,8 @@ class _Table:
         self._timed = "time" in columns or "date" in columns
         # Without times, equal rows in different files are different calls.
         self._salt = "" if self._timed else _digest_of_rows(source)
+        if self._by_hits:
+            self._salt += options.model or ""
         self._exclusive_models = self._find_exclusive(sample)
         if not self._timed:
             summary.notes.append(
@@ -134,9 +138,12 @@ class _Table:
             self._count_tokens(call, record)
         # Our own export keeps its ids, so that it adds nothing to the store that it came from.
         if "source" in record and _IDS(f"{get('trace_id')} {get('span_id')}"):
-            call.trace_id, call.span_id, call.distance = record["trace_id"], record["span_id"], 1
+            call.trace_id, call.span_id = record["trace_id"], record["span_id"]
+            call.distance = _EXPORT_DISTANCE
         else:
-            digest = xxh3_128_intdigest(ascii((self._salt, call.model, sorted(record.items()))).encode())
+            # The nearer copy wins, so importing again with an option corrects what was missing or inferred.
+            call.distance = _DISTANCE + (call.model is None) + (self._options.input_includes_cache is None)
+            digest = xxh3_128_intdigest(ascii((self._salt, sorted(record.items()))).encode())
             assign_ids(call, digest, self._repeats.earlier(digest))
         return call
 

@@ -70,7 +70,7 @@ class Source:
                 yield number, f"the quotes do not match, up to line {header_line + reader.line_num} ({error})"
                 continue
             first = next(filter(str.strip, cells), "").strip()
-            if not first or first.startswith("#") or cells == header or _is_total(first, cells, places):
+            if not first or first.startswith("# ") or cells == header or _is_total(first, cells, places):
                 continue
             if len(cells) < needed or "".join(cells[len(header) :]).strip():
                 yield number, f"the row has {len(cells)} cells, and the header has {len(header)}"
@@ -85,8 +85,8 @@ class Source:
                 with suppress(csv.Error):
                     splits.append((mark, next(csv.reader([line], delimiter=mark, skipinitialspace=True), [])))
             for mark, names in sorted(splits, key=lambda split: -len(match_columns(split[1]))):
-                # A title such as "Input tokens" is one cell, and no table has just one column.
-                if holds_counts(names) and sum(map(bool, names)) > 1:
+                # A title such as "Input tokens" is no header.
+                if holds_counts(names) and (sum(map(bool, names)) > 1 or "_" in line):
                     return number, mark, names
         raise OtelCacheError(f"{self.path} {no_counts_message([])}")
 

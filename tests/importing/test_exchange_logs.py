@@ -154,6 +154,23 @@ def test_other_files_are_refused_with_the_cause(store, content, cause):
     assert not store.db.exists()
 
 
+def test_an_otlp_file_is_told_apart(store):
+    attributes = [
+        {"key": "gen_ai.operation.name", "value": {"stringValue": "chat"}},
+        {"key": "gen_ai.usage.input_tokens", "value": {"intValue": "7"}},
+    ]
+    span = {
+        "traceId": "1" * 32,
+        "spanId": "2" * 16,
+        "startTimeUnixNano": "1798761600000000000",
+        "attributes": attributes,
+    }
+    request = json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]})
+    summary = store.load(gzip.compress(f"{request}\noops\n".encode()), service="given")
+    assert summary.problems[0].cause.startswith("line 2: ")
+    assert store.select("service, input_tokens") == [("given", 7)]
+
+
 def test_recorded_traffic_gives_its_totals(store, shared_data):
     lines, expected = [], {}
     for path in (shared_data / "exchanges").glob("*/*.json"):

@@ -7,6 +7,7 @@ import pytest
 
 from otel_cache.errors import OtelCacheError
 from otel_cache.ingest.usage_table_cells import Clock, tokens
+from otel_cache.store.maintenance import compact_if_due
 
 COUNTS = "input_tokens, cache_read_tokens, cache_write_tokens"
 HEADER = "time,model,input_tokens,cache_read_tokens,cache_write_tokens\n"
@@ -111,6 +112,30 @@ def test_prefix_and_hit(store):
     assert store.select(COUNTS) == [(4000, 0, 4000), (4000, 4000, 0), (4000, 4000, 0)]
     store.load("prefix_tokens,hit\n4000,FALSE\n", model="claude-sonnet-5")
     assert store.select("count(*)") == [(4,)]
+
+
+def test_a_spreadsheet_error_is_no_comment(store):
+    summary = store.load("prefix_tokens,hit\n# a note\n#DIV/0!,true\n4000,true\n", model="m")
+    assert (summary.calls, [problem.line for problem in summary.problems]) == (1, [3])
+
+
+def test_importing_again_with_options_corrects_the_rows(store):
+    content = "time,input_tokens,cached_tokens\n1,1000,900\n"
+    store.load(content)
+    compact_if_due(store.db, force=True)
+    store.load(content, model="m", input_includes_cache=False)
+    assert store.select("model, input_tokens") == [("m", 1900)]
+
+
+@pytest.mark.parametrize("name", ["calls.csv", "calls.parquet"])
+def test_our_own_export_comes_back_the_same(store, cli, name):
+    store.load(HEADER + "1,claude-sonnet-5,2000,1900,80\n2,gpt-5,,,\n", service="=support")
+    cli("export", store.folder / name, "--db", store.db)
+    expected = [("=support", 1_000_000, 2000, 1900, 80), ("=support", 2_000_000, None, None, None)]
+    for db in (store.db, store.folder / "other"):
+        store.db = db
+        store.load(store.folder / name)
+        assert store.select(f"service, start_us, {COUNTS}") == expected
 
 
 def test_overlapping_tables_add_only_what_is_new(store):

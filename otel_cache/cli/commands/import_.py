@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 
 def command(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Plain, gzip or zstd.")],
+    files: Annotated[
+        list[str],
+        typer.Argument(metavar="FILE...", help="Plain, gzip or zstd; or a clickhouse:// table of traces."),
+    ],
     db: Db = None,
     service: Annotated[
         str | None,
@@ -61,13 +64,22 @@ def command(
     total, failed = Summary(), False
     for path in files:
         try:
-            with _progress(path) as on_progress:
-                kind, summary = import_file(path, db, key, options, on_progress)
+            if "://" in path:
+                from otel_cache.ingest.traces_table import import_traces_table
+
+                kind, summary = "traces table", import_traces_table(path, db, key, service)
+            else:
+                with _progress(Path(path)) as on_progress:
+                    kind, summary = import_file(Path(path), db, key, options, on_progress)
         except OtelCacheError as error:
             _note(f"otel-cache: {error}")
             failed = True
             continue
         _print_problems(path, summary)
+        if summary.without_model and kind.endswith("usage table"):
+            summary.notes.append(
+                f"No model is named for {_some(summary.without_model, 'call')}. Import again with --model to price them."
+            )
         print(printable(f"{path} ({kind}): {_describe(summary)}"), flush=True)
         for note in summary.notes:
             _note(note)
@@ -101,7 +113,7 @@ def _describe(summary: "Summary") -> str:
     return ", ".join([_some(summary.calls, "call"), *(text for count, text in parts if count)])
 
 
-def _print_problems(path: Path, summary: "Summary") -> None:
+def _print_problems(path: str, summary: "Summary") -> None:
     for line, cause in summary.problems:
         _note(f"{path}: {cause}" if line is None else f"{path}:{line}: {cause}")
     if more := summary.bad - len(summary.problems):
@@ -111,8 +123,6 @@ def _print_problems(path: Path, summary: "Summary") -> None:
 
 
 def _print_next_step(total: "Summary", db: str | None) -> None:
-    if total.without_model:
-        _note(f"No model is named for {_some(total.without_model, 'call')}, so there is no price for them.")
     if total.calls:
         names = list(total.services)
         words = ["--service", names[0]] if len(names) == 1 and names[0] else []
