@@ -1,5 +1,6 @@
 """Imports an exchange log in blocks of lines, on all cores when it is large."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -111,7 +112,7 @@ def _run(job: Job, blocks: Iterable[_Block], cores: int) -> Iterator[tuple[int, 
     context = multiprocessing.get_context("fork" if can_fork else "spawn")
     running: deque[Future[tuple[int, Summary]]] = deque()
     try:
-        with ProcessPoolExecutor(cores, context, initializer=_follow_parent) as pool:
+        with ProcessPoolExecutor(cores, context, initializer=_start_worker) as pool:
             for block in blocks:
                 running.append(pool.submit(_import_block, job, block))
                 if len(running) > cores + 1:
@@ -124,13 +125,15 @@ def _run(job: Job, blocks: Iterable[_Block], cores: int) -> Iterator[tuple[int, 
         ) from None
 
 
-def _follow_parent() -> None:
+def _start_worker() -> None:
     """Ctrl-C is the parent's to handle, and a worker must not outlive a parent that was killed."""
 
     def exit_with(parent: multiprocessing.process.BaseProcess) -> None:
         parent.join()
         os._exit(1)
 
+    # A block's calls all live until it is written, so frequent collections find nothing.
+    gc.set_threshold(100_000)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=exit_with, args=[multiprocessing.parent_process()], daemon=True).start()
 

@@ -78,7 +78,8 @@ def command(
         _print_problems(path, summary)
         if summary.without_model and kind.endswith("usage table"):
             summary.notes.append(
-                f"No model is named for {_some(summary.without_model, 'call')}. Import again with --model to price them."
+                f"No model is named for {_some(summary.without_model, 'call')}. "
+                "Import again with --model to price them."
             )
         print(printable(f"{path} ({kind}): {_describe(summary)}"), flush=True)
         for note in summary.notes:
