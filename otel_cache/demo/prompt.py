@@ -89,7 +89,7 @@ def _openai_part(block: Json, text_type: str) -> Json:
 
 
 def _openai_messages(prompt: Prompt, input_type: str, output_type: str) -> list[Json]:
-    opening = [{"role": "developer", "content": prompt.system}] if prompt.system else []
+    opening: list[Json] = [{"role": "developer", "content": prompt.system}] if prompt.system else []
     return [
         {
             "role": turn["role"],

@@ -25,7 +25,7 @@ def default_directory() -> Path:
     return user_data_path("otel-cache") / f"demo-{__version__}"
 
 
-def _calls() -> Iterator[Call]:
+def simulated_calls() -> Iterator[Call]:
     key = HashKey.from_text("demo")
     sends = [send for workload in fleet() for send in workload.sends()]
     for record, _, usage, _ in exchanges(sends, Provider()):
@@ -42,7 +42,7 @@ def fill(directory: Path) -> int:
         if not label.exists() and any(directory.iterdir()):
             raise OtelCacheError(f"{directory} is in use. The demo needs a new or empty directory for --db.")
         writer = open_writer(directory)
-        calls = list(_calls())
+        calls = list(simulated_calls())
         writer.write(calls)
         label.write_text("`otel-cache demo` made this store. Its traffic is simulated.\n")
     except OSError as error:

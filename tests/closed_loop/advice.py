@@ -202,7 +202,8 @@ def _split_where_sharing_ends(change, sends):
     markers = []
     for marker in change.get("markers") or []:
         if marker.get("byte"):
-            shared = len(commonprefix([Editor(send).find(marker | {"byte": None})["text"] for send in sends]))
+            texts = [Editor(send).find(marker | {"byte": None})["text"] for send in sends]
+            shared = len(commonprefix(texts))  # noqa: RUF071
             assert marker["byte"] <= shared * 1.02, f"{marker} is past the shared {shared} bytes"
             marker = marker | {"byte": shared}
         markers.append(marker)

@@ -1,4 +1,4 @@
-"""What the product says about real traffic. The tests and benchmarks/evidence.py compare it with the truth."""
+"""What the product says about real traffic, for the tests and benchmarks/evidence.py to judge."""
 
 from itertools import islice
 

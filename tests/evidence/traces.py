@@ -37,7 +37,7 @@ def mooncake(data, name):
 
 
 def weka(data, every=1):
-    """The trace's 64-token blocks are joined into the longest runs that no request enters or leaves midway."""
+    """Its 64-token blocks are joined into the longest runs that no request enters or leaves midway."""
     conversations = _lines(data / "traces" / "claude-code-weka" / "conversations.jsonl.gz")
     for number, conversation in enumerate(conversations):
         if number % every:

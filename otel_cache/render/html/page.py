@@ -1,0 +1,74 @@
+"""Fills the report's templates."""
+
+from collections import defaultdict
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from otel_cache import __version__
+from otel_cache.analysis.findings import Finding
+from otel_cache.analysis.period import format_time
+from otel_cache.analysis.plan import WORTHWHILE, Plan
+from otel_cache.analysis.report_data import Report
+from otel_cache.analysis.totals import ratio
+from otel_cache.analysis.verdict import Verdict
+from otel_cache.render import numbers
+from otel_cache.render.html import charts, words
+from otel_cache.render.html.prompt_notes import prompt_pins
+from otel_cache.render.text import printable
+from otel_cache.render.verdict import headline, saving_range
+
+
+def _as_text(value: object) -> object:
+    """Escaping stops markup; this stops the characters that would reorder or hide the text around a name."""
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _width(part: float | None, whole: float | None) -> str:
+    return f"{min(1, max(0, ratio(part, whole) or 0)):.2%}"
+
+
+def _instructions(plan: Plan) -> dict[tuple[str, str], list[str]]:
+    """For each action and its advice, the routes or models that it is for."""
+    found: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for change in plan.changes:
+        names = found[change.action, change.advice]
+        if (name := change.route or change.model) and name not in names:
+            names.append(name)
+    return found
+
+
+def _dearest_fault(verdict: Verdict) -> Finding | None:
+    worth = WORTHWHILE * (verdict.totals.input_cost_usd or 0)
+    faults = (it for it in verdict.findings if it.advice and (it.cost_usd is None or it.cost_usd >= worth))
+    return next(faults, None) if verdict.enough_data else None
+
+
+def render_report(report: Report, *, top: int) -> str:
+    """The first `top` services get a section each, and all get a row in the table."""
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        finalize=_as_text,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "usd": numbers.usd,
+        "percent": numbers.percent,
+        "number": numbers.number,
+        "tokens": numbers.tokens,
+        "duration": numbers.duration,
+        "plural": numbers.plural,
+        "time": format_time,
+        "of": ratio,
+        "width": _width,
+        "headline": headline,
+        "saving_range": saving_range,
+        "instructions": _instructions,
+        "dearest_fault": _dearest_fault,
+        "pins": prompt_pins,
+    }
+    environment.globals |= {"charts": charts, "words": words, "version": __version__}
+    return environment.get_template("report.html").render(report=report, top=top)

@@ -1,0 +1,31 @@
+"""The contract's names in plain words, for readers who will never see the command line."""
+
+ACTIONS = {
+    "keep": "Keep as it is",
+    "turn_on": "Turn caching on",
+    "turn_off": "Turn caching off",
+    "move_breakpoint": "Move the breakpoint",
+    "change_ttl": "Change the lifetime",
+    "keep_warm": "Keep the cache warm",
+    "stabilize_prefix": "Stabilise the prefix",
+    "lengthen_prefix": "Lengthen the prefix",
+    "warm_first": "Warm before a fan-out",
+}
+
+CAUSES = {
+    "volatile_value": "A value keeps changing",
+    "reordered": "The order changes",
+    "not_marked": "Caching not requested",
+    "below_minimum": "Too short to cache",
+    "not_honored": "Request not honoured",
+    "unexplained": "Unexplained",
+    "concurrent": "Write still in flight",
+    "look_back": "Entry out of reach",
+    "expired": "Entry expired",
+    "breakpoint_misplaced": "Breakpoint misplaced",
+    "scope_changed": "Another host or cache key",
+    "settings_changed": "Settings changed",
+    "history_trimmed": "History trimmed",
+    "edited": "Earlier content edited",
+    "first_seen": "New content (no fault)",
+}
