@@ -76,6 +76,7 @@ class Fingerprint(Struct, array_like=True, gc=False):
     # How many of the points lie in the head, and how many of those ahead of the list of messages.
     head_points: Count
     own_head_points: Count
+    tools_bytes: Count
 
     # The prefix with its values masked and its tools sorted; those values; the order of the tools.
     point_stable: Annotated[list[Hash], Meta(max_length=MAX_POINTS)]

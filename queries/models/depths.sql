@@ -42,12 +42,12 @@ SELECT
     -- What the call has in common with any other, earlier or later.
     coalesce(max(bytes) FILTER (WHERE exact_age IS NOT NULL OR exact_again), 0) AS exact_common_bytes,
     coalesce(max(bytes) FILTER (WHERE stable_age IS NOT NULL OR stable_again), 0) AS stable_common_bytes,
+    coalesce(arg_max(place, bytes) FILTER (WHERE exact_age IS NOT NULL OR exact_again), -1) AS exact_common_place,
+    coalesce(arg_max(place, bytes) FILTER (WHERE stable_age IS NOT NULL OR stable_again), -1) AS stable_common_place,
 
-    coalesce(max(tokens) FILTER (WHERE place % 10 = 0), 0) AS tools_end,
     coalesce(max(tokens) FILTER (WHERE flags & 8 <> 0), 0) AS head_end,
     coalesce(max(bytes) FILTER (WHERE flags & 8 <> 0), 0) AS head_bytes,
     coalesce(max(slack) FILTER (WHERE flags & 8 <> 0), 0) AS head_slack,
-    coalesce(max(tokens) FILTER (WHERE flags & 1024 <> 0), 0) AS opening_end,
     max(tokens) FILTER (WHERE flags & 128 <> 0) AS previous_turn_end,
     max(step) - max(step) FILTER (WHERE flags & 128 <> 0) AS turn_steps,
     max(tokens) FILTER (WHERE marked) AS marked_end,

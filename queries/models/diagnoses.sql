@@ -78,8 +78,8 @@ SELECT
     CASE
         WHEN turn_cause = 'settings_changed' AND s.model_id <> b.model_id THEN 'model_changed'
         WHEN turn_cause <> 'edited' THEN NULL
-        WHEN s.tools_end = 0 AND e.tools_end > 0 THEN 'tools_removed'
-        WHEN s.tools_end > 0 AND e.tools_end = 0 THEN 'tools_added'
+        WHEN s.tools_bytes = 0 AND b.tools_bytes > 0 THEN 'tools_removed'
+        WHEN s.tools_bytes > 0 AND b.tools_bytes = 0 THEN 'tools_added'
         WHEN b.thinking_blocks > CASE WHEN s.resends_history THEN s.thinking_blocks ELSE s.previous_thinking_blocks END
             THEN 'thinking_removed'
     END AS turn_detail,
@@ -87,5 +87,4 @@ SELECT
     s.unstable AS is_unstable
 FROM sliced AS s
 LEFT JOIN traffic AS b ON s.compared_call = b.call_key
-LEFT JOIN depths AS e ON s.compared_call = e.call_key
 WHERE s.end_3 > s.read_tokens

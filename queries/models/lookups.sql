@@ -1,5 +1,5 @@
 -- Question: Under each layout, which entries does a call write, and which could it find by looking back?
--- Row: a marked position of a call under a layout, or one of the few deepest that another call marked.
+-- Row: a marked position of a call under a layout, or one that another call marked.
 -- Parameters: service, version, since_us, until_us
 -- Kept as: view
 WITH placed AS (
@@ -18,13 +18,14 @@ WITH placed AS (
             + CASE WHEN layout_number > 0 THEN t.service_id + layout_number ELSE 0 END AS entry,
         CASE WHEN l.stabilised THEN p.stable_age ELSE p.exact_age END IS NOT NULL AS seen_before,
         CASE WHEN l.stabilised THEN d.stable_common_bytes ELSE d.exact_common_bytes END AS common_bytes,
+        CASE WHEN l.stabilised THEN d.stable_common_place ELSE d.exact_common_place END % 100000000000 AS common_place,
         coalesce(p.place = l.base_at, FALSE) OR coalesce(p.place = l.head_marker_at, FALSE)
             OR coalesce(p.place = l.deep_at, FALSE)
             -- The split falls where the shared text ends, which the hashes place only roughly: so every
             -- position up to it stands for the one marker. A text that nobody shares is written whole.
             OR coalesce(
-                p.place > 100000000000 AND p.place % 100000000000 = l.split_at
-                AND (p.bytes <= common_bytes OR common_bytes <= p.bytes - p.place // 100000000000),
+                p.place % 100000000000 = l.split_at
+                AND CASE WHEN p.place > 100000000000 THEN p.bytes <= common_bytes ELSE common_place <> l.split_at END,
                 FALSE
             ) AS is_fixed,
         CASE WHEN is_moved THEN is_fixed OR p.flags & (l.moving_flag | l.previous_flag) <> 0 ELSE p.marked END
@@ -48,8 +49,8 @@ first_writes AS (
 ranked AS (
     SELECT
         p.*,
-        min(CASE WHEN p.is_marked THEN p.step END) OVER deeper AS next_marker_step,
-        sum(CASE WHEN p.is_marked THEN 0 ELSE 1 END) OVER deeper AS unmarked_rank
+        last_value(CASE WHEN p.is_marked THEN p.step END IGNORE NULLS) OVER deeper AS next_marker_step,
+        lag(p.is_marked) OVER deeper AS follows_marker
     FROM placed AS p
     INNER JOIN first_writes AS f ON p.entry = f.entry
     WHERE p.is_marked OR (p.seen_before AND f.first_write_us <= p.start_us)
@@ -68,6 +69,6 @@ SELECT
         ELSE next_marker_step - step < reach OR flags & 8 <> 0
     END AS in_reach,
     -- The search stops at the first entry it finds, and renews only that one.
-    in_reach AND NOT is_marked AND unmarked_rank = 1 AS renews
+    in_reach AND NOT is_marked AND follows_marker AS renews
 FROM ranked
-WHERE is_marked OR ((unmarked_rank <= 3 OR flags & 8 <> 0) AND next_marker_step IS NOT NULL)
+WHERE next_marker_step IS NOT NULL

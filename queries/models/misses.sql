@@ -24,7 +24,7 @@ WITH slices AS (
         e.turn_steps,
         CASE WHEN cause = 'below_minimum' AND e.marked_end < e.exact_depth THEN e.marked_place ELSE e.exact_place END
             AS shared_place,
-        e.previous_turn_end IS NOT NULL AND k.previous_call IS NOT NULL AND e.exact_depth >= e.opening_end AS in_history
+        k.previous_call IS NOT NULL AND e.exact_depth > e.head_end AS in_history
     FROM traffic AS t
     LEFT JOIN diagnoses AS d ON t.call_key = d.call_key
     LEFT JOIN depths AS e ON t.call_key = e.call_key

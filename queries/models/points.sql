@@ -1,42 +1,70 @@
--- Question: Which prefixes did each call send?
--- Row: a hashed position in a call's prompt.
+-- Question: Which positions of each prompt can bear on a hit or a miss?
+-- Row: a position. Most lie on a path that never branches, and are left out: that is what makes this fast.
 -- Parameters: service, since_us, until_us
--- Kept as: view
 --
 -- Four hashes name each prefix, from strict to loose:
 --   exact_hash    as the provider sees it
 --   sorted_hash   with the tools in order
 --   stable_hash   with times, ids and numbers masked too
 --   content_hash  and whatever the model, scope and settings
--- Bits of flags: 1 marked, 2 long lifetime, 4 the provider's own breakpoint, 8 end of the head,
--- 16 last block, 32 the block before it, 64 the message before it, 128 to 512 the same three in the
--- previous turn, 1024 within the head or first message, 2048 history held on the server. Inside a block,
--- the bits from 4096 up say how much further shared text may run unnoticed, in units of 64 bytes.
--- Digits of place, from the right: section (1), index (6), content block (4), byte inside the block.
-WITH spread AS (
+WITH branches AS (
+    -- One turn that continues another is no branch.
+    SELECT fork_prefix AS prefix FROM forks GROUP BY fork_prefix HAVING count(*) > 1 OR NOT bool_or(ever_last)
+),
+
+-- Where turns drop something from the end of the previous one, a marker belongs before the end.
+early_routes AS (
+    SELECT DISTINCT t.route_id AS route_id
+    FROM forks AS f
+    INNER JOIN traffic AS t ON f.call_key = t.call_key
+    WHERE f.fork_flags & (256 + 512) <> 0 AND f.fork_flags & (128 + 1024) = 0
+),
+
+spread AS (
     SELECT
-        call_key,
-        unnest(point_stable) AS own_stable,
-        unnest(point_values) AS own_values,
-        unnest(point_order) AS own_order,
-        unnest(point_bytes) AS own_bytes,
-        unnest(point_block) AS block_number,
-        unnest(point_step) AS step_number,
-        unnest(point_place) AS place,
-        unnest(point_flags) AS flags
-    FROM nearby_calls
-    WHERE key_id IS NOT NULL AND call_key IN (SELECT call_key FROM traffic)
+        p.call_key AS call_key,
+        coalesce(f.fork_bytes, 0) AS fork_at,
+        coalesce(f.has_varying_values, FALSE) AS varying,
+        coalesce(f.needs_older_entries, FALSE) AS looks_further,
+        1 + 4 + 8 + 16 + 128 + 2048 + CASE WHEN e.route_id IS NULL THEN 0 ELSE 32 + 64 + 256 + 512 END AS needed_flags,
+        unnest(p.point_stable) AS own_stable,
+        unnest(p.point_values) AS own_values,
+        unnest(p.point_order) AS own_order,
+        unnest(p.point_bytes) AS own_bytes,
+        unnest(p.point_reach) AS step,
+        unnest(p.point_place) AS place,
+        unnest(p.point_flags) AS flags,
+        unnest(list_concat([0], p.point_bytes[:-2])) AS bytes_before,
+        unnest(list_concat([0], p.point_values[:-2])) AS values_before,
+        unnest(list_concat(p.point_values[2:], [p.point_values[-1]])) AS values_after
+    FROM prompts AS p
+    LEFT JOIN forks AS f ON p.call_key = f.call_key
+    LEFT JOIN early_routes AS e ON p.route_id = e.route_id
+),
+
+kept AS (
+    SELECT call_key, own_stable, own_values, own_order, own_bytes, step, place, flags
+    FROM spread
+    WHERE flags & needed_flags <> 0
+        OR own_bytes = fork_at
+        -- The two that bracket a change, in content or in a value.
+        OR bytes_before = fork_at
+        OR (varying AND (own_values <> values_before OR own_values <> values_after OR place % 10 = 0))
+        -- New blocks of the opening, which a fixed marker would write.
+        OR (own_bytes > fork_at AND flags & 1024 <> 0 AND place < 100000000000)
+        OR own_stable IN (SELECT prefix FROM branches WHERE prefix IS NOT NULL)
+        OR CASE WHEN looks_further THEN own_stable ELSE 0 END
+            IN (SELECT prefix FROM repeated_prefixes WHERE ever_marked AND prefix <> 0)
 ),
 
 joined AS (
     SELECT
-        s.call_key AS call_key, t.workload, t.service_id, t.route_id, t.start_us, s.place, s.flags,
+        s.call_key AS call_key, t.workload, t.service_id, t.route_id, t.start_us, s.place, s.flags, s.step,
         -- History that the request does not carry is sized from the reported total.
         s.own_bytes + CASE
             WHEN t.held_on_server AND s.flags & 1024 = 0 THEN greatest(t.total_tokens * 4 - t.total_bytes, 0)
             ELSE 0
         END AS bytes,
-        CASE WHEN t.reach_in_steps THEN s.step_number ELSE s.block_number END AS step,
         CASE WHEN s.flags & 2048 = 0 THEN s.own_stable ELSE coalesce(h.held_stable, s.call_key >> 15) END
             AS content_hash,
         t.scope_id + t.model_id + CASE s.place % 10
@@ -47,7 +75,7 @@ joined AS (
         t.caches_all
             OR (t.needs_markers AND s.flags & 1 <> 0)
             OR (t.marks_itself AND s.flags & 4 <> 0) AS marked
-    FROM spread AS s
+    FROM kept AS s
     INNER JOIN traffic AS t ON s.call_key = t.call_key
     LEFT JOIN held_history AS h ON s.call_key = h.call_key
 )

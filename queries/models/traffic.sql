@@ -60,6 +60,7 @@ SELECT
     thinking_blocks, previous_thinking_blocks,
     previous_response_id IS NOT NULL OR conversation_hash IS NOT NULL AS held_on_server,
     masked_bytes, masked_message_bytes, masked_sample,
+    tools_bytes,
     point_bytes[-1] AS total_bytes,
     miss_reason,
     family

@@ -58,6 +58,7 @@ def build_fingerprint(
         head.masked_sample | message_sample << 4 * SAMPLES,
         len(head.points),
         head.own_points,
+        head.tools_bytes,
         *map(list, zip(*points, strict=True)),
     )
 

@@ -29,6 +29,7 @@ class Head(Struct, gc=False):
     samples: Sequence[bytes] = ()
     masked_sample: int = 0
     own_points: int = 0
+    tools_bytes: int = 0
 
 
 def read_tools(tools: list[Block], key: HashKey) -> Head:
@@ -92,7 +93,17 @@ def read_head(tools: Head, system: list[tuple[int, Block]], key: HashKey) -> Hea
     blocks = tools.blocks + len(system)
     own = sum(unpack_place(point[6])[0] != MESSAGES for point in points)
     return Head(
-        points, stable, values, tools.order, size, blocks, masked_bytes, (), sketch(samples, key), own
+        points,
+        stable,
+        values,
+        tools.order,
+        size,
+        blocks,
+        masked_bytes,
+        (),
+        sketch(samples, key),
+        own,
+        tools.size,
     )
 
 
