@@ -13,6 +13,8 @@ from otel_cache.errors import OtelCacheError
 from otel_cache.store.engine import Row
 
 DEFAULT_LENGTH_US = 7 * DAY_US
+# The start of the year 9999: Python has no dates much beyond it.
+LATEST_US = 253_370_764_800_000_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -51,11 +53,12 @@ def parse_time(text: str) -> int:
         raise OtelCacheError(
             f"cannot read {text!r} as a time. Write 7d, 24h, 30m, 2027-01-02 or 2027-01-02T15:04."
         ) from None
-    return max(0, (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1))
+    time_us = (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+    return min(max(0, time_us), LATEST_US)
 
 
 def choose_period(
-    services: Sequence[Row], service: str | None, since_us: int | None, until_us: int | None
+    services: Sequence[Row], service: str | None, since_us: int | None, until_us: int | None, from_start: bool
 ) -> Period:
     """`services` are the rows of the pack of that name."""
     if not services:
@@ -76,7 +79,7 @@ def choose_period(
             f"{format_time(first_us)} to {format_time(last_us)} UTC: change --since or --until."
         )
     if since_us is None:
-        since_us = newest_us - DEFAULT_LENGTH_US
+        since_us = min(row["first_us"] for row in selected) if from_start else newest_us - DEFAULT_LENGTH_US
     left_out = [row for row in selected if row["newest_us"] is None or row["newest_us"] < since_us]
     return Period(
         since_us,

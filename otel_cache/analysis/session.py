@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from otel_cache.analysis.packs import PackRunner
-from otel_cache.analysis.period import Period, choose_period, parse_time
+from otel_cache.analysis.period import LATEST_US, Period, choose_period, parse_time
 from otel_cache.catalog.lookup import Catalog
 from otel_cache.catalog.rates import DAY_US, ENDLESS
 from otel_cache.catalog.tables import COLUMNS, price_rows
@@ -91,18 +91,22 @@ def open_session(
     until: str | None = None,
     config: str | Path | None = None,
     sample_rate: float | None = None,
+    from_start: bool = False,
     everything: bool = False,
 ) -> Iterator[Session]:
-    """With `everything`, the period is all of time in place of the last seven days, and may hold no call."""
+    """By default the period is the last seven days of calls. `from_start` extends it to the first call.
+
+    With `everything` it is all of time, and need hold no call.
+    """
     since_us, until_us = (None if text is None else parse_time(text) for text in (since, until))
     catalog = Catalog(config)
     with closing(open_engine(db)) as engine:
         runner = priced_runner(engine, catalog)
         if everything:
-            period = Period(since_us or 0, ENDLESS // 2 if until_us is None else until_us)
+            period = Period(since_us or 0, LATEST_US if until_us is None else until_us)
         else:
             services = runner.rows("services", {"until_us": ENDLESS if until_us is None else until_us})
-            period = choose_period(services, service, since_us, until_us)
+            period = choose_period(services, service, since_us, until_us, from_start)
         yield Session(runner, catalog, period, service, sample_rate=sample_rate)
 
 

@@ -103,6 +103,7 @@ def _totals(service: str, models: list[Row], caches: list[Row], price_date: date
     has_money = bool(priced or creation or storage)
     cost, uncached = _sum(models, "cost_usd") + creation + storage, float(_sum(models, "uncached_usd"))
     all_rated = _sum(models, "rated_calls") == calls
+    dated = [row for row in models if row["first_us"] is not None]
     return Totals(
         service=service,
         calls=calls,
@@ -126,8 +127,8 @@ def _totals(service: str, models: list[Row], caches: list[Row], price_date: date
         below_minimum_share=ratio(_sum(models, "short_calls"), _sum(models, "measured_calls")),
         contradictory_calls=_sum(models, "contradictory_calls"),
         sample_rate=ratio(calls, _sum(models, "represented_calls")) if all_rated else None,
-        first_call=to_datetime(min(row["first_us"] for row in models)) if models else None,
-        last_call=to_datetime(max(row["last_us"] for row in models)) if models else None,
+        first_call=to_datetime(min(row["first_us"] for row in dated)) if dated else None,
+        last_call=to_datetime(max(row["last_us"] for row in dated)) if dated else None,
         price_date=price_date,
         unpriced_models=sorted({_model_name(row) for row in models if _lacks_price(row)}),
         models=[_model_totals(row) for row in models],

@@ -1,9 +1,10 @@
 """The small table that SQL joins to price each call."""
 
+import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from otel_cache.catalog.lookup import Catalog, Target, Terms
 from otel_cache.catalog.rates import Band
@@ -27,9 +28,19 @@ def price_rows(catalog: Catalog, used: Sequence[dict[str, Any]]) -> Iterator[tup
     targets = [Target(**{name: row[name] or None for name in Target.__struct_fields__}) for row in used]
     for row, terms in zip(used, catalog.terms(targets), strict=True):
         key = tuple(row[name] for name in Target.__struct_fields__)
-        for band in terms.bands:
-            if band.time_us[0] <= row["last_us"] and row["first_us"] < band.time_us[1]:
-                yield (*key, *_values(terms, band))
+        for band in _bands_used(terms.bands, row["first_us"], row["last_us"]):
+            yield (*key, *_values(terms, band))
+
+
+def _bands_used(bands: list[Band], first_us: int, last_us: int) -> Iterator[Band]:
+    """A time of zero is unknown, and takes today's prices."""
+    now_us = time.time_ns() // 1000
+    for band in bands:
+        start_us, end_us = max(band.time_us[0], 1), band.time_us[1]
+        if start_us <= last_us and first_us < end_us:
+            yield replace(band, time_us=(start_us, end_us))
+        if first_us <= 0 and band.holds(now_us, band.tokens[0]):
+            yield Band(band.rates, time_us=(0, 1), tokens=band.tokens)
 
 
 def _values(terms: Terms, band: Band) -> tuple[Any, ...]:

@@ -17,6 +17,8 @@ def report_session(
     until: str | None,
     config: Path | None = None,
     sample_rate: float | None = None,
+    *,
+    from_start: bool = False,
 ) -> Iterator["Session"]:
     """Shows a progress bar while the block runs, and the period after it. Print results after the block."""
     from otel_cache.analysis.session import open_session
@@ -25,7 +27,13 @@ def report_session(
     with (
         progress("Reading calls"),
         open_session(
-            db, service=service, since=since, until=until, config=config, sample_rate=sample_rate
+            db,
+            service=service,
+            since=since,
+            until=until,
+            config=config,
+            sample_rate=sample_rate,
+            from_start=from_start,
         ) as session,
     ):
         yield session

@@ -8,7 +8,7 @@ SELECT
     provider,
     model,
     response_id,
-    make_timestamp(start_us) AS start_time,
+    make_timestamp(nullif(start_us, 0)) AS start_time,
     input_tokens,
     cache_read_tokens,
     cache_write_tokens,

@@ -176,6 +176,15 @@ def test_an_explicit_cache_costs_its_creation_and_storage(totals, service, hours
     assert found.break_even_reads == pytest.approx((1 + hours / 0.3) / 0.9)
 
 
+def test_a_call_with_no_time_takes_todays_prices(tmp_path):
+    # Its launch price was $1 a million.
+    undated = call("table", 100_000, 0, 0, model="gpt-5.6-luna", start_us=0)
+    with open_session(store_of(tmp_path, [undated])) as session:
+        (found,) = service_totals(session)
+        assert session.sql("SELECT start_time FROM calls") == [{"start_time": None}]
+    assert (found.input_cost_usd, found.first_call) == (pytest.approx(0.02), None)
+
+
 def test_coverage(totals, store):
     found = [(totals[it].coverage, totals[it].sample_rate) for it in ("off", "sampled", "patchy")]
     assert found == [("complete", 1), ("sampled", 0.25), ("unknown", None)]

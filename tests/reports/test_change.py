@@ -1,0 +1,93 @@
+"""Changes planted in token counts. Steady traffic, however uneven, must show none."""
+
+import random
+
+import pytest
+
+from otel_cache.analysis.change import Side, find_change, find_changes
+from otel_cache.analysis.session import open_session
+from tests.support.stored_calls import SECOND, START, call, store_of
+
+
+def traffic(service, *phases, **fields):
+    """Each phase is a number of calls, a minute apart, their chance of a hit, and maybe a version."""
+    chance, minute = random.Random(service), 0
+    for calls, hit_chance, *version in phases:
+        for _ in range(calls):
+            read = 3000 if chance.random() < hit_chance else 0
+            total = 3000 + chance.randrange(400)
+            named = {"version": chance.choice(version)} if version else {}
+            yield call(service, total, read, 3000 - read, minute * 60, **named, **fields)
+            minute += 1
+
+
+def all_calls():
+    yield from traffic("broke", (1234, 1), (777, 0))
+    yield from traffic("dipped", (400, 0.9), (400, 0.6))
+    yield from traffic("mended", (300, 1), (100, 0), (60, 1))
+    yield from traffic("unpriced", (40, 1), (40, 0), model="house-model")
+    yield from traffic("deployed", (100, 0.9, "a"), (100, 0.2, "b"), (100, 0.2, "c"))
+    yield from traffic("rolled-back", (100, 0.9, "a"), (50, 0.1, "b"), (100, 0.9, "a"))
+    yield from traffic("within-version", (50, 0, "a"), (50, 1, "b"), (50, 0, "b"))
+    for minute in range(200):
+        new = minute > 100 and minute % 4 == 0
+        yield call("canary", 3000, 0 if new else 2900, 2900 if new else 0, minute * 60, version="ab"[new])
+        yield call("turned-off", 3000, 0, 2900 if minute < 120 else 0, minute * 60)
+    for minute in range(120):
+        written = 600 if minute else 3000
+        yield call("steady-growing", 3000 + 600 * minute, 3000 + 600 * minute - written, written, minute * 60)
+    yield from traffic("steady-nights", *[(200, 0.95), (25, 0.1)] * 6)
+    yield from traffic("steady-versions", (100, 0.7, "a"), (100, 0.7, "b"))
+    yield from traffic("steady-cold-start", (3, 0), (60, 1))
+    yield from traffic("steady-tiny", (3, 0, "a"), (3, 1, "b"))
+    for number in range(40):
+        yield from traffic(f"steady-{number}", (30 + 10 * number, (0.1, 0.5, 0.8, 0.95)[number % 4]))
+
+
+@pytest.fixture(scope="module")
+def session(tmp_path_factory):
+    with open_session(store_of(tmp_path_factory.mktemp("store"), all_calls())) as session:
+        yield session
+
+
+@pytest.fixture(scope="module")
+def changes(session):
+    return find_changes(session)
+
+
+def minute_of(change):
+    return (change.at_us - START) / SECOND / 60
+
+
+@pytest.mark.parametrize(
+    ("service", "minute", "improved"),
+    [
+        ("broke", 1234, False),
+        ("dipped", pytest.approx(400, abs=25), False),
+        ("mended", 400, True),
+        ("unpriced", 40, False),
+        ("turned-off", 120, True),
+        ("within-version", 100, False),
+    ],
+)
+def test_the_latest_change_is_found_in_time(changes, service, minute, improved):
+    change = changes[service]
+    assert (minute_of(change), change.improved, change.after.version) == (minute, improved, None)
+
+
+@pytest.mark.parametrize(
+    ("service", "before", "after", "minute"),
+    [("deployed", "a", "b", 100), ("rolled-back", "b", "a", 150), ("canary", "a", "b", 104)],
+)
+def test_a_deploy_is_named(changes, service, before, after, minute):
+    change = changes[service]
+    assert (change.before, change.after, minute_of(change)) == (Side(before), Side(after), minute)
+
+
+def test_steady_traffic_shows_no_change(changes):
+    assert [service for service in changes if service.startswith("steady")] == []
+
+
+def test_the_sentence_gives_the_option_that_leaves_old_traffic_out(session):
+    assert "got worse on 2026-12-16 08:34 UTC" in find_change(session, "broke").sentence
+    assert "--since 2026-12-16T08:34:00," in find_change(session, "broke").sentence
