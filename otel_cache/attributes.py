@@ -1,7 +1,12 @@
 """Every attribute name: the only contract between capture and ingest."""
 
 from collections.abc import Mapping
-from typing import Any, get_args
+from contextlib import suppress
+from operator import attrgetter
+from typing import Annotated, Any, get_args
+
+from msgspec import Meta, ValidationError, convert, defstruct
+from msgspec.structs import asdict, fields
 
 from otel_cache.call import Call
 from otel_cache.fingerprint import Fingerprint
@@ -37,28 +42,35 @@ Value = str | int | float | bool
 
 # These come from the span and its resource, or are worked out on arrival.
 _NOT_SENT = {"trace_id", "span_id", "parent_span_id", "source", "distance", "service", "version", "truncated"}
-_BLANK = Call()
-_INT64_END = 1 << 63
-
-
-def _kind(field: str) -> type:
-    annotation = Call.__annotations__[field]
-    kind: type = (get_args(annotation) or (annotation,))[0]
-    return kind
-
+_MAX_TEXT = 256
+_CHECKED: dict[type, Any] = {
+    bool: bool,
+    int: Annotated[int, Meta(ge=0, le=(1 << 63) - 1)],
+    float: Annotated[float, Meta(gt=0, le=1)],
+    str: Annotated[str, Meta(max_length=_MAX_TEXT)],
+}
 
 # Each other field of a call is the attribute `otel_cache.<field>`, left out when it has its default.
-_TABLE: list[tuple[str, str, type, object]] = [
-    (field, PREFIX + field, _kind(field), getattr(_BLANK, field))
-    for field in sorted(Call.__struct_fields__, key=lambda field: field != "api")
-    if field not in _NOT_SENT and field != "fingerprint"
-]
-NAMES = [*(name for _, name, _, _ in _TABLE), FINGERPRINT]
+_FIELDS = sorted(
+    (field for field in fields(Call) if field.name not in (*_NOT_SENT, "fingerprint")),
+    key=lambda field: field.name != "api",
+)
+_TYPES = {PREFIX + field.name: _CHECKED[(get_args(field.type) or (field.type,))[0]] for field in _FIELDS}
+_DEFAULTS = [field.default for field in _FIELDS]
+_values = attrgetter(*(field.name for field in _FIELDS))
+_Sent = defstruct(
+    "_Sent",
+    [(field.name, _TYPES[PREFIX + field.name], field.default) for field in _FIELDS],
+    rename=lambda name: PREFIX + name,
+    gc=False,
+)
+NAMES = [*_TYPES, FINGERPRINT]
 
 
 def to_attributes(call: Call) -> dict[str, Value]:
     """Our own attributes for a call."""
-    found = {name: value for field, name, _, default in _TABLE if (value := getattr(call, field)) != default}
+    table = zip(_TYPES, _values(call), _DEFAULTS, strict=True)
+    found = {name: value for name, value, default in table if value != default}
     if call.fingerprint is not None:
         found[FINGERPRINT] = call.fingerprint.to_text()
     return found
@@ -68,27 +80,30 @@ def from_attributes(attributes: Mapping[str, Any]) -> Call | None:
     """The call that our attributes describe, or None for a span without them.
 
     The caller adds the ids, the service and the version, and the span's times where `start_us` is 0 or
-    `duration_us` is None. A value that was damaged on the way is unknown, and sets `truncated`.
+    `duration_us` is None. Values may arrive as text. One that was damaged is unknown, and sets `truncated`.
     """
     if API not in attributes:
         return None
-    call = Call()
-    for field, name, kind, _ in _TABLE:
-        value: Any = attributes.get(name)
-        if value is None:
-            continue
-        if kind is float:
-            sound = isinstance(value, int | float) and 0 < value <= 1
-        else:
-            sound = type(value) is kind and (kind is not int or 0 <= value < _INT64_END)
-        if sound:
-            setattr(call, field, kind(value))
-        else:
-            call.truncated = True
+    try:
+        call = Call(**asdict(convert(attributes, _Sent, strict=False)))
+    except ValidationError:
+        call = _salvage(attributes)
     text = attributes.get(FINGERPRINT)
     if text is not None:
         try:
             call.fingerprint = Fingerprint.from_text(text)
         except (ValueError, TypeError):
             call.truncated = True
+    return call
+
+
+def _salvage(attributes: Mapping[str, Any]) -> Call:
+    call = Call(truncated=True)
+    for name in _TYPES.keys() & attributes.keys():
+        value = attributes[name]
+        with suppress(ValidationError):
+            sound = convert(
+                value[:_MAX_TEXT] if isinstance(value, str) else value, _TYPES[name], strict=False
+            )
+            setattr(call, name.removeprefix(PREFIX), sound)
     return call

@@ -49,9 +49,10 @@ def traced_route(span: Any) -> str | None:
         # The SDK's `attributes` property builds a view on each use.
         attributes = getattr(span, "_attributes", None)
         if attributes is not None:
-            for key in (AGENT_NAME, HTTP_ROUTE):
-                if type(name := attributes.get(key)) is str and name:
-                    return name
+            # A client span's `http.route` is the provider's path.
+            name = attributes.get(AGENT_NAME) or (span.kind.name != "CLIENT" and attributes.get(HTTP_ROUTE))
+            if name and type(name) is str:
+                return name
         parent, _ = getattr(span, "_otel_cache_lineage", _NO_LINEAGE)
         span = parent and parent()
     return None

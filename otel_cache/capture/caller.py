@@ -78,7 +78,7 @@ def find_caller() -> Caller:
     if found is None:
         return Caller(None, None, counted)
     frame, path = found
-    return Caller(_function_name(frame.f_code.co_qualname, path), f"{path}:{frame.f_lineno}", counted)
+    return Caller(_function_name(frame.f_code.co_qualname, path), f"{path[-200:]}:{frame.f_lineno}", counted)
 
 
 _files: dict[str, tuple[_Code, str, tuple[str, ...]]] = {}

@@ -18,7 +18,8 @@ def span_name(call: Call) -> str:
 def request_attributes(call: Call) -> dict[str, Value]:
     found = {
         names.OPERATION_NAME: _operation(call),
-        names.PROVIDER_NAME: call.provider,
+        # Required by the conventions. Behind a gateway, the format's owner is the best that is known.
+        names.PROVIDER_NAME: call.provider or (call.api or "").partition(".")[0],
         names.REQUEST_MODEL: call.request_model,
         names.SERVER_ADDRESS: call.host,
     }

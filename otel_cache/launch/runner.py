@@ -88,8 +88,9 @@ def _open_forwarder(say: Callable[[str], None]) -> "Forwarder | None":
 def name_after(command: Sequence[str]) -> str:
     """The script, module or server application that the command runs."""
     for before, word in zip(["", *command], command, strict=False):
-        if before == "-c":
-            break
+        # Python's code, or a server's configuration.
+        if before in ("-c", "--config"):
+            continue
         if word.endswith(".py"):
             return Path(word).stem
         if application := re.fullmatch(r"([A-Za-z_][\w.]*):[A-Za-z_]\w*(\(\))?", word):

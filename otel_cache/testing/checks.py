@@ -1,0 +1,118 @@
+"""Finds what would keep a route's requests out of the cache. Each check yields its first fault, in words."""
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from itertools import pairwise
+
+from otel_cache.catalog.lookup import Catalog, Target
+from otel_cache.fingerprint import MESSAGES, SECTION_NAMES, unpack_place
+from otel_cache.render.text import printable
+from otel_cache.testing.requests import Request
+from otel_cache.wire.prefix.diff import Difference, first_difference
+
+# English prose. Only a provider can count exactly.
+_BYTES_PER_TOKEN = 4
+_MOST_MARKERS = 4
+
+_REMEDIES = {
+    "volatile_value": "A time, id or number changes. Move it after the last cache marker, or drop it.",
+    "reordered": "The same content came in another order. Sort it.",
+    "edited": "Earlier content was edited. Append instead, or move what varies after the last cache marker.",
+    "history_trimmed": "The oldest turns were dropped. Trim rarely, and many turns at once.",
+    "settings_changed": "This is part of the cache key. Keep it the same.",
+    "scope_changed": "Requests with different cache keys share nothing. Keep it the same.",
+}
+
+
+def stability_faults(requests: Sequence[Request], *, history: bool) -> Iterator[str]:
+    for earlier, later in pairwise(requests):
+        change = first_difference(earlier.call.api, earlier.body, later.body)
+        if change and _breaks_cache(change, earlier, later, history):
+            block = f", block {change.block}" if change.block else ""
+            byte = f", byte {change.byte:,}" if change.byte is not None else ""
+            yield (
+                f"The prompt of route {later.route!r} is not stable: "
+                f"{change.cause} in {change.where}{block}{byte}.\n"
+                f"  - {printable(change.before)}\n  + {printable(change.after)}\n"
+                f"Between {earlier} and {later}.\n{_REMEDIES[change.cause]}"
+            )
+            return
+    yield from _clock_faults(requests[0])
+
+
+def _breaks_cache(change: Difference, earlier: Request, later: Request, history: bool) -> bool:
+    if earlier.marker_ends and not change.before_marker:
+        return False
+    if change.shared_bytes < earlier.head_size or not change.where.startswith(SECTION_NAMES[MESSAGES]):
+        return True
+    # With the history on the server, a body holds only the new turn.
+    if not history or earlier.call.previous_response_id or later.call.previous_response_id:
+        return False
+    if change.shared_bytes < [0, *earlier.block_ends][-2]:
+        return True
+    # Only the last block differs: another question, unless a longer conversation rewrote a marked turn.
+    continues = len(later.layout.envelope.messages) > len(earlier.layout.envelope.messages)
+    return continues and change.before_marker
+
+
+def _clock_faults(request: Request) -> Iterator[str]:
+    """Requests within one test can agree on a clock that changes between real ones."""
+    moments = datetime.now(), datetime.now(UTC)
+    clock = re.compile("|".join(rf"{now:%Y-%m-%d}[T ]{now:%H}:\d\d(?::\d\d)?" for now in moments).encode())
+    cached_end = request.marker_ends[-1] if request.marker_ends else request.size
+    for end, (place, block) in zip(request.block_ends, request.layout.blocks, strict=True):
+        section, index, _, _ = unpack_place(place)
+        if end <= min(cached_end, request.head_size) and (found := clock.search(block.data)):
+            yield (
+                f"The prompt of route {request.route!r} is not stable: {SECTION_NAMES[section]}[{index}] of "
+                f"{request} holds the current time, {found[0].decode()}.\n{_REMEDIES['volatile_value']}"
+            )
+            return
+
+
+def cacheability_faults(requests: Sequence[Request], min_tokens: int | None) -> Iterator[str]:
+    catalog = Catalog()
+    for request, following in zip(requests, [*requests[1:], None], strict=True):
+        if reason := _why_not_cached(request, following, catalog, min_tokens):
+            yield f"Route {request.route!r} is not cacheable, at {request}: {reason}"
+            return
+
+
+def _why_not_cached(
+    request: Request, following: Request | None, catalog: Catalog, min_tokens: int | None
+) -> str | None:
+    call = request.call
+    # The cached part is on the server, out of sight.
+    if call.cache_name or call.previous_response_id:
+        return None
+    rule = catalog.terms([Target(model=call.model, provider=call.provider, host=call.host)])[0].rule
+    mode = request.layout.envelope.cache_mode
+    if rule.cache_kind == "none" or mode == "off":
+        return "it turns caching off." if mode == "off" else f"{call.model} has no prompt cache."
+    minimum = rule.min_tokens if min_tokens is None else min_tokens
+    if minimum is None:
+        return f"the minimum length for {call.model} is not known. Pass min_tokens."
+
+    change = None
+    if following and not following.call.previous_response_id:
+        change = first_difference(call.api, request.body, following.body)
+    size = change.shared_bytes if change else request.size
+    part = f"what it shares with {following}, up to {change.where}," if change else "its prompt"
+    if rule.cache_kind == "explicit" or mode == "explicit":
+        if not request.marker_ends:
+            return f"it has no cache marker, and {call.model} caches nothing without one."
+        if len(request.marker_ends) > _MOST_MARKERS:
+            return (
+                f"it has {len(request.marker_ends)} cache markers, and at most {_MOST_MARKERS} are allowed."
+            )
+        size = max((end for end in request.marker_ends if end <= size), default=0)
+        if not size:
+            return f"{part} ends before its first cache marker. Mark the last block that requests share."
+        part = "the marked prefix"
+    if size < minimum * _BYTES_PER_TOKEN:
+        return (
+            f"{part} is about {size // _BYTES_PER_TOKEN:,} tokens, estimated from {size:,} bytes, "
+            f"and {call.model} caches nothing under {minimum:,}."
+        )
+    return None

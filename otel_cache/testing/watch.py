@@ -1,0 +1,137 @@
+"""What the `prompt_cache` fixture gives a test."""
+
+from collections.abc import Iterable
+from functools import partial
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from otel_cache.capture.caller import find_caller
+from otel_cache.capture.clients.proxy import as_bytes
+from otel_cache.capture.exchange import ReadRequest, Recorder
+from otel_cache.capture.guard import guarded
+from otel_cache.capture.patching import CLIENTS, ImportWatcher, Method, Patches
+from otel_cache.capture.route import current_route
+from otel_cache.hash_key import HashKey
+from otel_cache.testing.checks import cacheability_faults, stability_faults
+from otel_cache.testing.requests import Request
+from otel_cache.wire.endpoints import recognize
+from otel_cache.wire.prefix.layout import read_layout
+from otel_cache.wire.request import read_request
+
+# No hash is shown or kept, so the user's own key is not needed.
+_KEY = HashKey.from_text("pytest")
+
+
+class PromptCache:
+    """Requests are compared within a route: the name from `otel_cache.route`, else the calling function."""
+
+    def __init__(self) -> None:
+        self.requests: list[Request] = []
+        self._watching = False
+        self._last_client: str | None = None
+        self._patches = Patches()
+        hooks = {module: partial(self._wrap_client, wrapper) for module, wrapper in CLIENTS.items()}
+        del hooks["botocore.httpsession"]
+        self._imports = ImportWatcher({**hooks, "botocore.client": self._wrap_botocore})
+
+    def assert_stable(self, route: str | None = None, *, history: bool = True) -> None:
+        """Fails if what one request caches is changed in the next.
+
+        Pass `history=False` to compare only tools, system prompt and settings, as for separate conversations.
+        """
+        __tracebackhide__ = True
+        routes = self._by_route(route)
+        if all(len(requests) < 2 for requests in routes):
+            raise AssertionError(
+                f"Stability takes two requests of one route, and the test made {self._summary()}. "
+                'Call the code twice, or give the calls one name with otel_cache.route("...").'
+            )
+        _fail(fault for requests in routes for fault in stability_faults(requests, history=history))
+
+    def assert_cacheable(self, route: str | None = None, *, min_tokens: int | None = None) -> None:
+        """Fails if the model would cache nothing that the requests share. `min_tokens` replaces its minimum."""
+        __tracebackhide__ = True
+        _fail(
+            fault for requests in self._by_route(route) for fault in cacheability_faults(requests, min_tokens)
+        )
+
+    def clear(self) -> None:
+        """Forgets the requests so far, such as those of the test's set-up."""
+        self.requests.clear()
+
+    def __enter__(self) -> "PromptCache":
+        self._watching = True
+        self._imports.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._watching = False
+        self._imports.stop()
+        self._patches.undo()
+
+    def _by_route(self, route: str | None) -> list[list[Request]]:
+        __tracebackhide__ = True
+        if not self.requests:
+            raise AssertionError(
+                "The test made no LLM request. Mock the HTTP transport, not the SDK's methods, "
+                "so that a request is built."
+            )
+        routes: dict[str | None, list[Request]] = {}
+        for request in self.requests:
+            routes.setdefault(request.route, []).append(request)
+        if route is not None and route not in routes:
+            raise AssertionError(f"No request has the route {route!r}. The test made {self._summary()}.")
+        return list(routes.values()) if route is None else [routes[route]]
+
+    def _summary(self) -> str:
+        routes = [request.route for request in self.requests]
+        return ", ".join(f"{routes.count(route)} of {route!r}" for route in dict.fromkeys(routes))
+
+    @guarded
+    def see(self, client: str, method: str, url: object, read: ReadRequest) -> None:
+        call = recognize(method, str(url)) if self._watching else None
+        body = read()[0] if call and call.operation == "inference" else None
+        if not (call and body and read_request(call, body, _KEY)):
+            return
+        # One client can run on another, and both see the request.
+        if self.requests and body is self.requests[-1].body and client != self._last_client:
+            return
+        if (layout := read_layout(call.api, body)) is not None:
+            caller = find_caller()
+            call.route, call.call_site = current_route() or caller.function, caller.site
+            self._last_client = client
+            self.requests.append(Request(len(self.requests) + 1, call, body, layout))
+
+    def _wrap_client(self, wrapper: str, client: ModuleType) -> None:
+        import_module(f"otel_cache.capture.clients.{wrapper}").patch(
+            client, self._patches, _Tap(self, wrapper)
+        )
+
+    def _wrap_botocore(self, client: ModuleType) -> None:
+        """Where the request is built, because Stubber and moto answer before anything is sent."""
+
+        def wrap(build: Method) -> Method:
+            def watched(*args: Any, **kwargs: Any) -> Any:
+                request = build(*args, **kwargs)
+                self.see(
+                    "botocore", request["method"], request["url"], lambda: (as_bytes(request["body"]), None)
+                )
+                return request
+
+            return watched
+
+        self._patches.wrap(client.BaseClient, "_convert_to_request_dict", wrap)
+
+
+class _Tap(Recorder):
+    """Looks at each request and follows no response."""
+
+    def __init__(self, watch: PromptCache, client: str) -> None:
+        self.begin = partial(watch.see, client)  # type: ignore[method-assign]
+
+
+def _fail(faults: Iterable[str]) -> None:
+    __tracebackhide__ = True
+    if found := list(faults):
+        raise AssertionError("\n\n".join(found))

@@ -1,0 +1,50 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from otel_cache.call import Call
+from otel_cache.launch import spool
+from otel_cache.launch.runner import name_after
+
+
+def test_no_record_is_lost_while_files_are_taken_under_the_writers(tmp_path):
+    def write(number):
+        return spool.append(str(tmp_path), spool.Record(Call(span_id=str(number))))
+
+    seen = set()
+
+    def drain():
+        for path in spool.take(tmp_path):
+            seen.update(int(record.call.span_id) for record in spool.read(path))
+            path.unlink()
+
+    with ThreadPoolExecutor(4) as pool:
+        writes = [pool.submit(write, number) for number in range(1500)]
+        while not all(each.done() for each in writes):
+            drain()
+    drain()
+    promised = {number for number, each in enumerate(writes) if each.result()}
+    assert promised
+    assert promised <= seen
+
+
+def test_a_torn_record_does_not_spoil_the_next(tmp_path):
+    spool.append(str(tmp_path), spool.Record(Call(span_id="torn")))
+    [path] = tmp_path.iterdir()
+    path.write_bytes(path.read_bytes()[:20])
+    spool.append(str(tmp_path), spool.Record(Call(span_id="whole")))
+    assert [record.call.span_id for record in spool.read(path)] == ["whole"]
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("python -u jobs/nightly.py --fast", "nightly"),
+        ("uv run python -m shop.worker", "shop.worker"),
+        ("python -m uvicorn shop.api:app --port 80", "shop.api"),
+        ("gunicorn -b localhost:8000 -c conf.py shop:create()", "shop"),
+        ("/opt/bin/celery worker", "celery"),
+    ],
+)
+def test_a_service_is_named_after_what_the_command_runs(command, name):
+    assert name_after(command.split()) == name
