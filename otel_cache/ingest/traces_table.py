@@ -13,7 +13,7 @@ import msgspec
 from otel_cache import attributes
 from otel_cache.errors import OtelCacheError
 from otel_cache.hash_key import HashKey
-from otel_cache.ingest.dialects import DIALECTS, GENERIC, READ_NAMES, READ_PREFIXES, spellings
+from otel_cache.ingest.dialects import DIALECTS, NAMES, READ_NAMES, READ_PREFIXES
 from otel_cache.ingest.file_summary import Summary
 from otel_cache.ingest.span_record import SpanRecord
 from otel_cache.ingest.spans import spans_to_calls
@@ -39,7 +39,8 @@ SELECT lower(TraceId), lower(SpanId), lower(ParentSpanId), SpanName, ScopeName,
 FROM {{database:Identifier}}.{{table:Identifier}}
 WHERE Timestamp >= toDateTime({{first:Int64}} * 3600) AND Timestamp < toDateTime(({{last:Int64}} + 1) * 3600)
     AND {_HOUR} IN {{hours:Array(Int64)}}
-    AND (SpanName IN {{span_names:Array(String)}} OR hasAny(mapKeys(SpanAttributes), {{telling:Array(String)}}))
+    AND (SpanName IN {{span_names:Array(String)}}
+        OR hasAny(mapKeys(SpanAttributes), {{telling:Array(String)}}))
 """
 
 
@@ -96,15 +97,15 @@ def _check_table(server: Server, table: dict[str, str]) -> None:
 
 
 def _read(server: Server, table: dict[str, str], hours: list[int]) -> Iterator[list[SpanRecord]]:
-    dialects = (*DIALECTS, GENERIC)
-    telling = {name for it in dialects for name, fact in spellings(it) if fact in ("operation", "input")}
+    tables = (NAMES, *(dialect.names for dialect in DIALECTS))
+    telling = {name for names in tables for fact in ("operation", "input") for name in names.get(fact, ())}
     parameters: dict[str, Any] = table | {
         "first": hours[0],
         "last": hours[-1],
         "hours": hours,
         "read": sorted(READ_NAMES),
         "prefixes": list(READ_PREFIXES),
-        "span_names": sorted({name for dialect in dialects for name in dialect.span_names}),
+        "span_names": sorted({name for dialect in DIALECTS for name in dialect.span_names}),
         "telling": sorted({attributes.API, *telling}),
     }
     for rows in server.blocks(_SPANS, parameters):

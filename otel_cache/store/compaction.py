@@ -70,15 +70,13 @@ def remove_before(directory: Directory, before_us: int) -> int:
     if not old:
         return 0
     with closing(DuckSession(connect(MEMORY_LIMIT))) as session:
+        lapsed_rows = f"FROM {read_parquet(old)} WHERE start_us < {before_us}"
+        [found] = session.fetch(f"SELECT count(*) AS calls {lapsed_rows} AND is_merged IS NOT false")
         # A merged call goes with its copies, or stays with them, whichever side of the line they are on.
-        calls = f"SELECT group_key FROM {read_parquet(old)} WHERE is_merged IS NOT false"
-        [found] = session.fetch(f"SELECT count(*) AS calls FROM ({calls} AND start_us < {before_us})")
-        is_kept = (
-            f"CASE WHEN group_key IS NULL THEN start_us >= {before_us} "
-            f"ELSE group_key NOT IN ({calls} AND is_merged AND start_us < {before_us}) END"
-        )
-        if found["calls"]:
-            _replace(directory, session, old, f"SELECT * FROM {read_parquet(old)} WHERE {is_kept}")
+        session.define("_lapsed", f"SELECT group_key {lapsed_rows} AND is_merged", materialize=True)
+        is_kept = f"if(group_key IS NULL, start_us >= {before_us}, group_key NOT IN (FROM _lapsed))"
+        for path in old if found["calls"] else ():
+            _replace(directory, session, [path], f"FROM {read_parquet([path])} WHERE {is_kept}")
     return int(found["calls"])
 
 

@@ -1,7 +1,7 @@
 """Lets a compaction see that nobody is reading, so that it can free replaced segments at once.
 
-The lock is on the directory itself: it needs no write access, and it ends with its process. Where locks do not
-work, a reader holds nothing and a compaction assumes that there are readers.
+The lock is on the directory itself: it needs no write access, and it ends with its process. Where locks do
+not work, a reader holds nothing and a compaction assumes that there are readers.
 """
 
 import os

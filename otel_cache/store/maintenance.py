@@ -19,7 +19,7 @@ DUE_ROWS = 100_000
 
 
 def compact_if_due(db: Db = None, *, force: bool = False) -> None:
-    """Cheap when nothing is due. If another process is at it, `force` waits and otherwise leaves it to that one."""
+    """Cheap when nothing is due. If another process is compacting, only `force` waits for it."""
     location = resolve(db)
     if not isinstance(location, Path) or not location.is_dir():
         return

@@ -44,7 +44,8 @@ def write_note(db: Db, name: str, text: str) -> None:
         prepare(server)
         table = f"`{server.database}`.{_TABLE}"
         server.command(
-            f"CREATE TABLE IF NOT EXISTS {table} (name String, text String) ENGINE = ReplacingMergeTree ORDER BY name"
+            f"CREATE TABLE IF NOT EXISTS {table} (name String, text String) "
+            "ENGINE = ReplacingMergeTree ORDER BY name"
         )
         server.insert(table, ["name", "text"], msgspec.json.encode([name, text]), "JSONCompactEachRow")
 

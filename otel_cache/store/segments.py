@@ -1,8 +1,8 @@
 """A snapshot of a local store as SQL views, for queries and for compaction alike.
 
-A compacted segment keeps the copies of a merged call beside it, so that a late copy or a resend is merged with
-the originals. Its two extra columns tell them apart: `group_key` is set on a merged call and on its copies, and
-`is_merged` is true for the call, false for a copy and NULL for a call that has only one description.
+A compacted segment keeps the copies of a merged call beside it, so that a late copy or a resend is merged
+with the originals. Two extra columns tell them apart: `group_key` is set on a merged call and on its copies,
+and `is_merged` is true for the call, false for a copy and NULL for a call that has only one description.
 """
 
 import logging
@@ -17,6 +17,7 @@ from otel_cache.store.schema import COLUMN_LIST, COLUMNS
 
 _log = logging.getLogger("otel_cache.store")
 _NO_ROWS = ", ".join(f"NULL::{column.sql_type} AS {column.name}" for column in COLUMNS)
+_CLOSE_US = 2 * 3600 * 1_000_000
 _NOT_NEIGHBOUR = "call_key NOT IN (SELECT call_key FROM _neighbours)"
 
 
@@ -59,50 +60,65 @@ class Merge:
         ]
 
     def _define_spans(self) -> None:
-        spans = f"SELECT {_NO_ROWS} LIMIT 0"
-        if self._snapshot.inbox:
-            spans = f"SELECT {COLUMN_LIST} FROM {read_parquet(self._snapshot.inbox)}"
-        self._session.define("_spans", spans, materialize=False)
-        if self._snapshot.inbox and self._snapshot.live:
-            self._find_neighbours()
+        session, (inbox, live) = self._session, self._snapshot
+        spans = f"SELECT {COLUMN_LIST} FROM {read_parquet(inbox)}" if inbox else f"SELECT {_NO_ROWS} LIMIT 0"
+        session.define("_spans", spans, materialize=False)
+        if not (inbox and live and self._find_linked(self._nearby(widely=False))):
+            return
+        # An exact resend changes nothing, so a file that is imported again rewrites no segment.
+        session.define(
+            "_resent",
+            f"SELECT hash({COLUMN_LIST}) AS content FROM {read_parquet(sorted(self.touched))} "
+            "WHERE is_merged IS NOT true AND call_key IN (SELECT call_key FROM _spans)",
+            materialize=True,
+        )
+        spans += f" WHERE hash({COLUMN_LIST}) NOT IN (SELECT content FROM _resent)"
+        session.define("_spans", spans, materialize=False)
+        nearby, known = self._nearby(widely=True), 0
+        while (found := self._find_linked(nearby, further=known > 0)) > known:
+            known = found
         if self.touched:
             originals = (
                 f"SELECT {COLUMN_LIST} FROM {read_parquet(sorted(self.touched))} "
                 f"WHERE is_merged IS NOT true AND NOT ({_NOT_NEIGHBOUR})"
             )
-            self._session.define("_originals", originals, materialize=True)
-            self._session.define("_spans", f"{spans} UNION ALL FROM _originals", materialize=False)
+            session.define("_originals", originals, materialize=True)
+            session.define("_spans", f"{spans} UNION ALL FROM _originals", materialize=False)
 
-    def _find_neighbours(self) -> None:
-        session = self._session
-        [span] = session.fetch("SELECT min(start_us) AS first_us, max(start_us) AS last_us FROM _spans")
-        # A merged call starts when its best copy does, so it may lie one horizon beyond a linked copy.
-        first_us, last_us = span["first_us"] - 2 * HORIZON_US, span["last_us"] + 2 * HORIZON_US
-        nearby = {
-            path.name: path
-            for path, file in self._snapshot.live.items()
-            if file.first_us <= last_us and file.last_us >= first_us
-        }
-        if not nearby:
-            return
-        session.define(
-            "_nearby", f"SELECT *, filename FROM {read_parquet(nearby.values())}", materialize=False
+    def _nearby(self, *, widely: bool) -> list[Path]:
+        """Copies start within hours of each other, unless a background response is involved."""
+        [new] = self._session.fetch(
+            "SELECT min(start_us) AS first_us, max(start_us) AS last_us, bool_or(response_id IS NOT NULL "
+            "AND (operation = 'poll' OR coalesce(input_tokens, 0) = 0)) AS is_background FROM _spans"
         )
-        new = "SELECT span_id, parent_span_id, response_id, NULL::BIGINT AS group_key FROM _spans"
-        session.define("_found", new, materialize=False)
-        known = 0
-        while True:
-            session.define("_neighbours", step_sql("neighbours"), materialize=True)
-            files = session.fetch("SELECT filename, count(*) AS found FROM _neighbours GROUP BY filename")
-            if known == (known := sum(file["found"] for file in files)):
-                break
-            linked = "SELECT span_id, parent_span_id, response_id, group_key FROM _neighbours"
-            session.define("_found", f"{new} UNION ALL {linked}", materialize=True)
-        self.touched = {nearby[Path(file["filename"]).name] for file in files}
+        if new["first_us"] is None:
+            return []
+        reach_us = 2 * HORIZON_US if widely or new["is_background"] else _CLOSE_US
+        return [
+            path
+            for path, file in self._snapshot.live.items()
+            if file.first_us <= new["last_us"] + reach_us and file.last_us >= new["first_us"] - reach_us
+        ]
+
+    def _find_linked(self, segments: list[Path], *, further: bool = False) -> int:
+        """Counts the rows that are linked to the inbox or, with `further`, to the last ones found too."""
+        session, self.touched = self._session, set()
+        if not segments:
+            return 0
+        links = "SELECT span_id, parent_span_id, response_id"
+        found = f"{links}, NULL::BIGINT AS group_key FROM _spans"
+        found += f" UNION ALL {links}, group_key FROM _neighbours" if further else ""
+        session.define("_found", found, materialize=True)
+        session.define("_nearby", f"SELECT *, filename FROM {read_parquet(segments)}", materialize=False)
+        session.define("_neighbours", step_sql("neighbours"), materialize=True)
+        files = session.fetch("SELECT filename, count(*) AS size FROM _neighbours GROUP BY filename")
+        names = {Path(file["filename"]).name for file in files}
+        self.touched = {path for path in segments if path.name in names}
+        return sum(file["size"] for file in files)
 
 
 def sound_snapshot(directory: Directory, *, thorough: bool = False) -> tuple[Snapshot, list[Path]]:
-    """The segments that can be read, and those that cannot. `thorough` checks the compacted ones' content too."""
+    """The segments that can be read, and those that cannot. `thorough` checks every checksum."""
     while True:
         snapshot = directory.snapshot()
         try:

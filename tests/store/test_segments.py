@@ -209,6 +209,14 @@ def test_a_report_compacts_many_small_segments_in_rounds(tmp_path, monkeypatch):
     assert [path.parent.name for path in segments(tmp_path)] == ["data"]
 
 
+def test_importing_again_rewrites_no_full_segment(tmp_path, monkeypatch):
+    monkeypatch.setattr(compaction, "FULL_ROWS", 2)
+    fill(tmp_path, "a", "b", compact=True)
+    before = segments(tmp_path)
+    fill(tmp_path, "a", "b", compact=True)
+    assert segments(tmp_path) == before
+
+
 def test_prune_removes_whole_calls_whatever_the_clocks_say(tmp_path, monkeypatch):
     monkeypatch.setattr(compaction, "FULL_ROWS", 2)
     days = [span(f"day{day}", day * DAY / SECOND) for day in range(-3, 3)]

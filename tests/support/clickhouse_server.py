@@ -1,6 +1,7 @@
 """ClickHouse's HTTP interface over chdb, the same engine embedded, so that the real client code runs.
 
-Usage: python -m tests.support.clickhouse_server DIRECTORY [PORT]. It prints its port, and stops when stdin closes.
+Usage: python -m tests.support.clickhouse_server DIRECTORY [PORT]
+It prints its port, and stops when stdin closes.
 """
 
 import os

@@ -42,7 +42,7 @@ def stored(db, columns="span_id"):
 
 
 def described_calls(seed, count):
-    """Spans for `count` calls, each seen by up to four instrumentations, and the true (input, read) of each."""
+    """Spans for `count` calls, each seen up to five times, and the true (input, read) of each."""
     chance = random.Random(seed)
     spans, truth = [], []
     for number in range(count):

@@ -1,7 +1,7 @@
 """A report's session on ClickHouse.
 
-An empty DuckDB database shadows it. That checks each statement, and gives its columns the names and types that
-they would have on a local store.
+An empty DuckDB database shadows it. That checks each statement, and gives its columns the names and types
+that they would have on a local store.
 """
 
 from collections.abc import Mapping, Sequence

@@ -13,14 +13,14 @@ _ALWAYS = (
     exp.Corr,
 )
 _NEVER = (exp.Predicate, exp.Connector, exp.Not, exp.Count, exp.CountIf, exp.ArraySize, exp.DPipe, exp.Sign)
-_LIKE_THE_FIRST = (exp.ArgMax, exp.ArgMin, exp.Filter, exp.Window, exp.Bracket, exp.Nullif, exp.Order)
+_LIKE_THE_FIRST = (exp.ArgMax, exp.ArgMin, exp.Filter, exp.Window, exp.Bracket, exp.Nullif)
 
 # The names of the columns that hold fractions, for each table in reach.
 Fractions = Mapping[str, set[str]]
 
 
 def widen_to_fractions(query: exp.Query, schema: Mapping[str, Mapping[str, str]]) -> list[exp.Table]:
-    """Marks the expressions that are fractions, in `meta`. Returns the query's references to stored tables."""
+    """Marks the expressions that are fractions, in `meta`. Returns the references to stored tables."""
     outputs: dict[int, set[str]] = {}
     stored = []
     for scope in traverse_scope(query):
@@ -93,7 +93,7 @@ def _widen_branches(union: exp.SetOperation) -> None:
 
 
 def _branches(query: exp.Query) -> list[exp.Query]:
-    inner = query.unnest()
+    inner = query.unnest().assert_is(exp.Query)
     return (
         [*_branches(inner.left), *_branches(inner.right)] if isinstance(inner, exp.SetOperation) else [inner]
     )

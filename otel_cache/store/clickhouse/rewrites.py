@@ -22,7 +22,7 @@ _TEMPLATES: dict[type[exp.Expr] | str, str] = {
     exp.BitwiseRightShift: "bitShiftRight(a, b)",
     exp.Abs: "greatest(a, negate(a))",
     exp.ArraySize: "toInt64(length(a))",
-    exp.Length: "toInt64(lengthUTF8(a))",
+    exp.Length: "toInt64(if(startsWith(toTypeName(a), 'Array'), length(a), lengthUTF8(toString(a))))",
     exp.ArrayPosition: "nullIf(toInt64(indexOf(a, b)), 0)",
     exp.ArrayFilter: "arrayFilter(b, a)",
     exp.Transform: "arrayMap(b, a)",
@@ -30,25 +30,26 @@ _TEMPLATES: dict[type[exp.Expr] | str, str] = {
     exp.UnixMicros: "toUnixTimestamp64Micro(toDateTime64(a, 6, 'UTC'))",
     exp.TimeToUnix: "divide(toUnixTimestamp64Micro(toDateTime64(a, 6, 'UTC')), 1000000)",
     "epoch_us": "toUnixTimestamp64Micro(toDateTime64(a, 6, 'UTC'))",
+    "list_position": "nullIf(toInt64(indexOf(a, b)), 0)",
     "list_reverse": "arrayReverse(a)",
     "list_sum": "arraySum(a)",
     "xor": "bitXor(a, b)",
 }
-# The argument that is made NULL to leave a row out, and the aggregate.
-_AGGREGATES: dict[type[exp.Expr], tuple[str, str]] = {
-    exp.Sum: ("this", "sum(a)"),
-    exp.Min: ("this", "min(a)"),
-    exp.Max: ("this", "max(a)"),
-    exp.Avg: ("this", "avg(a)"),
-    exp.LogicalOr: ("this", "max(a)"),
-    exp.LogicalAnd: ("this", "min(a)"),
-    exp.BitwiseOrAgg: ("this", "groupBitOr(a)"),
-    exp.VariancePop: ("this", "varPopStable(a)"),
-    exp.StddevPop: ("this", "stddevPopStable(a)"),
-    exp.CovarPop: ("this", "covarPopStable(a, b)"),
-    exp.Median: ("this", "quantileExactInclusive(toFloat64(a))"),
-    exp.ArgMax: ("expression", "argMax(a, b)"),
-    exp.ArgMin: ("expression", "argMin(a, b)"),
+# Each skips the rows whose first argument is NULL.
+_AGGREGATES: dict[type[exp.Expr], str] = {
+    exp.Sum: "sum(a)",
+    exp.Min: "min(a)",
+    exp.Max: "max(a)",
+    exp.Avg: "avg(a)",
+    exp.LogicalOr: "max(a)",
+    exp.LogicalAnd: "min(a)",
+    exp.BitwiseOrAgg: "groupBitOr(a)",
+    exp.VariancePop: "varPopStable(a)",
+    exp.StddevPop: "stddevPopStable(a)",
+    exp.CovarPop: "covarPopStable(a, b)",
+    exp.Median: "quantileExactInclusive(toFloat64(a))",
+    exp.ArgMax: "argMax(a, b)",
+    exp.ArgMin: "argMin(a, b)",
 }
 _UNSIGNED = (exp.Count, exp.CountIf, exp.RowNumber, exp.Rank, exp.DenseRank, exp.ApproxDistinct)
 
@@ -111,15 +112,13 @@ def _by_template(node: exp.Expr) -> exp.Expr:
         return _fill(_TEMPLATES[_key(node)], *node.expressions)
     if type(node) not in _AGGREGATES:
         return _fill(_TEMPLATES[type(node)], node.this, node.expression)
-    name, text = _AGGREGATES[type(node)]
     if isinstance(node.this, exp.Distinct):
         return node
-    if not _is_list(node.this):
-        _wrap(node.this, "toNullable")
-    elif name == "expression":
-        # An empty list stands for NULL, which these skip.
-        node.set(name, _fill("if(empty(a), NULL, b)", node.this, node.expression))
-    return _fill(text, node.this, node.expression)
+    return _fill(_AGGREGATES[type(node)], _nullable(node.this), node.expression)
+
+
+def _nullable(node: exp.Expr) -> exp.Expr:
+    return node if _is_list(node) else _call("toNullable", node)
 
 
 def _is_list(node: exp.Expr) -> bool:
@@ -147,8 +146,7 @@ def _move_filter_inside(node: exp.Filter) -> None:
         return
     if isinstance(aggregate, exp.Count) and isinstance(aggregate.this, exp.Star | None):
         aggregate.set("this", exp.Literal.number(1))
-    name, _ = _AGGREGATES.get(type(aggregate), ("this", ""))
-    argument = aggregate.args[name]
+    argument = aggregate.this
     if isinstance(argument, exp.Distinct):
         argument = argument.expressions[0]
     argument.replace(_call("if", condition, argument.copy(), exp.Null()))
@@ -273,8 +271,6 @@ _RULES: dict[type[exp.Expr], Callable[[Any], exp.Expr]] = {
     exp.PercentileCont: _quantile("quantileExactInclusive"),
     exp.Anonymous: _other_function,
     exp.IgnoreNulls: lambda node: node.this,
-    exp.AnyValue: lambda node: _call(
-        "any", node.this if _is_list(node.this) else _call("toNullable", node.this)
-    ),
+    exp.AnyValue: lambda node: _call("any", _nullable(node.this)),
     exp.Not: lambda node: _call("not", node.this),
 }

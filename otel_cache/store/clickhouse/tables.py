@@ -41,7 +41,8 @@ COMMENT 'otel-cache format {FORMAT_VERSION}'"""
 def describe(server: Server) -> str | None:
     """The table's engine clause, or None if there is no table. Refuses one that this version cannot use."""
     found = server.rows(
-        "SELECT comment, engine_full FROM system.tables WHERE database = {database:String} AND name = {name:String}",
+        "SELECT comment, engine_full FROM system.tables "
+        "WHERE database = {database:String} AND name = {name:String}",
         {"database": server.database, "name": SPANS},
     )
     if not found:

@@ -1,7 +1,7 @@
 """DuckDB's SQL as ClickHouse's.
 
-Every star, alias and column is first resolved by DuckDB's rules, since ClickHouse lets an alias shadow a column.
-Then `rewrites` replaces whatever would fail, or quietly give another answer.
+Every star, alias and column is first resolved by DuckDB's rules, since ClickHouse lets an alias shadow a
+column. Then `rewrites` replaces whatever would fail, or quietly give another answer.
 """
 
 import re

@@ -1,0 +1,175 @@
+"""Every report gives the same answer on DuckDB and on ClickHouse's MergeTree tables."""
+# ruff: noqa: E501
+
+import json
+from contextlib import closing
+from decimal import Decimal
+
+import pytest
+from msgspec.structs import replace
+from typer.testing import CliRunner
+
+from otel_cache.analysis.session import open_session
+from otel_cache.cli.main import build_app
+from otel_cache.hash_key import load_hash_key
+from otel_cache.ingest.otlp_file import read_otlp_file
+from otel_cache.store.clickhouse.copy import copy_store
+from otel_cache.store.connect import open_engine
+from otel_cache.store.maintenance import compact_if_due
+from otel_cache.store.writer import open_writer
+from tests.closed_loop.scenarios import SCENARIOS
+from tests.support.otlp import CAPTURES
+from tests.support.stored import described_calls, fingerprint, span
+from tests.support.workloads import calls_of, run, send_all
+from tests.support.workloads_random import TARGETS, random_sends
+
+EVER = ("--since", "2000-01-01")
+# Each engine makes these with its own hash function.
+ENGINE_MADE = {"workload"}
+
+
+def assert_same(found, expected, where=""):
+    if isinstance(expected, dict):
+        assert found.keys() == expected.keys(), where
+        for name in expected.keys() - ENGINE_MADE:
+            assert_same(found[name], expected[name], f"{where}/{expected.get('service', '')}.{name}")
+    elif isinstance(expected, list):
+        assert len(found) == len(expected), where
+        for at, pair in enumerate(zip(found, expected, strict=True)):
+            assert_same(*pair, f"{where}[{at}]")
+    elif isinstance(expected, float | Decimal):
+        assert found == pytest.approx(float(expected), rel=1e-9, abs=1e-9), where
+    else:
+        assert (found, type(found)) == (expected, type(expected)), where
+
+
+def explicit_cache():
+    gemini = {"service": "gemini", "provider": "gcp.gemini", "model": "gemini-2.5-pro", "cache_name": "c/1"}
+    yield span("made", operation="cache_create", input_tokens=50_000, **gemini)
+    yield from (span(f"used{n}", n, input_tokens=50_100, cache_read_tokens=50_000, **gemini) for n in (9, 99))
+    yield span("gone", 1800, operation="cache_delete", input_tokens=None, **gemini)
+
+
+@pytest.fixture(scope="module")
+def stores(tmp_path_factory, new_database):
+    local, remote = tmp_path_factory.mktemp("local"), new_database()
+    writer = open_writer(local)
+    writer.write(
+        [call for it in SCENARIOS.values() for call in calls_of(run(*it.workloads, miss_rate=it.miss_rate))]
+    )
+    for seed, target in enumerate(TARGETS):
+        calls = calls_of(send_all(list(random_sends(target, seed, calls=100))))
+        writer.write([replace(call, version=f"v{at // 50}") for at, call in enumerate(calls)])
+    writer.write([*described_calls(seed=2, count=200)[0], *explicit_cache()])
+    compact_if_due(local, force=True)
+    for capture in CAPTURES.glob("*.gz"):
+        writer.write(list(read_otlp_file(capture, load_hash_key())))
+    copy_store(local, remote)
+    return local, remote
+
+
+def test_the_calls_are_the_same(stores):
+    answers = []
+    for db in stores:
+        with open_session(db, everything=True) as session:
+            answers.append(
+                [
+                    session.sql(
+                        "SELECT * FROM stored_calls WHERE source <> 'exchange_log' ORDER BY call_key"
+                    ),
+                    session.sql("SELECT * FROM calls ORDER BY trace_id, span_id"),
+                ]
+            )
+    assert len(answers[0][1]) > 6000
+    assert_same(answers[1], answers[0])
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("verdict", *EVER),
+        ("verdict", "--service", "claude-0"),
+        ("explain", "--service", "openai-2"),
+        ("gaps", *EVER),
+        ("hit-rate", "--by", "model", "--by", "route", "--bucket", "1h", *EVER),
+    ],
+    ids=" ".join,
+)
+def test_a_report_is_the_same(stores, arguments):
+    answers = []
+    for db in stores:
+        done = CliRunner().invoke(
+            build_app(), [*arguments, "--db", str(db), "--format", "json"], catch_exceptions=False
+        )
+        assert done.exit_code == 0, done.output
+        answers.append(json.loads(done.stdout))
+    assert len(json.dumps(answers[0])) > 500
+    assert_same(answers[1], answers[0])
+
+
+@pytest.fixture(scope="module")
+def engines(tmp_path_factory, new_database):
+    rows = [
+        span("a", 1, input_tokens=7, output_tokens=None, sample_rate=2.5, fingerprint=fingerprint([5, 6, 7])),
+        span("b", 2, input_tokens=-7, output_tokens=3, route="né", sample_rate=-0.5),
+        span("c", 3, input_tokens=0, output_tokens=9, service="other", fingerprint=fingerprint([8])),
+    ]
+    places = (tmp_path_factory.mktemp("constructs"), new_database())
+    for db in places:
+        open_writer(db).write(rows)
+    with closing(open_engine(places[0])) as local, closing(open_engine(places[1])) as remote:
+        for engine in (local, remote):
+            engine.set_parameters({"text": "it's \\ 100% {x:Int8}\n", "whole": 2, "part": 0.5, "unset": None})
+            engine.load(
+                "small", {"id": "VARCHAR", "n": "BIGINT", "d": "DOUBLE"}, [("a", 1, 0.1), ("'\t", None, 2)]
+            )
+        yield local, remote
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        "lag(start_us) OVER w, lead(distance, 2) OVER w, lag(distance, 1, -1) OVER w",
+        "max(distance) OVER (w ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)",
+        "min(start_us) OVER (w ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING)",
+        "count(*) OVER w - row_number() OVER w - 1, sum(output_tokens) FILTER (WHERE input_tokens < 0) OVER w",
+        "greatest(output_tokens, 4), least(output_tokens, sample_rate), coalesce(sample_rate, input_tokens)",
+        "CASE WHEN input_tokens > 0 THEN input_tokens ELSE input_tokens / 2 END",
+        "CASE output_tokens WHEN 3 THEN 'three' WHEN NULL THEN 'never' END",
+        "input_tokens // 2, input_tokens % 4, 5 // nullif(input_tokens, 0), input_tokens / 2, abs(input_tokens)",
+        "round(sample_rate), CAST(input_tokens / 4 AS BIGINT), CAST(output_tokens AS DOUBLE), floor(sample_rate)",
+        "input_tokens & 5, input_tokens | 8, 1 << 20, start_us >> 3, input_tokens & 1 <> 0",
+        "input_tokens + 1 AS input_tokens, input_tokens * 2 AS twice, twice + 1 AS more",
+        "point_stable[1], point_stable[-1], point_stable[9], point_stable[0], point_stable IS NULL",
+        "coalesce(len(list_filter(point_stable, lambda x: x > 5)), 0), list_position(point_stable, 7), len(route)",
+        "output_tokens > 3, NOT output_tokens > 3, output_tokens IN (3, 4), (output_tokens > 3) IS NOT TRUE",
+        "route || 'x', route IS DISTINCT FROM 'né', hash(route) = hash(route), route IS NOT NULL",
+        "make_timestamp(start_us), epoch_us(make_timestamp(start_us)), date_trunc('day', make_timestamp(start_us))",
+        "getvariable('text'), getvariable('unset'), coalesce(output_tokens, getvariable('part')), '100% {a}'",
+        "input_tokens - (SELECT avg(n) FROM small), span_id IN (SELECT id FROM small)",
+    ],
+)
+def test_an_expression_is_the_same(engines, columns):
+    sql = f"SELECT {columns} FROM stored_calls WINDOW w AS (ORDER BY start_us) ORDER BY span_id"
+    assert_same(engines[1].fetch(sql), engines[0].fetch(sql))
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT sum(distance), min(start_us), avg(distance), count(*), bool_or(multi_pass) FROM stored_calls WHERE false",
+        "SELECT max(distance) FILTER (WHERE input_tokens > 9), count(*) FILTER (WHERE route = 'né') FROM stored_calls",
+        "SELECT arg_min(output_tokens, start_us), arg_max(span_id, start_us) FILTER (WHERE false) FROM stored_calls",
+        "SELECT arg_max(span_id, (distance, -start_us)) FILTER (WHERE span_id <> 'a') FROM stored_calls",
+        "SELECT median(input_tokens), quantile_cont(output_tokens, 0.9), var_pop(start_us - 1) FROM stored_calls",
+        "SELECT count(DISTINCT service), count(DISTINCT service) FILTER (WHERE input_tokens <> 0) FROM stored_calls",
+        "SELECT service, sum(input_tokens) AS input_tokens, max(input_tokens) FROM stored_calls GROUP BY ALL ORDER BY 1",
+        "SELECT span_id, n, d, small.id FROM stored_calls LEFT JOIN small ON span_id = id AND distance > n ORDER BY 1",
+        "SELECT span_id, unnest(point_stable) AS p, unnest(point_flags) FROM stored_calls ORDER BY p DESC",
+        "SELECT * FROM (SELECT n FROM small UNION ALL SELECT d FROM small) ORDER BY 1",
+        "SELECT span_id FROM stored_calls QUALIFY row_number() OVER (ORDER BY output_tokens DESC) = 1",
+        "SELECT * EXCLUDE (n) REPLACE (d * 2 AS d) FROM small ORDER BY id -- a comment",
+    ],
+)
+def test_a_query_is_the_same(engines, sql):
+    assert_same(engines[1].fetch(sql), engines[0].fetch(sql))
