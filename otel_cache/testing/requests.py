@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import accumulate
 
 from otel_cache.call import Call
-from otel_cache.fingerprint import MESSAGES, pack_place
+from otel_cache.fingerprint import MESSAGES, unpack_place
 from otel_cache.wire.prefix.layout import Layout, count_system_messages
 
 
@@ -32,8 +32,8 @@ class Request:
     @cached_property
     def head_size(self) -> int:
         """The tools and the system prompt, which OpenAI's formats keep among the messages."""
-        first_turn = pack_place(MESSAGES, count_system_messages(self.layout.envelope))
-        return sum(block.size for place, block in self.layout.blocks if place < first_turn)
+        first_turn = MESSAGES, count_system_messages(self.layout.envelope)
+        return sum(block.size for place, block in self.layout.blocks if unpack_place(place)[:2] < first_turn)
 
     @cached_property
     def marker_ends(self) -> list[int]:
