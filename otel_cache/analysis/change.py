@@ -52,8 +52,9 @@ class CachingChange(Struct, frozen=True):
     @property
     def sentence(self) -> str:
         deploy = f"with {self.after} " if self.after.version is not None else ""
+        direction = "improved" if self.improved else "got worse"
         return (
-            f"Caching {'improved' if self.improved else 'got worse'} {deploy}on {format_time(self.at_us)} UTC "
+            f"Caching {direction} {deploy}on {format_time(self.at_us)} UTC "
             f"(hit rate {self.before_hit_rate:.0%} before, {self.after_hit_rate:.0%} after), and this period "
             f"mixes both. For today's state add --since {self.since_option}, or see `otel-cache compare`."
         )
@@ -128,7 +129,27 @@ def _change_in_time(session: Session, rows: list[Row], priced: bool) -> CachingC
     if at_us <= before[0]["first_us"]:
         return None
     sides = Side(since_us=before[0]["first_us"], until_us=at_us), Side(since_us=at_us)
-    return _change(before, after, at_us, sides, priced)
+    change = _change(before, after, at_us, sides, priced)
+    return None if _only_the_mix_moved(session, change) else change
+
+
+def _only_the_mix_moved(session: Session, change: CachingChange) -> bool:
+    """Each route and model caches as it did, and only their shares of the traffic differ."""
+    before, after = (
+        {
+            (row["route"], row["model"]): row
+            for row in side.of(session, change.service).rows("hit_rate", by_route=1, by_model=1)
+            if row["input_tokens"]
+        }
+        for side in (change.before, change.after)
+    )
+    if len(before) < 2 or not after.keys() <= before.keys():
+        return False
+    moved = sum(
+        row["input_tokens"] * abs(row["hit_rate"] - before[key]["hit_rate"]) for key, row in after.items()
+    )
+    tokens: int = sum(row["input_tokens"] for row in after.values())
+    return bool(moved < tokens * abs(change.after_hit_rate - change.before_hit_rate) / 3)
 
 
 def _moment(session: Session, before: list[Row], after: list[Row], priced: bool) -> int:

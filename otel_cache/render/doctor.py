@@ -9,7 +9,7 @@ _STYLES = {"ok": "green", "note": "cyan", "warning": "yellow", "problem": "bold 
 
 def print_diagnoses(found: list[Diagnosis]) -> None:
     grid = table(["", ""])
-    grid.show_header = False
+    grid.show_header, grid.box, grid.padding = False, None, (0, 2, 0, 0)
     for it in found:
         message = f"{it.service}: {it.message}" if it.service else it.message
         grid.add_row(styled(it.level, _STYLES[it.level]), styled(message))

@@ -54,7 +54,7 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]] = ()) -> "Tab
 def facts(pairs: Iterable[tuple[str, object]]) -> "Table":
     """Labels on the left and their values on the right."""
     grid = table(["", ""], [(styled(label, "dim"), value) for label, value in pairs])
-    grid.show_header = False
+    grid.show_header, grid.box, grid.padding = False, None, (0, 2, 0, 0)
     grid.columns[0].no_wrap = True
     return grid
 

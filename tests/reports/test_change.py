@@ -37,6 +37,8 @@ def all_calls():
         written = 600 if minute else 3000
         yield call("steady-growing", 3000 + 600 * minute, 3000 + 600 * minute - written, written, minute * 60)
     yield from traffic("steady-nights", *[(200, 0.95), (25, 0.1)] * 6)
+    yield from traffic("steady-routes", (100, 1), route="chat")
+    yield from traffic("steady-routes", (200, 0), route="batch")
     yield from traffic("steady-versions", (100, 0.7, "a"), (100, 0.7, "b"))
     yield from traffic("steady-cold-start", (3, 0), (60, 1))
     yield from traffic("steady-tiny", (3, 0, "a"), (3, 1, "b"))
