@@ -11,6 +11,7 @@ import sys
 import threading
 from base64 import b64encode
 from contextlib import contextmanager
+from email import message_from_bytes
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -28,8 +29,16 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         options = dict(parse_qsl(urlsplit(self.path).query))
-        statement = options.get("query", "").encode()
-        statement += (b"\n" if statement else b"") + self.read_body()
+        body = self.read_body()
+        # The client sends long parameters as a form.
+        if self.headers.get_content_type() == "multipart/form-data":
+            form = message_from_bytes(f"Content-Type: {self.headers['Content-Type']}\n\n".encode() + body)
+            for part in form.get_payload():
+                options[part.get_param("name", header="Content-Disposition")] = part.get_payload(
+                    decode=True
+                ).decode()
+            body = b""
+        statement = b"\n".join(filter(None, [options.get("query", "").encode(), body]))
         if self.headers["Authorization"] != "Basic " + b64encode(f"{USER}:{PASSWORD}".encode()).decode():
             return self.answer(
                 403, f"Code: 516. {USER}: Authentication failed. (AUTHENTICATION_FAILED)".encode()
