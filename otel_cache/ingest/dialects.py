@@ -1,7 +1,8 @@
-"""How each instrumentation describes a call. A new dialect is a row in DIALECTS, and perhaps a name in NAMES."""
+"""How each instrumentation describes a call. A new dialect is a row in DIALECTS, or a name in NAMES."""
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -42,6 +43,8 @@ NAMES: Names = {
     "file": ("code.file.path", "code.filepath"),
     "line": ("code.line.number", "code.lineno"),
     "streamed": ("gen_ai.request.stream", "gen_ai.is_streaming", "llm.is_streaming"),
+    # LiteLLM answered from its own cache of responses, and called no provider.
+    "replayed": ("litellm.cache_hit",),
     "error": (standard.ERROR_TYPE,),
     "ttft_s": (
         standard.TIME_TO_FIRST_CHUNK,
@@ -141,22 +144,23 @@ class Dialect(Struct, frozen=True, eq=False):
     marker: str | None = None
     # Names that mean something in this dialect alone. They outrank NAMES.
     names: Names = {}
-    # The facts that it leaves out when they are zero. Any other missing count is unknown.
-    omits_zero: tuple[str, ...] = ()
-    # The providers for which its input count leaves out reads and writes.
+    # It leaves out reads and writes of zero, or Claude's one-hour writes of zero. Otherwise they are unknown.
+    omits_zeros: bool = False
+    omits_zero_long_write: bool = False
+    # The providers for which its input count leaves out reads and writes; "*" is any.
     input_excludes_cache: tuple[str, ...] = ()
-    # Where the provider sends no usage, it reports a guess, told apart by having no cache counts.
+    # Where a stream has no usage, it reports a guess, told apart by having no cache counts.
     guesses_usage: bool = False
     # If given, only spans with these names are calls, whatever their operation.
     span_names: tuple[str, ...] = ()
     # A stream is an opening span with no result, then a zero-length span at its end.
     splits_streams: bool = False
-    # Its response ids are not the provider's, or are wrapped.
-    response_id: str = "provider"
+    # What its response id holds: the "provider"'s, that id "wrapped" in base64, or the "request"'s.
+    response_id: Literal["provider", "wrapped", "request"] = "provider"
 
 
 _ANTHROPIC_CALL = ("anthropic.messages.create",)
-_BOTH = ("read", "write")
+_OPENINFERENCE = {"request_json": ("input.value",), "response_json": ("output.value",)}
 
 DIALECTS = (
     Dialect("anthropic_sdk", 10, ("com.anthropic.sdk",)),
@@ -178,21 +182,27 @@ DIALECTS = (
         input_excludes_cache=("*",),
         response_id="request",
     ),
-    Dialect("otel_genai", 20, ("opentelemetry.instrumentation.genai.",), omits_zero=_BOTH),
+    Dialect("otel_genai", 20, ("opentelemetry.instrumentation.genai.",), omits_zeros=True),
+    Dialect(
+        "openinference",
+        22,
+        ("openinference.instrumentation.anthropic",),
+        names=_OPENINFERENCE,
+        omits_zeros=True,
+    ),
     Dialect(
         "openinference",
         22,
         ("openinference.", "@arizeai/openinference"),
         marker="openinference.span.kind",
-        names={"request_json": ("input.value",), "response_json": ("output.value",)},
-        omits_zero=_BOTH,
+        names=_OPENINFERENCE,
     ),
     Dialect(
         "logfire",
         24,
         ("logfire.",),
         names={"request_json": ("request_data",), "seconds": ("duration",)},
-        omits_zero=_BOTH,
+        omits_zeros=True,
         splits_streams=True,
     ),
     Dialect("openlit", 26, ("openlit.",), input_excludes_cache=("anthropic",), guesses_usage=True),
@@ -201,11 +211,11 @@ DIALECTS = (
         28,
         ("opentelemetry.instrumentation.anthropic", "opentelemetry.instrumentation.openai.", "@traceloop/"),
     ),
-    Dialect("pydantic_ai", 40, ("pydantic-ai",), omits_zero=(*_BOTH, "write_long")),
+    Dialect("pydantic_ai", 40, ("pydantic-ai",), omits_zeros=True, omits_zero_long_write=True),
     Dialect("vercel_ai_legacy", 42, marker="ai.operationId"),
     Dialect("vercel_ai", 42, ("gen_ai",)),
     Dialect("litellm", 44, ("litellm",), guesses_usage=True, response_id="wrapped"),
-    Dialect("strands", 46, ("strands.",), omits_zero=_BOTH),
+    Dialect("strands", 46, ("strands.",), omits_zeros=True),
     Dialect("langfuse", 48, ("langfuse-sdk",), marker="langfuse.observation.type"),
     Dialect(
         "spring_ai",
@@ -218,10 +228,11 @@ DIALECTS = (
 GENERIC = Dialect("gen_ai", 60)
 
 _MARKED = [(dialect.marker, dialect) for dialect in DIALECTS if dialect.marker]
-_READ_NAMES = frozenset(
+# Decoders skip every other attribute.
+READ_NAMES = frozenset(
     name for names in (NAMES, *(d.names for d in DIALECTS)) for group in names.values() for name in group
 )
-_READ_PREFIXES = (standard.PREFIX, *NUMBERED_MESSAGES, *NUMBERED_TOOLS)
+READ_PREFIXES = (standard.PREFIX, *NUMBERED_MESSAGES, *NUMBERED_TOOLS)
 
 
 def dialect_of(scope: str, attributes: Mapping[str, object]) -> Dialect:
@@ -233,17 +244,21 @@ def _by_scope(scope: str) -> Dialect | None:
     return next((dialect for dialect in DIALECTS if scope.startswith(dialect.scopes)), None)
 
 
-@lru_cache(maxsize=len(DIALECTS) + 1)
-def spellings(dialect: Dialect) -> list[tuple[str, str]]:
-    """Each attribute name with the fact that it states, the most trusted last."""
-    return [
-        (name, fact)
+def facts_of(attributes: Mapping[str, Any], dialect: Dialect) -> dict[str, Any]:
+    """The span's values under the keys of NAMES."""
+    facts, ranks = _spellings(dialect)
+    return {
+        facts[name]: attributes[name] for name in sorted(facts.keys() & attributes, key=ranks.__getitem__)
+    }
+
+
+@cache
+def _spellings(dialect: Dialect) -> tuple[dict[str, str], dict[str, int]]:
+    """For each attribute name, the fact that it states and its rank. The most trusted ranks highest."""
+    facts = {
+        name: fact
         for names in (NAMES, dialect.names)
         for fact, group in names.items()
-        for name in reversed(group)
-    ]
-
-
-def is_read(name: str) -> bool:
-    """Whether any dialect looks at this attribute. Decoders skip the others."""
-    return name in _READ_NAMES or name.startswith(_READ_PREFIXES)
+        for name in group[::-1]
+    }
+    return facts, {name: rank for rank, name in enumerate(facts)}

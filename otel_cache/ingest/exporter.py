@@ -1,17 +1,28 @@
 """A span exporter that writes the LLM spans of any instrumentation straight to the store."""
 
 import logging
+import os
+import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 from opentelemetry.trace import StatusCode
 
-from otel_cache.ingest.exporter_exit import flush_on_sigterm
+from otel_cache.hash_key import HashKey, load_hash_key
+from otel_cache.ingest.exporter_exit import flush_at_end
 from otel_cache.ingest.span_record import SpanRecord
 
 _log = logging.getLogger("otel_cache")
+
+# A child that was forked in the middle of an import would wait for it for ever.
+_importing = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_importing.acquire, after_in_parent=_importing.release, after_in_child=_importing.release
+    )
 
 
 class DuckDBSpanExporter(SpanExporter):
@@ -22,22 +33,28 @@ class DuckDBSpanExporter(SpanExporter):
     """
 
     def __init__(self, db: str | Path | None = None) -> None:
-        self._db = db
+        self._db = db or os.environ.get("OTEL_CACHE_DB")
+        # The app may change its working directory before the first span.
+        if self._db and "://" not in str(self._db):
+            with suppress(OSError):
+                self._db = os.path.abspath(os.path.expanduser(self._db))
+        self._key: HashKey | None = None
         self._failing = False
         self._warned_unusable = False
         self.written = 0
         self.dropped = 0
-        flush_on_sigterm(self)
+        flush_at_end(self)
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         at_stake = len(spans)
         try:
             # Imported here, on the processor's thread, so that the app's start is not delayed.
-            from otel_cache.hash_key import load_hash_key
-            from otel_cache.ingest.spans import spans_to_calls
-            from otel_cache.store.writer import open_writer
+            with _importing:
+                from otel_cache.ingest.spans import spans_to_calls
+                from otel_cache.store.writer import open_writer
 
-            batch = spans_to_calls(map(_record, spans), load_hash_key())
+            self._key = self._key or load_hash_key()
+            batch = spans_to_calls(map(_record, spans), self._key)
             self.dropped += sum(batch.rejected.values())
             if batch.rejected and not self._warned_unusable:
                 self._warned_unusable = True

@@ -5,9 +5,8 @@ from typing import Any
 import msgspec
 
 from otel_cache.ingest.span_record import UnusableSpanError
+from otel_cache.wire.values import MAX_TOKENS, count
 
-# Far above any real prompt, and low enough that sums over a store cannot overflow.
-MAX_TOKENS = (1 << 31) - 1
 MAX_NAME_LENGTH = 256
 _MAX_DURATION_US = 30 * 86_400 * 10**6
 
@@ -21,14 +20,11 @@ def text(value: object) -> str | None:
 
 
 def tokens(value: object) -> int | None:
-    if type(value) is int and 0 <= value <= MAX_TOKENS:
-        return value
     if value is None or value == "":
         return None
-    count = _converted(value, int)
-    if count is None or not 0 <= count <= MAX_TOKENS:
+    if (number := count(value)) is None:
         raise UnusableSpanError(f"a token count is not a whole number from 0 to {MAX_TOKENS}")
-    return int(count)
+    return number
 
 
 def flag(value: object) -> bool | None:
@@ -41,12 +37,15 @@ def microseconds(value: object, unit_us: int) -> int | None:
 
 
 def structure(value: object) -> Any:
-    """A list or an object, from JSON text if need be. None if the text is cut short or is no JSON."""
-    if not isinstance(value, str):
-        return value
+    """Plain lists and dicts, from JSON text if need be. None if the text is cut short or is no JSON."""
+    if value is None:
+        return None
     try:
-        return msgspec.json.decode(value)
-    except (ValueError, RecursionError):
+        # The SDK holds structured values as tuples and read-only mappings.
+        return msgspec.json.decode(
+            value if isinstance(value, str) else msgspec.json.encode(value, enc_hook=dict)
+        )
+    except (ValueError, TypeError, RecursionError):
         return None
 
 

@@ -4,7 +4,7 @@ import re
 from base64 import b64decode
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 
 from msgspec import Struct
@@ -12,15 +12,16 @@ from xxhash import xxh3_128_hexdigest
 
 from otel_cache.attributes import from_attributes
 from otel_cache.call import Call
-from otel_cache.ingest.dialects import CALL_OPERATIONS, PROVIDERS, Dialect, dialect_of, spellings
+from otel_cache.hash_key import HashKey
+from otel_cache.ingest.dialects import CALL_OPERATIONS, PROVIDERS, Dialect, dialect_of, facts_of
+from otel_cache.ingest.span_content import read_content
 from otel_cache.ingest.span_record import SpanRecord, UnusableSpanError
 from otel_cache.ingest.span_usage import read_usage
 from otel_cache.ingest.span_values import flag, microseconds, text
-
-if TYPE_CHECKING:
-    from otel_cache.hash_key import HashKey
+from otel_cache.wire.hosts import provider_at
 
 _YEAR_2200_US = 7_258_118_400 * 10**6
+_IDS = re.compile(r"[0-9a-f]{32} [0-9a-f]{16} (?:[0-9a-f]{16})?")
 _THRESHOLD = re.compile(r"(?:^|,)\s*ot=(?:[^,]*;)?th:([0-9a-f]{1,14})\s*(?:[;,]|$)")
 
 
@@ -35,7 +36,7 @@ class Batch(Struct):
         return "; ".join(f"{reason} ({count})" for reason, count in self.rejected.items())
 
 
-def spans_to_calls(spans: Iterable[SpanRecord], key: "HashKey") -> Batch:
+def spans_to_calls(spans: Iterable[SpanRecord], key: HashKey) -> Batch:
     batch = Batch()
     for span in spans:
         try:
@@ -50,7 +51,7 @@ def spans_to_calls(spans: Iterable[SpanRecord], key: "HashKey") -> Batch:
     return batch
 
 
-def span_to_call(span: SpanRecord, key: "HashKey") -> Call | None:
+def span_to_call(span: SpanRecord, key: HashKey) -> Call | None:
     """None for a span that is no request to a model. Raises UnusableSpanError for a damaged one that is."""
     call = from_attributes(span.attributes) or _foreign_call(span, key)
     if call is None:
@@ -60,11 +61,10 @@ def span_to_call(span: SpanRecord, key: "HashKey") -> Call | None:
         raise UnusableSpanError("the start time is missing or impossible")
     if call.duration_us is None and 0 <= span.end_ns - span.start_ns < _YEAR_2200_US * 1000:
         call.duration_us = (span.end_ns - span.start_ns) // 1000
-    resource = span.resource
-    service = text(resource.get("service.name"))
+    service = text(span.resource.get("service.name"))
     # The SDKs' stand-in is no name, so `import --service` may replace it.
     call.service = None if service and service.startswith("unknown_service") else service
-    call.version = text(resource.get("service.version"))
+    call.version = text(span.resource.get("service.version"))
     if span.trace_state and (rate := _sample_rate(span.trace_state)):
         call.sample_rate = rate
     _identify(call, span)
@@ -73,6 +73,8 @@ def span_to_call(span: SpanRecord, key: "HashKey") -> Call | None:
 
 def _identify(call: Call, span: SpanRecord) -> None:
     if span.trace_id.strip("0") and span.span_id.strip("0"):
+        if not _IDS.fullmatch(f"{span.trace_id} {span.span_id} {span.parent_span_id}"):
+            raise UnusableSpanError("trace and span ids must be 16 and 8 bytes, and in JSON hex, not base64")
         call.trace_id, call.span_id = span.trace_id, span.span_id
         call.parent_span_id = span.parent_span_id if span.parent_span_id.strip("0") else None
     else:
@@ -88,12 +90,12 @@ def _sample_rate(trace_state: str) -> float | None:
     return (16 ** len(found[1]) - int(found[1], 16)) / (1 << 4 * len(found[1])) if found else None
 
 
-def _foreign_call(span: SpanRecord, key: "HashKey") -> Call | None:
+def _foreign_call(span: SpanRecord, key: HashKey) -> Call | None:
     attributes = span.attributes
     if not attributes:
         return None
     dialect = dialect_of(span.scope, attributes)
-    facts = {fact: attributes[name] for name, fact in spellings(dialect) if name in attributes}
+    facts = facts_of(attributes, dialect)
     if not _is_call(span, facts, dialect):
         return None
     fact = facts.get
@@ -118,13 +120,22 @@ def _foreign_call(span: SpanRecord, key: "HashKey") -> Call | None:
     )
     if seconds_us := microseconds(fact("seconds"), 10**6):
         call.start_us, call.duration_us, call.streamed = span.end_ns // 1000 - seconds_us, seconds_us, True
+    if call.streamed is False:
+        call.ttft_us = None
     read_usage(call, facts, dialect)
+    read_content(call, span, facts, key)
+    # An SDK names its maker as the provider, even when it is pointed at another's servers.
+    if call.host:
+        provider, region = provider_at(call.host.lower())
+        call.provider, call.region = provider or call.provider, region or call.region
     if span.failed or "error" in facts:
         call.outcome = "incomplete" if call.input_tokens or call.response_id else "rejected"
     return call
 
 
 def _is_call(span: SpanRecord, facts: Mapping[str, Any], dialect: Dialect) -> bool:
+    if "replayed" in facts and flag(facts["replayed"]):
+        return False
     if dialect.span_names:
         return span.name in dialect.span_names
     if dialect.splits_streams and not (span.failed or facts.keys() & {"response_id", "input", "seconds"}):

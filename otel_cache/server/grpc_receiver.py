@@ -1,0 +1,74 @@
+"""OTLP/gRPC. It needs the `grpc` extra."""
+
+import logging
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from http import HTTPStatus
+
+import grpc
+from google.protobuf.message import Message
+
+from otel_cache.errors import OtelCacheError
+from otel_cache.ingest.otlp_proto import decode_protobuf
+from otel_cache.server.http import NEEDS_TOKEN, RPC_CODES, discarded
+from otel_cache.server.intake import MAX_WAITING_REQUESTS, Intake, RefusedError
+from otel_cache.server.metrics import Health
+from otel_cache.server.settings import Settings
+
+_CODES = {code.value[0]: code for code in grpc.StatusCode}
+_log = logging.getLogger("otel_cache")
+
+
+def start_grpc(settings: Settings, address: str, intake: Intake, health: Health) -> tuple[grpc.Server, int]:
+    """The running server, and the port that it got."""
+
+    def traces(body: bytes) -> Message:
+        with intake.admission() as hold:
+            hold(len(body))
+            return intake.accept(body, decode_protobuf)
+
+    def export(handle: Callable[[bytes], Message], body: bytes, context: grpc.ServicerContext) -> bytes:
+        status, message = HTTPStatus.OK, ""
+        try:
+            if not settings.admits(str(dict(context.invocation_metadata()).get("authorization")).encode()):
+                raise RefusedError(HTTPStatus.UNAUTHORIZED, NEEDS_TOKEN)
+            return handle(body).SerializeToString()
+        except RefusedError as refusal:
+            status, message = refusal.status, str(refusal)
+        except Exception:
+            _log.exception("failed on a gRPC request")
+            status, message = HTTPStatus.SERVICE_UNAVAILABLE, "the receiver failed: see its log"
+        finally:
+            health.count_request("grpc", status)
+        context.set_code(_CODES.get(RPC_CODES.get(status, -1), grpc.StatusCode.INVALID_ARGUMENT))
+        context.set_details(message)
+        return b""
+
+    services: dict[str, Callable[[bytes], Message]] = {
+        "trace.v1.TraceService": traces,
+        "metrics.v1.MetricsService": lambda _: discarded(),
+        "logs.v1.LogsService": lambda _: discarded(),
+    }
+    server = grpc.server(
+        # More threads than places in the queue, so that the overflow is told to retry.
+        ThreadPoolExecutor(MAX_WAITING_REQUESTS + 4, "otel-cache-grpc"),
+        [
+            grpc.method_handlers_generic_handler(
+                f"opentelemetry.proto.collector.{name}",
+                {"Export": grpc.unary_unary_rpc_method_handler(partial(export, handle))},
+            )
+            for name, handle in services.items()
+        ],
+        options=[("grpc.max_receive_message_length", settings.max_body_bytes), ("grpc.so_reuseport", 0)],
+    )
+    try:
+        if settings.tls_cert and settings.tls_key:
+            pair = (settings.tls_key.read_bytes(), settings.tls_cert.read_bytes())
+            port = server.add_secure_port(address, grpc.ssl_server_credentials([pair]))
+        else:
+            port = server.add_insecure_port(address)
+    except RuntimeError:
+        raise OtelCacheError(f"cannot listen for gRPC on {address}: choose another --grpc-port") from None
+    server.start()
+    return server, port

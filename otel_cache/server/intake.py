@@ -1,0 +1,137 @@
+"""From an export request to durable rows, whichever protocol carried it."""
+
+import gzip
+import logging
+import threading
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from http import HTTPStatus
+from io import BytesIO
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+from otel_cache.errors import OtelCacheError
+from otel_cache.hash_key import load_hash_key
+from otel_cache.ingest.span_record import SpanRecord
+from otel_cache.ingest.spans import spans_to_calls
+from otel_cache.server.metrics import Health
+from otel_cache.server.settings import Settings
+from otel_cache.store.writer import open_writer
+from otel_cache.wire.compression import zstd_module
+
+# One decodes while another waits for the disk. More would only hold more bodies in memory.
+WORKERS = 2
+MAX_WAITING_REQUESTS = 64
+# The bytes held for waiting requests, in largest bodies.
+MAX_WAITING_BODIES = 2
+RETRY_AFTER_S = 5
+
+_log = logging.getLogger("otel_cache")
+
+
+class RefusedError(Exception):
+    """Senders retry a 503 and drop the data on any other status."""
+
+    def __init__(self, status: HTTPStatus, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Intake:
+    def __init__(self, settings: Settings, health: Health) -> None:
+        self._limit = settings.max_body_bytes
+        self._health = health
+        self._key = load_hash_key()
+        self._writer = open_writer(settings.db)
+        self._working = threading.Semaphore(WORKERS)
+        self._lock = threading.Lock()
+        self._waiting_requests = 0
+        self._waiting_bytes = 0
+        self._failing = False
+        # Counts the batches stored, so that upkeep can tell when there is news.
+        self.writes = 0
+
+    @contextmanager
+    def admission(self) -> Iterator[Callable[[int], None]]:
+        """Holds a place in the queue. Call what it yields with the size of each piece of the body."""
+        held = 0
+
+        def hold(size: int) -> None:
+            nonlocal held
+            with self._lock:
+                held += size
+                self._waiting_bytes += size
+                self.check_size(held)
+                if (
+                    self._waiting_requests > MAX_WAITING_REQUESTS
+                    or self._waiting_bytes > MAX_WAITING_BODIES * self._limit
+                ):
+                    raise RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, "the receiver is overloaded")
+
+        with self._lock:
+            self._waiting_requests += 1
+        try:
+            hold(0)
+            yield hold
+        finally:
+            with self._lock:
+                self._waiting_requests -= 1
+                self._waiting_bytes -= held
+
+    def check_size(self, size: int) -> None:
+        if size > self._limit:
+            raise RefusedError(
+                HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+                f"the body, uncompressed, is over the limit of {self._limit} bytes: "
+                "send smaller batches, or raise --max-body-mb",
+            )
+
+    def accept(
+        self, body: bytes, decode: Callable[[bytes], Iterator[SpanRecord]], encoding: str = "identity"
+    ) -> ExportTraceServiceResponse:
+        """Returns only once the calls are on disk."""
+        with self._working:
+            try:
+                batch = spans_to_calls(decode(self._decompress(body, encoding)), self._key)
+            except OtelCacheError as error:
+                raise RefusedError(HTTPStatus.BAD_REQUEST, str(error)) from None
+            if batch.calls:
+                try:
+                    self._writer.write(batch.calls)
+                except OtelCacheError as error:
+                    self._note_store(error)
+                    raise RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from None
+                self._note_store(None)
+        self._health.count_spans(batch)
+        response = ExportTraceServiceResponse()
+        if batch.rejected:
+            response.partial_success.rejected_spans = sum(batch.rejected.values())
+            response.partial_success.error_message = batch.rejections()
+        return response
+
+    def _decompress(self, body: bytes, encoding: str) -> bytes:
+        if encoding == "identity" or not body:
+            return body
+        zstd = zstd_module()
+        try:
+            if encoding == "gzip":
+                plain = gzip.GzipFile(fileobj=BytesIO(body)).read(self._limit + 1)
+            elif encoding == "zstd":
+                plain = zstd.ZstdFile(BytesIO(body)).read(self._limit + 1)
+            else:
+                raise OtelCacheError("the Content-Encoding must be gzip, zstd or absent")
+        except (OSError, EOFError, zlib.error, zstd.ZstdError) as error:
+            raise OtelCacheError(f"the body is not valid {encoding}: {error}") from None
+        self.check_size(len(plain))
+        return plain
+
+    def _note_store(self, error: OtelCacheError | None) -> None:
+        with self._lock:
+            if error and not self._failing:
+                _log.error("%s; answering 503 until it can write again", error)
+            elif self._failing and not error:
+                _log.warning("writing again")
+            self._failing = error is not None
+            self.writes += error is None
+            self._health.store_writable.set(error is None)

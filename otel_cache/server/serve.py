@@ -1,0 +1,111 @@
+"""Opens the ports, runs until a signal, and finishes the requests that are under way."""
+
+import ipaddress
+import logging
+import signal
+import socket
+import sys
+from contextlib import ExitStack
+from importlib.util import find_spec
+from pathlib import Path
+
+import uvicorn
+
+from otel_cache.errors import OtelCacheError
+from otel_cache.server.http import HttpApp
+from otel_cache.server.intake import Intake
+from otel_cache.server.metrics import Health
+from otel_cache.server.settings import TOKEN_VARIABLE, Settings
+from otel_cache.server.upkeep import Upkeep
+from otel_cache.store.directory import Directory
+from otel_cache.store.location import resolve
+
+# Under the ten seconds that Docker allows.
+STOP_WITHIN_S = 8
+
+
+def serve(settings: Settings) -> None:
+    logging.basicConfig(format="otel-cache: %(message)s")
+    if settings.grpc_port is not None and not find_spec("grpc"):
+        raise OtelCacheError("--grpc-port needs the grpc extra: pip install 'otel-cache[grpc]'")
+    with ExitStack() as stack:
+        listener = stack.enter_context(_listen(settings))
+        host, port = listener.getsockname()[:2]
+        host = f"[{host}]" if ":" in host else host
+        health = Health()
+        intake = Intake(settings, health)
+        _check_writable(settings.db)
+        upkeep = Upkeep(settings, health, lambda: intake.writes)
+        server = uvicorn.Server(_configure(settings, HttpApp(settings, intake, health, upkeep.scrape)))
+        # Uvicorn raises the signal again once it has stopped. With these in place, that is harmless.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, server.handle_exit)
+        addresses = f"{'https' if settings.tls_cert else 'http'}://{host}:{port}"
+        if settings.grpc_port is not None:
+            from otel_cache.server.grpc_receiver import start_grpc
+
+            grpc_server, grpc_port = start_grpc(settings, f"{host}:{settings.grpc_port}", intake, health)
+            stack.callback(lambda: grpc_server.stop(STOP_WITHIN_S).wait())
+            addresses += f" and gRPC {host}:{grpc_port}"
+        upkeep.start()
+        stack.callback(upkeep.stop)
+        print(f"otel-cache: receiving OTLP at {addresses}, into {resolve(settings.db)}", file=sys.stderr)
+        server.run([listener])
+
+
+def check_exposure(address: str, settings: Settings) -> None:
+    if settings.token is None and not ipaddress.ip_address(address).is_loopback:
+        raise OtelCacheError(
+            f"other machines can reach {address}, so it needs a bearer token: "
+            f"set {TOKEN_VARIABLE} or give --token-file"
+        )
+
+
+def _check_writable(db: str | None) -> None:
+    """A wrong --db should stop the start, not the first span."""
+    if isinstance(root := resolve(db), Path):
+        directory = Directory(root)
+        with directory.explaining("write to"):
+            (probe := directory.scratch_path()).touch()
+            probe.unlink()
+
+
+def _listen(settings: Settings) -> socket.socket:
+    try:
+        found = socket.getaddrinfo(settings.host.strip("[]"), settings.port, type=socket.SOCK_STREAM)
+        # Senders that are told "localhost" nearly all try IPv4.
+        family, _, _, _, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+        check_exposure(str(address[0]), settings)
+        listener = socket.create_server(address, family=family, backlog=1024)
+    except (OSError, UnicodeError) as error:
+        raise OtelCacheError(
+            f"cannot listen on {settings.host}, port {settings.port}: {error}. Change --host or --port."
+        ) from None
+    # Connections inherit this. Without it, each answer waits 40 ms between its headers and its body.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _configure(settings: Settings, app: HttpApp) -> uvicorn.Config:
+    config = uvicorn.Config(
+        app,
+        interface="asgi3",
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        # Longer than the Collector's 90 s, so that a connection is never closed as it is being reused.
+        timeout_keep_alive=120,
+        timeout_graceful_shutdown=STOP_WITHIN_S,
+        ssl_certfile=settings.tls_cert,
+        ssl_keyfile=settings.tls_key,
+    )
+    try:
+        config.load()
+    except OSError as error:
+        raise OtelCacheError(
+            f"cannot use {settings.tls_cert} and {settings.tls_key} as a PEM certificate and its key: {error}"
+        ) from None
+    return config
