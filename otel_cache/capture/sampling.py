@@ -1,7 +1,6 @@
 """The chance that a span was recorded, where the trace or the sampler tells it."""
 
 import re
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from otel_cache.capture.ancestry import began_elsewhere
@@ -19,7 +18,6 @@ class Policy(NamedTuple):
     follows_parent: bool
 
 
-@lru_cache(maxsize=16)
 def _read_policy(description: str) -> Policy:
     follows = description.startswith("ParentBased{root:") and description.endswith(_FOLLOWS_PARENT)
     root = description[len("ParentBased{root:") : -len(_FOLLOWS_PARENT) - 1] if follows else description
@@ -27,14 +25,22 @@ def _read_policy(description: str) -> Policy:
     return Policy(float(fixed["rate"] or 1) if fixed else None, follows)
 
 
+_last: tuple[object, Policy] = None, Policy(None, False)
+
+
 def policy_of(sampler: Any) -> Policy:
     """A sampler's description is the only public account of what it does."""
-    return _read_policy(str(sampler.get_description()) if sampler is not None else "")
+    global _last
+    known, policy = _last
+    if sampler is not known:
+        policy = _read_policy(str(sampler.get_description()) if sampler is not None else "")
+        _last = sampler, policy
+    return policy
 
 
 def sample_rate(span: Any) -> float | None:
     state = span.get_span_context().trace_state
-    if state and (threshold := _THRESHOLD.search(state.get("ot", ""))):
+    if state and (threshold := _THRESHOLD.search(state.get("ot") or "")):
         return 1 - int(threshold[1].ljust(14, "0"), 16) / 2**56
     policy = policy_of(getattr(span, "_sampler", None))
     # Another service made the decision, at a rate that it did not pass on.

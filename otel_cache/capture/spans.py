@@ -104,7 +104,11 @@ class _OwnSpan(Listener):
             if span.is_recording():
                 _identify(call, span)
                 standard = response_attributes(call, exchange.error_type, with_usage=self._with_usage)
-                span.set_attributes({**standard, **to_attributes(call)})
+                ours = to_attributes(call)
+                # The span's own times say the same.
+                del ours[PREFIX + "start_us"]
+                ours.pop(PREFIX + "duration_us", None)
+                span.set_attributes({**standard, **ours})
                 if exchange.error_type:
                     span.set_status(StatusCode.ERROR)
         finally:

@@ -15,10 +15,10 @@ from otel_cache.capture.patching import Method, Patches
 SEND = "_send_single_request"
 
 
-def request_body(request: Any) -> bytes | None:
-    """The body, unless it is a stream that reading would use up."""
-    body: bytes | None = getattr(request, "_content", None)
-    return body
+def _read(request: Any) -> tuple[bytes | None, str | None]:
+    betas = [value for name, value in request.headers.raw if name.lower() == b"anthropic-beta"]
+    # A streamed body has no content, and reading it would use it up.
+    return getattr(request, "_content", None), b",".join(betas).decode("latin-1")
 
 
 class _Tee:
@@ -114,11 +114,7 @@ def patch(httpx: ModuleType, patches: Patches, recorder: Recorder) -> None:
     async_tee = type("AsyncTee", (_AsyncTee, httpx.AsyncByteStream), {})
 
     def begin(request: Any) -> Exchange | None:
-        return recorder.begin(
-            request.method,
-            request.url,
-            lambda: (request_body(request), request.headers.get("anthropic-beta")),
-        )
+        return recorder.begin(request.method, request.url, lambda: _read(request))
 
     def wrap_sync(send: Method) -> Method:
         def watched(client: Any, request: Any) -> Any:
