@@ -221,5 +221,5 @@ class Exchange:
 def _unfinished() -> "weakref.WeakSet[Exchange]":
     """Made at the first response, so that its exit handler runs before the tracer provider's."""
     exchanges: weakref.WeakSet[Exchange] = weakref.WeakSet()
-    atexit.register(lambda: [exchange.abandon() for exchange in list(exchanges)])
+    atexit.register(guarded(lambda: [exchange.abandon() for exchange in list(exchanges)]))
     return exchanges

@@ -15,7 +15,6 @@ from threading import Event, Thread
 from filelock import FileLock
 
 from otel_cache.call import Call
-from otel_cache.errors import OtelCacheError
 from otel_cache.launch import spool
 from otel_cache.store.maintenance import compact_if_due
 from otel_cache.store.writer import open_writer
@@ -106,8 +105,9 @@ class Collector:
             self._just_seen = seen or self._just_seen
             self._store(self.directory)
             self._tally.problem = None
-        except (OtelCacheError, OSError) as error:
-            self._tally.problem = str(error)
+        # Whatever went wrong, `run` still owes its caller the application's exit code.
+        except Exception as error:
+            self._tally.problem = str(error) or type(error).__name__
 
     def _store(self, directory: Path) -> None:
         waiting = list(directory.glob("*.taken"))
@@ -124,8 +124,8 @@ class Collector:
     def _adopt_abandoned(self) -> None:
         """Stores what an earlier run on this store left behind, because it was killed or could not write."""
         for directory in self.directory.parent.glob(f"{self._prefix}*"):
-            # A held lock is a timeout, which is an OSError too.
-            with suppress(OSError, OtelCacheError):
+            # Its run is alive and holds the lock, or it cannot be stored yet. Either way it stays.
+            with suppress(Exception):
                 if directory != self.directory and self._is_ours(directory) and _holds_calls(directory):
                     with FileLock(directory / "lock", timeout=0):
                         spool.take(directory)
@@ -137,7 +137,7 @@ class Collector:
 
     def _compact(self) -> None:
         # Only a matter of speed, and every report tries again.
-        with suppress(OtelCacheError):
+        with suppress(Exception):
             compact_if_due(self._db)
 
 

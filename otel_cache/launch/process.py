@@ -80,7 +80,6 @@ def exit_like(code: int) -> NoReturn:
     if code < 0:
         import resource
 
-        sys.stderr.flush()
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         with suppress(OSError):  # SIGKILL has no handler to reset.
             signal.signal(-code, signal.SIG_DFL)

@@ -50,7 +50,7 @@ class PromptCache:
         _fail(fault for requests in routes for fault in stability_faults(requests, history=history))
 
     def assert_cacheable(self, route: str | None = None, *, min_tokens: int | None = None) -> None:
-        """Fails if the model would cache nothing that the requests share. `min_tokens` replaces its minimum."""
+        """Fails if nothing that the requests share would be cached. `min_tokens` replaces the minimum."""
         __tracebackhide__ = True
         _fail(
             fault for requests in self._by_route(route) for fault in cacheability_faults(requests, min_tokens)

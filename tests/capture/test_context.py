@@ -2,6 +2,8 @@
 
 import asyncio
 import inspect
+import re
+from pathlib import Path
 
 import httpx2
 import pytest
@@ -9,7 +11,7 @@ from opentelemetry.sdk.trace import sampling
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 import otel_cache
-from otel_cache.attributes import from_attributes, to_attributes
+from otel_cache.attributes import NAMES, from_attributes, to_attributes
 from otel_cache.call import Call
 from otel_cache.capture import metrics
 from otel_cache.capture.route import current_route
@@ -171,3 +173,9 @@ def test_attributes_keep_zero_apart_from_unknown():
 def test_a_damaged_attribute_is_unknown_and_flagged(damaged):
     attributes = {f"otel_cache.{name}": value for name, value in ({"api": "openai.chat"} | damaged).items()}
     assert from_attributes(attributes) == Call(api="openai.chat", truncated=True)
+
+
+def test_the_reference_lists_exactly_our_attributes():
+    page = (Path(__file__).parents[2] / "docs" / "attributes.md").read_text()
+    listed = set(re.findall(r"`(otel_cache\.[\w.]+)`", page))
+    assert listed == {*NAMES, "otel_cache.usage.input_tokens", "otel_cache.token.type"}

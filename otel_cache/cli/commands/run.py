@@ -1,6 +1,7 @@
 """`otel-cache run`."""
 
 import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -36,6 +37,8 @@ def command(
     from otel_cache.render.text import printable
 
     def say(message: str) -> None:
-        print(f"otel-cache: {printable(message)}", file=sys.stderr)
+        # The terminal or pipe may have gone while the program ran.
+        with suppress(OSError):
+            print(f"otel-cache: {printable(message)}", file=sys.stderr)
 
     exit_like(run(application, db=db, service=service, version=service_version, say=say))
