@@ -30,6 +30,8 @@ def _copy(call, number, rng, salt, shift_us, services):
             prints,
             point_stable=[salted(value) for value in prints.point_stable],
             point_values=[salted(value) for value in prints.point_values],
+            head_hash=salted(prints.head_hash),
+            exact_head_hash=salted(prints.exact_head_hash),
             turn_hash=salted(prints.turn_hash),
             previous_turn_hash=salted(prints.previous_turn_hash),
         ),

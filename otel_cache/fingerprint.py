@@ -73,8 +73,10 @@ class Fingerprint(Struct, array_like=True, gc=False):
     masked_message_bytes: Count
     masked_sample: Hash
 
-    # How many of the points lie in the head, and how many of those ahead of the list of messages.
-    head_points: Count
+    # The tools and the system prompt: stabilised, and as they are. Zero where there are none.
+    head_hash: Hash
+    exact_head_hash: Hash
+    # How many of the points lie ahead of the list of messages.
     own_head_points: Count
     tools_bytes: Count
 

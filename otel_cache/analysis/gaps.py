@@ -26,6 +26,8 @@ class Gaps(Struct, frozen=True, kw_only=True):
     service: str
     hashed_calls: int = 0
     gaps: int = 0
+    # The figures are from a sample of a large number of calls.
+    estimated: bool = False
     p50_s: float | None = None
     p75_s: float | None = None
     p95_s: float | None = None
@@ -59,6 +61,7 @@ def _gaps(service: str, row: Row | None, buckets: dict[int | None, Row]) -> Gaps
         service=service,
         hashed_calls=row["hashed_calls"],
         gaps=row["gap_count"],
+        estimated=row["is_sampled"],
         p50_s=row["p50_s"],
         p75_s=row["p75_s"],
         p95_s=row["p95_s"],

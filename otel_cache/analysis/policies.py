@@ -79,8 +79,8 @@ def workload_policies(workload: Workload, rows: list[Row]) -> list[Policy]:
         )
     today = next((row for row in rows if _is_today(row)), None)
     if today is not None:
-        error = abs(workload.error_usd or 0)
         for row in rows:
+            error = abs(workload.error_usd or 0) + row["sampling_usd"]
             # A placement that reads nothing is caching off by another name.
             if today["cost_usd"] - row["cost_usd"] > error and row["tokens_read"] > 0:
                 policies.append(_policy(workload, row, today, error))

@@ -24,6 +24,8 @@ class Session:
     service: str | None = None
     version: str | None = None
     sample_rate: float | None = None
+    # Above this many calls, the replay takes a sample. None leaves it to the `strata` pack.
+    replay_limit: int | None = None
 
     @property
     def engine(self) -> Engine:
@@ -39,6 +41,7 @@ class Session:
             # A cache that outlives the newest call is still paid for; a day of that is counted.
             "storage_until_us": self.period.until_us + (DAY_US if self.period.open_ended else 0),
             "sample_rate": self.sample_rate,
+            "replay_limit": self.replay_limit,
         }
 
     @property
@@ -64,6 +67,10 @@ class Session:
     def drop(self, *packs: str) -> None:
         for pack in packs:
             self.runner.drop(pack)
+
+    def exact(self) -> "Session":
+        """The same view, replaying every call however many there are."""
+        return replace(self, replay_limit=ENDLESS)
 
     def narrowed(
         self,

@@ -12,7 +12,7 @@ from otel_cache.errors import OtelCacheError
 from otel_cache.store.engine import Row
 
 _SHORTEST_PREFIX = 6
-_AROUND_US = 86_400_000_000
+_AROUND_US = 3_600_000_000
 
 
 class Miss(Struct, frozen=True, kw_only=True):
@@ -57,7 +57,7 @@ def walk_trace(session: Session, trace_id: str) -> list[TracedCall]:
         # Later calls reveal the token counts of this trace's prefixes too.
         until_us=trace["last_us"] + _AROUND_US,
     )
-    rows = around.rows("trace_walk", trace_id=trace["trace_id"])
+    rows = around.exact().rows("trace_walk", trace_id=trace["trace_id"])
     return [_call(trace["trace_id"], list(group)) for _, group in groupby(rows, lambda row: row["call_key"])]
 
 

@@ -13,7 +13,7 @@ from otel_cache.analysis.plan import WORTHWHILE, Fix, Plan, Planner
 from otel_cache.analysis.policies import Policy, policy_rows, workload_policies
 from otel_cache.analysis.session import Session
 from otel_cache.analysis.totals import Totals, ratio, service_totals
-from otel_cache.analysis.workload import Workload, service_workloads
+from otel_cache.analysis.workload import Workload, sample_note, service_workloads
 from otel_cache.store.engine import Row
 
 # Less than this misses the daily rhythm of traffic, so a month cannot be projected from it.
@@ -151,8 +151,8 @@ def _doubt_about_gaps(totals: Totals, workload: Workload, evidence: Row) -> str 
 
 
 def _notes(workloads: list[Workload], evidence: Row) -> list[str]:
-    notes = []
-    if unhashed := sum(it.calls - it.hashed_calls for it in workloads):
+    notes = [sample_note(workloads)] if any(it.is_sampled for it in workloads) else []
+    if unhashed := round(sum((it.calls - it.hashed_calls) * it.call_weight for it in workloads)):
         notes.append(
             f"{unhashed:,} of the calls have no prefix hashes: their causes are inferred from counts and timing. "
             "`otel-cache run` adds exact causes, their places and priced fixes."

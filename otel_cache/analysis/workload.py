@@ -23,6 +23,9 @@ class Workload(Struct, frozen=True, kw_only=True):
     # Not zero where the route mixes several prompts, and this is one of them.
     prompt_family: int
 
+    # The counts are of the replayed calls: all of them, or a sample of one in `call_weight`.
+    is_sampled: bool
+    call_weight: float
     calls: int
     hashed_calls: int
     marked_calls: int
@@ -65,3 +68,10 @@ def service_workloads(session: Session) -> dict[str, list[Workload]]:
     ):
         found[workload.service].append(workload)
     return found
+
+
+def sample_note(workloads: list[Workload]) -> str:
+    return (
+        f"Causes, gaps and savings are estimated from a sample of {sum(it.calls for it in workloads):,} calls; "
+        "the totals are exact. --exact replays every call."
+    )

@@ -3,19 +3,19 @@
 -- Parameters: service, version, since_us, until_us
 WITH candidates AS (
     SELECT
-        p.workload AS workload, c.stabilised, p.flags, p.tokens,
+        s.workload AS workload, c.stabilised, p.flags, p.tokens,
         p.place % 100000000000 AS block_place,
         p.place // 100000000000 AS inner_byte,
         p.bytes <= s.head_bytes AS in_head,
         CASE WHEN c.stabilised THEN p.stable_age ELSE p.exact_age END <= s.long_s AS warm,
-        CASE WHEN c.stabilised THEN p.stable_again ELSE p.exact_again END AS sent_again,
+        CASE WHEN c.stabilised THEN p.stable_wait ELSE p.exact_wait END IS NOT NULL AS sent_again,
         p.bytes = CASE WHEN c.stabilised THEN s.stable_common_bytes ELSE s.exact_common_bytes END AS is_fork,
         -- Past the head, a fixed marker earns only what the head's does not, and only between conversations.
         CASE WHEN in_head THEN p.tokens WHEN s.previous_call IS NULL THEN p.tokens - s.head_end END AS stake,
         CASE WHEN warm THEN s.input_price - s.read_price ELSE s.input_price - s.write_price END * stake AS gain
     FROM positions AS p
-    INNER JOIN chains AS c ON p.workload = c.workload
     INNER JOIN call_states AS s ON p.call_key = s.call_key
+    INNER JOIN chains AS c ON s.workload = c.workload
     WHERE s.judged AND s.needs_markers AND p.flags & 2048 = 0
 ),
 

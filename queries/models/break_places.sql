@@ -11,9 +11,9 @@ WITH breaks AS (
 bracketed AS (
     SELECT
         b.call_key AS call_key, b.slice AS slice,
-        arg_max(p.place, p.bytes) FILTER (WHERE p.bytes <= b.same_bytes) AS last_same,
-        arg_min(p.place, p.bytes) FILTER (WHERE p.bytes > b.same_bytes) AS first_changed,
-        min(p.bytes) FILTER (WHERE p.bytes > b.same_bytes) - max(b.same_bytes) AS width
+        arg_max(p.place, CASE WHEN p.bytes <= b.same_bytes THEN p.bytes END) AS last_same,
+        arg_min(p.place, CASE WHEN p.bytes > b.same_bytes THEN p.bytes END) AS first_changed,
+        min(CASE WHEN p.bytes > b.same_bytes THEN p.bytes END) - max(b.same_bytes) AS width
     FROM breaks AS b
     INNER JOIN positions AS p ON b.call_key = p.call_key
     GROUP BY b.call_key, b.slice

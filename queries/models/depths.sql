@@ -14,45 +14,45 @@ WITH lifetimes AS (
 SELECT
     p.call_key AS call_key,
     any_value(l.life_s) AS lifetime_s,
-    arg_max(exact_age, bytes) FILTER (WHERE exact_age IS NOT NULL) AS gap_s,
+    round(CAST(arg_max(exact_age, CASE WHEN exact_age IS NOT NULL THEN bytes END) AS DOUBLE), 3) AS gap_s,
 
-    coalesce(max(tokens) FILTER (WHERE exact_age <= 300), 0) AS depth_5m,
-    coalesce(max(tokens) FILTER (WHERE exact_age <= 1800), 0) AS depth_30m,
-    coalesce(max(tokens) FILTER (WHERE exact_age <= 3600), 0) AS depth_1h,
-    coalesce(max(tokens) FILTER (WHERE exact_age <= 43200), 0) AS depth_12h,
+    max(CASE WHEN exact_age <= 300 THEN tokens ELSE 0 END) AS depth_5m,
+    max(CASE WHEN exact_age <= 1800 THEN tokens ELSE 0 END) AS depth_30m,
+    max(CASE WHEN exact_age <= 3600 THEN tokens ELSE 0 END) AS depth_1h,
+    max(CASE WHEN exact_age <= 43200 THEN tokens ELSE 0 END) AS depth_12h,
 
-    coalesce(max(tokens) FILTER (WHERE exact_age IS NOT NULL), 0) AS exact_depth,
-    arg_max(place, bytes) FILTER (WHERE exact_age IS NOT NULL) AS exact_place,
-    coalesce(max(tokens) FILTER (WHERE stable_age IS NOT NULL), 0) AS stable_depth,
-    coalesce(arg_max(slack, bytes) FILTER (WHERE stable_age IS NOT NULL), 0) AS stable_slack,
-    coalesce(max(tokens) FILTER (WHERE similar_call IS NOT NULL), 0) AS similar_depth,
-    arg_max(similar_call, bytes) FILTER (WHERE similar_call IS NOT NULL) AS most_similar_call,
+    max(CASE WHEN exact_age IS NOT NULL THEN tokens ELSE 0 END) AS exact_depth,
+    arg_max(place, CASE WHEN exact_age IS NOT NULL THEN bytes END) AS exact_place,
+    max(CASE WHEN stable_age IS NOT NULL THEN tokens ELSE 0 END) AS stable_depth,
+    coalesce(arg_max(slack, CASE WHEN stable_age IS NOT NULL THEN bytes END), 0) AS stable_slack,
+    max(CASE WHEN similar_call IS NOT NULL THEN tokens ELSE 0 END) AS similar_depth,
+    arg_max(similar_call, CASE WHEN similar_call IS NOT NULL THEN bytes END) AS most_similar_call,
 
-    coalesce(max(bytes) FILTER (WHERE exact_age IS NOT NULL), 0) AS exact_bytes,
-    coalesce(max(bytes) FILTER (WHERE sorted_age IS NOT NULL), 0) AS sorted_bytes,
-    coalesce(max(bytes) FILTER (WHERE stable_age IS NOT NULL), 0) AS stable_bytes,
-    coalesce(max(bytes) FILTER (WHERE exact_age <= l.life_s), 0) AS exact_recent_bytes,
-    coalesce(max(bytes) FILTER (WHERE sorted_age <= l.life_s), 0) AS sorted_recent_bytes,
-    coalesce(max(bytes) FILTER (WHERE stable_age <= l.life_s), 0) AS stable_recent_bytes,
+    max(CASE WHEN exact_age IS NOT NULL THEN bytes ELSE 0 END) AS exact_bytes,
+    max(CASE WHEN sorted_age IS NOT NULL THEN bytes ELSE 0 END) AS sorted_bytes,
+    max(CASE WHEN stable_age IS NOT NULL THEN bytes ELSE 0 END) AS stable_bytes,
+    max(CASE WHEN exact_age <= l.life_s THEN bytes ELSE 0 END) AS exact_recent_bytes,
+    max(CASE WHEN sorted_age <= l.life_s THEN bytes ELSE 0 END) AS sorted_recent_bytes,
+    max(CASE WHEN stable_age <= l.life_s THEN bytes ELSE 0 END) AS stable_recent_bytes,
     -- The last place where an entry could end that a varying value does not spoil.
-    coalesce(max(tokens) FILTER (WHERE exact_age IS NOT NULL AND (marked OR (l.unmarked AND flags & 8 <> 0))), 0)
+    max(CASE WHEN exact_age IS NOT NULL AND (marked OR (l.unmarked AND flags & 8 <> 0)) THEN tokens ELSE 0 END)
         AS unspoiled_depth,
-    coalesce(max(tokens) FILTER (WHERE exact_age <= l.life_s AND (marked OR (l.unmarked AND flags & 8 <> 0))), 0)
+    max(CASE WHEN exact_age <= l.life_s AND (marked OR (l.unmarked AND flags & 8 <> 0)) THEN tokens ELSE 0 END)
         AS unspoiled_recent_depth,
     -- What the call has in common with any other, earlier or later.
-    coalesce(max(bytes) FILTER (WHERE exact_age IS NOT NULL OR exact_again), 0) AS exact_common_bytes,
-    coalesce(max(bytes) FILTER (WHERE stable_age IS NOT NULL OR stable_again), 0) AS stable_common_bytes,
-    coalesce(arg_max(place, bytes) FILTER (WHERE exact_age IS NOT NULL OR exact_again), -1) AS exact_common_place,
-    coalesce(arg_max(place, bytes) FILTER (WHERE stable_age IS NOT NULL OR stable_again), -1) AS stable_common_place,
+    max(CASE WHEN exact_age IS NOT NULL OR exact_wait IS NOT NULL THEN bytes ELSE 0 END) AS exact_common_bytes,
+    max(CASE WHEN stable_age IS NOT NULL OR stable_wait IS NOT NULL THEN bytes ELSE 0 END) AS stable_common_bytes,
+    coalesce(arg_max(place, CASE WHEN exact_age IS NOT NULL OR exact_wait IS NOT NULL THEN bytes END), -1) AS exact_common_place,
+    coalesce(arg_max(place, CASE WHEN stable_age IS NOT NULL OR stable_wait IS NOT NULL THEN bytes END), -1) AS stable_common_place,
 
-    coalesce(max(tokens) FILTER (WHERE flags & 8 <> 0), 0) AS head_end,
-    coalesce(max(bytes) FILTER (WHERE flags & 8 <> 0), 0) AS head_bytes,
-    coalesce(max(slack) FILTER (WHERE flags & 8 <> 0), 0) AS head_slack,
-    max(tokens) FILTER (WHERE flags & 128 <> 0) AS previous_turn_end,
-    max(step) - max(step) FILTER (WHERE flags & 128 <> 0) AS turn_steps,
-    max(tokens) FILTER (WHERE marked) AS marked_end,
-    arg_max(place, bytes) FILTER (WHERE marked) AS marked_place,
-    max(slack) FILTER (WHERE marked) AS marked_slack
+    max(CASE WHEN flags & 8 <> 0 THEN tokens ELSE 0 END) AS head_end,
+    max(CASE WHEN flags & 8 <> 0 THEN bytes ELSE 0 END) AS head_bytes,
+    max(CASE WHEN flags & 8 <> 0 THEN slack ELSE 0 END) AS head_slack,
+    max(CASE WHEN flags & 128 <> 0 THEN tokens END) AS previous_turn_end,
+    max(step) - max(CASE WHEN flags & 128 <> 0 THEN step END) AS turn_steps,
+    max(CASE WHEN marked THEN tokens END) AS marked_end,
+    arg_max(place, CASE WHEN marked THEN bytes END) AS marked_place,
+    max(CASE WHEN marked THEN slack END) AS marked_slack
 FROM positions AS p
 INNER JOIN lifetimes AS l ON p.call_key = l.call_key
 GROUP BY p.call_key

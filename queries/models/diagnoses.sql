@@ -47,7 +47,7 @@ SELECT
     CAST(s.end_3 AS BIGINT) AS turn_end,
     CASE
         WHEN s.marked_end IS NULL AND s.cached_tokens = 0 THEN 'not_marked'
-        WHEN s.repeat_depth + 0.5 < s.minimum AND s.read_tokens = 0 THEN 'below_minimum'
+        WHEN s.repeat_depth < s.minimum AND s.read_tokens = 0 THEN 'below_minimum'
         -- The length of a prefix that was never cached is an estimate.
         WHEN s.cached_tokens = 0 AND s.needs_markers AND s.marked_end - least(s.marked_slack, 0.15 * s.marked_end) < s.minimum
             THEN 'below_minimum'

@@ -3,40 +3,40 @@
 -- Parameters: service, version, since_us, until_us
 -- Kept as: view
 WITH events AS (
-    -- A write is two events: the lookup as the call starts, and the entry becoming readable.
+    -- A write that another call overlaps is two events: its lookup, and the entry becoming readable.
     SELECT
-        l.*,
+        l.* EXCLUDE (ready_us),
         e.is_use,
-        2 * CASE WHEN e.is_use THEN l.start_us ELSE l.ready_us END + CAST(e.is_use AS INTEGER) AS event_order,
-        -- One value carries a write's start, its lifetime and its role.
-        l.start_us * 4 + 2 * CAST(l.is_long AS INTEGER) + CAST(l.is_head AS INTEGER) AS stamp
+        l.is_marked AND coalesce(l.start_us + 1e6 * l.wait_s < l.ready_us + 1000, FALSE) AS overlapped,
+        2 * CASE WHEN e.is_use THEN l.start_us ELSE l.ready_us END + CAST(e.is_use AS INTEGER) AS event_order
     FROM lookups AS l
     CROSS JOIN (SELECT unnest([FALSE, TRUE]) AS is_use) AS e
-    WHERE e.is_use OR l.is_marked
+    WHERE e.is_use OR overlapped
+),
+
+stamped AS (
+    -- One value carries a write's start, its lifetime and its role.
+    SELECT *, start_us * 4 + 2 * CAST(is_long AS INTEGER) + CAST(is_head AS INTEGER) AS stamp FROM events
 ),
 
 history AS (
     SELECT
-        * EXCLUDE (ready_us, event_order, stamp),
-        last_value(CASE WHEN NOT is_use THEN stamp END IGNORE NULLS) OVER earlier AS readable_write,
-        last_value(CASE WHEN is_use AND is_marked THEN stamp END IGNORE NULLS) OVER earlier AS latest_write,
-        last_value(CASE WHEN renews THEN start_us END IGNORE NULLS) OVER earlier AS renewed_us,
-        first_value(CASE WHEN is_use AND in_reach THEN start_us END IGNORE NULLS) OVER later AS next_use_us
-    FROM events
-    WINDOW
-        earlier AS (
-            PARTITION BY entry ORDER BY event_order, call_key ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
-        ),
-        later AS (
-            PARTITION BY entry ORDER BY event_order, call_key ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING
-        )
+        * EXCLUDE (event_order, stamp, overlapped),
+        last_value(CASE WHEN is_marked AND is_use <> overlapped THEN stamp END IGNORE NULLS) OVER earlier
+            AS readable_write,
+        last_value(CASE WHEN is_marked AND is_use THEN stamp END IGNORE NULLS) OVER earlier AS latest_write,
+        last_value(CASE WHEN renews THEN start_us END IGNORE NULLS) OVER earlier AS renewed_us
+    FROM stamped
+    WINDOW earlier AS (
+        PARTITION BY entry ORDER BY event_order, call_key ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+    )
 ),
 
 uses AS (
     SELECT
         *,
         start_us - greatest(readable_write // 4, coalesce(renewed_us, 0)) AS pause_us,
-        coalesce(renewed_us > readable_write // 4 OR (renews AND next_use_us IS NOT NULL), FALSE) AS in_chain
+        coalesce(renewed_us > readable_write // 4 OR (renews AND wait_s IS NOT NULL), FALSE) AS in_chain
     FROM history
     WHERE is_use
 ),
@@ -57,9 +57,10 @@ chained AS (
 )
 
 SELECT
-    layout, call_key, bytes, tokens, slack, shared_outside, is_marked, is_head, is_long, in_reach, next_use_us,
-    CASE WHEN readable_write IS NOT NULL THEN longest_pause_us / 1e6 END AS age_s,
-    least(age_s, (start_us - latest_write // 4) / 1e6) AS age_ahead_s,
+    layout, call_key, workload, depth, doubt, shared_outside, is_marked, is_head, is_long, in_reach, wait_s,
+    CAST(CASE WHEN readable_write IS NOT NULL THEN longest_pause_us / 1e6 END AS FLOAT) AS age_s,
+    least(age_s, CAST((start_us - latest_write // 4) / 1e6 AS FLOAT)) AS age_ahead_s,
     coalesce(readable_write, latest_write) & 2 <> 0 AS written_long,
     coalesce(readable_write, latest_write) & 1 <> 0 AS written_as_head
 FROM chained
+WHERE judged

@@ -10,10 +10,10 @@ WITH ends AS (
         CASE WHEN own_head_points > 0 THEN point_stable[own_head_points] END AS head_stable,
         CASE WHEN own_head_points > 0 THEN point_values[own_head_points] END AS head_values,
         CASE WHEN own_head_points > 0 THEN point_order[own_head_points] END AS head_order
-    FROM nearby_calls
+    FROM replayed_calls
     WHERE key_id IS NOT NULL
         AND service IN (
-            SELECT service FROM nearby_calls
+            SELECT service FROM replayed_calls
             WHERE previous_response_id IS NOT NULL OR conversation_hash IS NOT NULL
         )
 ),

@@ -3,7 +3,7 @@
 -- Parameters: service, since_us, until_us
 WITH revealed AS (
     SELECT
-        r.stable_hash, t.grain,
+        r.stable_hash, t.grain, t.workload,
         t.total_tokens * r.bytes / l.end_bytes AS by_bytes,
         t.needs_markers AND t.read_tokens + t.written_tokens > 0 AS cached,
         -- Best evidence first: a write ends at a marker, a prompt at its last block, a read at an entry.
@@ -11,8 +11,6 @@ WITH revealed AS (
             WHEN cached AND r.bytes = l.mark_bytes THEN 1
             WHEN cached AND r.bytes = l.long_bytes AND t.lifetime_reported AND t.written_long_tokens > 0 THEN 2
             WHEN r.bytes = l.end_bytes THEN 3
-            WHEN cached AND r.bytes = l.old_mark_bytes AND t.read_tokens > 0 AND t.previous_turn_hash IS NULL
-                AND NOT t.held_on_server THEN 4
             WHEN t.caches_all AND r.bytes = l.old_mark_bytes AND t.read_tokens > 0 THEN 4
         END AS evidence,
         CASE evidence
@@ -27,11 +25,38 @@ WITH revealed AS (
     WHERE t.one_pass AND (r.marked OR r.flags & 16 <> 0)
 ),
 
+-- A read of a size that no write had ended at an earlier marker: the one whose estimate is nearest.
+fallbacks AS (
+    SELECT
+        arg_min(r.stable_hash, abs(ln(t.total_tokens * r.bytes / l.end_bytes / t.read_tokens))) AS stable_hash,
+        arg_min(t.total_tokens * r.bytes / l.end_bytes, abs(ln(t.total_tokens * r.bytes / l.end_bytes / t.read_tokens)))
+            AS by_bytes,
+        max(t.read_tokens) AS revealed_tokens,
+        bool_or(t.previous_turn_hash IS NULL AND NOT t.held_on_server) AS opens
+    FROM reuse AS r
+    INNER JOIN landmarks AS l ON r.call_key = l.call_key
+    INNER JOIN traffic AS t ON r.call_key = t.call_key
+    WHERE t.one_pass AND t.needs_markers AND t.read_tokens > 0 AND t.total_tokens > 0
+        AND r.marked_before AND r.exact_age IS NOT NULL AND r.flags & 1024 <> 0
+        AND t.workload + t.read_tokens NOT IN (SELECT workload + revealed_tokens FROM revealed WHERE evidence <= 2)
+    GROUP BY r.call_key
+),
+
+sightings AS (
+    SELECT stable_hash, evidence, grain, by_bytes, revealed_tokens FROM revealed
+    UNION ALL
+    -- In mid-conversation, a read that recurs is the prefix's; a lone one is of a turn that went unrecorded.
+    SELECT stable_hash, 4, 1, avg(by_bytes), revealed_tokens
+    FROM fallbacks
+    GROUP BY stable_hash, revealed_tokens
+    HAVING bool_or(opens) OR count(*) > 2
+),
+
 by_evidence AS (
     SELECT
         stable_hash, evidence, avg(revealed_tokens) AS tokens,
         max(revealed_tokens) - min(revealed_tokens) + CASE WHEN evidence = 4 THEN max(grain) // 2 ELSE 0 END AS slack
-    FROM revealed
+    FROM sightings
     -- Further from the estimate than any two texts differ, it was the count of another position.
     WHERE revealed_tokens BETWEEN by_bytes / 3 AND by_bytes * 3
     GROUP BY stable_hash, evidence

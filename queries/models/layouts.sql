@@ -26,7 +26,7 @@ arranged AS (
         -- OpenAI never looks back from a marker. Claude does, but only so far.
         w.cache_kind = 'implicit' OR coalesce(w.longest_turn >= w.look_back_steps, FALSE) AS needs_previous,
         w.pad_tokens, w.head_long, w.tail_long, w.varying_head_share, w.varying_message_share,
-        s.fixed_shape, w.takes_markers, w.marked_calls, w.minimum_is_known, w.short_heads
+        s.fixed_shape, w.takes_markers, w.marked_calls, w.minimum_is_known, w.short_heads, w.tail_pays
     FROM anchors AS a
     INNER JOIN workloads AS w ON a.workload = w.workload
     CROSS JOIN shapes AS s
@@ -42,6 +42,7 @@ SELECT
 FROM arranged
 WHERE moving_flag IS NOT NULL
     AND (takes_markers OR NOT moved)
+    AND NOT (moved AND moving_flag = 0 AND coalesce(tail_pays, FALSE))
     AND (NOT padded OR (minimum_is_known AND short_heads > 0))
     AND CASE fixed_shape
         WHEN 0 THEN layout = 0 OR marked_calls > 0

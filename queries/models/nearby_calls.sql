@@ -1,4 +1,4 @@
--- Question: Which calls could have warmed the cache for the selected ones?
+-- Question: Which calls lie near enough in time to have warmed the cache for the selected ones?
 -- Row: a call of any service, from one longest lifetime before the period to its end.
 -- Parameters: service, version, since_us, until_us
 -- Kept as: view
@@ -6,12 +6,9 @@ SELECT
     *,
     coalesce(service = getvariable('service'), getvariable('service') IS NULL)
         AND coalesce(version = getvariable('version'), getvariable('version') IS NULL)
-        AND start_us >= coalesce(getvariable('since_us'), 0) AS selected,
-    -- Joins need values that are never NULL.
-    coalesce(route, '') AS route_name,
-    coalesce(provider, '') || ' ' || coalesce(model, '') AS model_name,
-    coalesce(host, '') || ' ' || coalesce(region, '') || ' ' || coalesce(workspace, '') AS scope_name,
-    coalesce(CASE WHEN head_points > 0 THEN point_stable[head_points] END, 0) AS head_hash
+        AND start_us >= coalesce(getvariable('since_us'), 0) AS is_selected,
+    -- Hashes of names have 48 bits, like those of prompts, so that they can be added together.
+    CAST(hash(service, coalesce(route, ''), coalesce(provider, ''), coalesce(model, '')) >> 16 AS BIGINT) AS stratum
 FROM priced_calls
 WHERE start_us >= coalesce(getvariable('since_us'), 0) - 43200000000
     AND start_us < coalesce(getvariable('until_us'), 9000000000000000000)

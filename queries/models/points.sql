@@ -59,12 +59,12 @@ kept AS (
 
 joined AS (
     SELECT
-        s.call_key AS call_key, t.workload, t.service_id, t.route_id, t.start_us, s.place, s.flags, s.step,
+        s.call_key AS call_key, t.service_id, t.route_id, t.start_us, s.place, s.flags, s.step,
         -- History that the request does not carry is sized from the reported total.
-        s.own_bytes + CASE
-            WHEN t.held_on_server AND s.flags & 1024 = 0 THEN greatest(t.total_tokens * 4 - t.total_bytes, 0)
+        s.own_bytes + CAST(CASE
+            WHEN t.held_on_server AND s.flags & 1024 = 0 THEN greatest(least(t.total_tokens * 4, 1e9) - t.total_bytes, 0)
             ELSE 0
-        END AS bytes,
+        END AS INTEGER) AS bytes,
         CASE WHEN s.flags & 2048 = 0 THEN s.own_stable ELSE coalesce(h.held_stable, s.call_key >> 15) END
             AS content_hash,
         t.scope_id + t.model_id + CASE s.place % 10
@@ -81,7 +81,7 @@ joined AS (
 )
 
 SELECT
-    call_key, workload, service_id, route_id, start_us, place, flags, bytes, step, marked, content_hash,
+    call_key, service_id, route_id, start_us, place, flags, bytes, step, marked, content_hash,
     content_hash + cache_hash AS stable_hash,
     content_hash + cache_hash + values_hash AS sorted_hash,
     content_hash + cache_hash + values_hash + order_hash AS exact_hash

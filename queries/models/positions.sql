@@ -42,14 +42,14 @@ bracketed AS (
 )
 
 SELECT
-    call_key, workload, place, flags, bytes, step, marked, stable_hash, exact_hash, shared_outside,
-    exact_age, sorted_age, stable_age, exact_again, stable_again, similar_call,
-    coalesce(known_here, from_tokens + share * (to_tokens - from_tokens)) AS tokens,
+    call_key, place, flags, bytes, step, marked, marked_before, stable_hash, exact_hash, shared_outside,
+    exact_age, sorted_age, stable_age, exact_wait, stable_wait, similar_call,
+    CAST(round(coalesce(known_here, from_tokens + share * (to_tokens - from_tokens))) AS INTEGER) AS tokens,
     -- Allows for text on one side that is three times as dense as on the other.
-    CASE
+    CAST(round(CASE
         WHEN known_here IS NOT NULL THEN known_slack
         ELSE (to_tokens - from_tokens) * 2 * share * (1 - share) / (1 + 2 * least(share, 1 - share))
-    END AS slack,
+    END) AS INTEGER) AS slack,
     -- For what it wrote, the provider's report outranks the lifetime that the request asked for.
     coalesce(CASE WHEN tokens - slack > read_tokens + 8 THEN reported_long END, flags & 2 <> 0) AS is_long
 FROM bracketed

@@ -7,6 +7,6 @@ SELECT
     s.read_tokens AS cache_read_tokens,
     CAST(round(coalesce(p.read_today, 0)) AS BIGINT) AS predicted_read_tokens
 FROM call_states AS s
-INNER JOIN nearby_calls AS c ON s.call_key = c.call_key
+INNER JOIN replayed_calls AS c ON s.call_key = c.call_key
 LEFT JOIN (SELECT * FROM profiles WHERE layout = 0) AS p ON s.call_key = p.call_key
 WHERE s.judged AND s.hashed

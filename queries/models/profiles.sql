@@ -3,56 +3,41 @@
 -- Parameters: service, version, since_us, until_us
 WITH sized AS (
     SELECT
-        e.*, t.short_s, t.long_s, t.minimum,
-        -- Values that vary move behind the last marker, and stay uncached.
-        CASE
-            WHEN l.stabilised THEN t.total_tokens / t.total_bytes
-                * (t.masked_bytes * l.varying_head_share + t.masked_message_bytes * l.varying_message_share)
-            ELSE 0
-        END AS moved_out,
-        CASE WHEN d.head_end > 0 THEN l.added_tokens ELSE 0 END AS pad,
-        least(e.tokens - moved_out + CASE WHEN e.bytes >= d.head_bytes THEN pad ELSE 0 END, t.cap) AS depth,
-        -- Whatever the provider cached was long enough, whatever the catalog says.
-        depth + 0.5 >= t.minimum
-            OR (t.needs_markers AND t.read_tokens + t.written_tokens BETWEEN 1 AND depth + 0.5) AS long_enough,
-        CASE WHEN e.in_reach THEN floor((depth + 0.5) / t.grain) * t.grain END AS found,
-        CASE WHEN e.written_long THEN t.long_s ELSE t.short_s END AS today_s,
-        CASE WHEN e.written_as_head THEN t.long_s ELSE t.short_s END AS mixed_s
+        e.*, w.short_life_s AS short_s, w.long_life_s AS long_s,
+        CASE WHEN e.in_reach THEN e.depth // w.read_grain * w.read_grain ELSE 0 END AS found,
+        CASE WHEN e.written_long THEN long_s ELSE short_s END AS today_s,
+        CASE WHEN e.written_as_head THEN long_s ELSE short_s END AS mixed_s
     FROM entry_ages AS e
-    INNER JOIN traffic AS t ON e.call_key = t.call_key
-    INNER JOIN depths AS d ON e.call_key = d.call_key
-    INNER JOIN layouts AS l ON t.workload = l.workload AND e.layout = l.layout
-    WHERE t.judged
+    INNER JOIN workloads AS w ON e.workload = w.workload
 )
 
+-- Here and in `depths`, CASE stands where FILTER would read better: DuckDB runs it five times as fast.
 SELECT
-    layout, call_key,
-    max(pad) AS padding,
-    coalesce(max(depth) FILTER (WHERE is_marked), 0) AS write_end,
-    coalesce(max(depth) FILTER (WHERE is_marked AND is_long), 0) AS long_write_end,
-    coalesce(max(depth) FILTER (WHERE is_marked AND is_head), 0) AS head_write_end,
+    workload, layout, call_key,
+    max(CASE WHEN is_marked THEN depth ELSE 0 END) AS write_end,
+    max(CASE WHEN is_marked AND is_long THEN depth ELSE 0 END) AS long_write_end,
+    max(CASE WHEN is_marked AND is_head THEN depth ELSE 0 END) AS head_write_end,
 
-    coalesce(max(found) FILTER (WHERE age_s <= today_s), 0) AS read_today,
-    coalesce(max(found) FILTER (WHERE age_s <= short_s), 0) AS read_short,
-    coalesce(max(found) FILTER (WHERE age_s <= mixed_s), 0) AS read_mixed,
-    coalesce(max(found) FILTER (WHERE age_s <= long_s), 0) AS read_long,
+    max(CASE WHEN age_s <= today_s THEN found ELSE 0 END) AS read_today,
+    max(CASE WHEN age_s <= short_s THEN found ELSE 0 END) AS read_short,
+    max(CASE WHEN age_s <= mixed_s THEN found ELSE 0 END) AS read_mixed,
+    max(CASE WHEN age_s <= long_s THEN found ELSE 0 END) AS read_long,
     -- The same, had each fan-out waited for its first request.
-    coalesce(max(found) FILTER (WHERE age_ahead_s <= today_s), 0) AS ahead_today,
-    coalesce(max(found) FILTER (WHERE age_ahead_s <= short_s), 0) AS ahead_short,
-    coalesce(max(found) FILTER (WHERE age_ahead_s <= mixed_s), 0) AS ahead_mixed,
-    coalesce(max(found) FILTER (WHERE age_ahead_s <= long_s), 0) AS ahead_long,
+    max(CASE WHEN age_ahead_s <= today_s THEN found ELSE 0 END) AS ahead_today,
+    max(CASE WHEN age_ahead_s <= short_s THEN found ELSE 0 END) AS ahead_short,
+    max(CASE WHEN age_ahead_s <= mixed_s THEN found ELSE 0 END) AS ahead_mixed,
+    max(CASE WHEN age_ahead_s <= long_s THEN found ELSE 0 END) AS ahead_long,
 
     -- What refresh requests could keep alive, and how long this call's last entry then lies idle.
-    coalesce(max(found) FILTER (WHERE age_s IS NOT NULL), 0) AS deepest_entry,
-    arg_max(age_s, bytes) FILTER (WHERE age_s IS NOT NULL AND in_reach) AS deepest_age_s,
-    coalesce(max(found) FILTER (WHERE age_s IS NOT NULL AND is_head AND is_marked), 0) AS head_entry,
-    arg_max(age_s, bytes) FILTER (WHERE age_s IS NOT NULL AND is_head AND is_marked) AS head_age_s,
-    arg_max(coalesce(next_use_us, 9000000000000000000), bytes) FILTER (WHERE is_marked) AS idle_until_us,
+    max(CASE WHEN age_s IS NOT NULL THEN found ELSE 0 END) AS deepest_entry,
+    arg_max(age_s, CASE WHEN in_reach THEN depth END) AS deepest_age_s,
+    max(CASE WHEN age_s IS NOT NULL AND is_head AND is_marked THEN found ELSE 0 END) AS head_entry,
+    max(CASE WHEN is_head AND is_marked THEN age_s END) AS head_age_s,
+    max(CASE WHEN is_marked THEN coalesce(wait_s, 1000000000) END) AS idle_s,
 
-    coalesce(max(depth) FILTER (WHERE NOT in_reach AND age_s <= today_s), 0) AS out_of_reach,
-    coalesce(max(depth) FILTER (WHERE age_s IS NOT NULL), 0) AS once_cached,
-    coalesce(arg_max(slack, bytes) FILTER (WHERE age_ahead_s IS NOT NULL AND in_reach), 0) AS read_slack,
-    coalesce(arg_max(shared_outside, bytes) FILTER (WHERE age_s <= today_s AND in_reach), FALSE) AS read_is_shared
+    max(CASE WHEN NOT in_reach AND age_s <= today_s THEN depth ELSE 0 END) AS out_of_reach,
+    max(CASE WHEN age_s IS NOT NULL THEN depth ELSE 0 END) AS once_cached,
+    coalesce(arg_max(doubt, CASE WHEN age_ahead_s IS NOT NULL AND in_reach THEN depth END), 0) AS read_slack,
+    max(CASE WHEN age_s <= today_s AND shared_outside THEN found ELSE 0 END) AS shared_read
 FROM sized
-WHERE long_enough
-GROUP BY layout, call_key
+GROUP BY workload, layout, call_key

@@ -14,8 +14,6 @@ SELECT
     t.start_us * 1024 + t.call_key % 1024 AS moment,
     c.point_stable, c.point_values, c.point_order, c.point_bytes, c.point_place, c.point_flags,
     CASE WHEN t.reach_in_steps THEN c.point_step ELSE c.point_block END AS point_reach
-FROM stored_calls AS c
+FROM replayed_calls AS c
 INNER JOIN traffic AS t ON c.call_key = t.call_key
 WHERE c.key_id IS NOT NULL
-    AND c.start_us >= coalesce(getvariable('since_us'), 0) - 43200000000
-    AND c.start_us < coalesce(getvariable('until_us'), 9000000000000000000)

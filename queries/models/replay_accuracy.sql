@@ -13,13 +13,13 @@ WITH predicted AS (
                 + least(o.expected, o.today_long_end) * (o.long_price - o.write_price)
             )
             - o.billed_usd
-        ) AS error_usd
+        ) AS sampled_error_usd
     FROM outcomes AS o
     INNER JOIN reliability AS r ON o.workload = r.workload
     GROUP BY o.workload
 )
 
-SELECT w.*, p.error_usd, r.is_measured, r.delivered_share, r.unforeseen_reads, r.reads
+SELECT w.*, p.sampled_error_usd * w.cost_weight AS error_usd, r.is_measured, r.delivered_share, r.unforeseen_reads, r.reads
 FROM workloads AS w
 LEFT JOIN predicted AS p ON w.workload = p.workload
 LEFT JOIN reliability AS r ON w.workload = r.workload

@@ -2,16 +2,20 @@
 -- Row: a workload, a layout and a schedule. The first is `today`, with no waiting and no refreshes.
 -- Parameters: service, version, since_us, until_us
 WITH needs AS (
+    -- A gain below this share of the tokens cannot save 2% of the cost, even where reads are nearly free.
     SELECT
-        t.workload AS workload, p.layout AS layout,
-        bool_or(p.ahead_short > p.read_short OR p.ahead_long > p.read_long) AS overlaps_calls,
-        bool_or(p.read_long > p.read_short) AS outlives_short,
-        bool_or(p.long_write_end > 0) AS pays_for_long,
-        bool_or(p.head_write_end > 0 AND p.write_end > p.head_write_end) AS has_tail,
-        bool_or(p.deepest_entry > p.read_long) AS outlives_long
-    FROM profiles AS p
-    INNER JOIN traffic AS t ON p.call_key = t.call_key
-    GROUP BY t.workload, p.layout
+        workload, layout,
+        0.0002 * sum(write_end) AS trifle,
+        sum(greatest(ahead_short - read_short, ahead_long - read_long)) > trifle AS overlaps_calls,
+        sum(read_long - read_short) > trifle AS outlives_short,
+        sum(deepest_entry - read_long) > trifle AS outlives_long,
+        bool_or(long_write_end > 0) AS pays_for_long,
+        bool_or(head_write_end > 0 AND write_end > head_write_end) AS has_tail,
+        -- The shortest pause that ends an entry: fewer refreshes than bridge it change nothing.
+        min(CASE WHEN deepest_entry > read_short THEN deepest_age_s END) AS first_lapse_s,
+        min(CASE WHEN deepest_entry > read_long THEN deepest_age_s END) AS first_long_lapse_s
+    FROM profiles
+    GROUP BY workload, layout
 ),
 
 options AS (
@@ -31,7 +35,7 @@ SELECT
         OR (o.lifetime = 'short' AND NOT l.head_long AND NOT l.tail_long)
         OR (o.lifetime = 'long' AND l.head_long AND l.tail_long) AS keeps_lifetime,
     o.lifetime IN ('short', 'mixed') AND coalesce(n.pays_for_long, FALSE) AS shortens,
-    w.last_us
+    w.last_us, l.added_tokens
 FROM layouts AS l
 INNER JOIN workloads AS w ON l.workload = w.workload
 LEFT JOIN needs AS n ON l.workload = n.workload AND l.layout = n.layout
@@ -40,10 +44,11 @@ WHERE (NOT o.waits OR n.overlaps_calls)
     AND CASE
         WHEN o.lifetime = 'today' THEN TRUE
         WHEN o.refreshes > 0 AND NOT w.takes_markers THEN FALSE
-        WHEN o.lifetime = 'short' AND o.refreshes > 0 THEN n.outlives_short OR n.outlives_long
+        WHEN o.lifetime = 'short' AND o.refreshes > 0
+            THEN (n.outlives_short OR n.outlives_long) AND n.first_lapse_s <= life_s + o.refreshes * refresh_every_s
         WHEN o.lifetime = 'short' THEN n.pays_for_long
         WHEN w.long_life_s = w.short_life_s THEN FALSE
-        WHEN o.refreshes > 0 THEN n.outlives_long
+        WHEN o.refreshes > 0 THEN n.outlives_long AND n.first_long_lapse_s <= life_s + o.refreshes * refresh_every_s
         WHEN o.lifetime = 'mixed' THEN n.has_tail AND (n.outlives_short OR n.pays_for_long)
         ELSE n.outlives_short
     END

@@ -1,26 +1,20 @@
 -- Question: What does the replay need to know about each call?
--- Row: a selected call, or another call that starts as one of them does and so may share its cache.
+-- Row: a replayed call. Only the `judged` ones get causes and costs; the others just use the cache.
 -- Parameters: service, version, since_us, until_us
 WITH kept AS (
     SELECT c.*, coalesce(f.head_hash, 0) AS family
-    FROM nearby_calls AS c
-    LEFT JOIN prompt_families AS f
-        ON c.service = f.service AND c.route_name = f.route_name
-        AND c.model_name = f.model_name AND c.head_hash = f.head_hash
-    WHERE getvariable('service') IS NULL
-        OR c.service = getvariable('service')
-        OR c.head_hash IN (SELECT head_hash FROM nearby_calls WHERE selected AND head_hash <> 0)
-        OR c.point_stable[1] IN (SELECT point_stable[1] FROM nearby_calls WHERE selected)
+    FROM replayed_calls AS c
+    LEFT JOIN prompt_families AS f ON c.stratum = f.stratum AND c.head_hash = f.head_hash
 )
 
 SELECT
-    call_key,
-    -- Hashes of names have 48 bits, like those of prompts, so that they can be added together.
+    call_key, stratum, fold,
     CAST(hash(service) >> 16 AS BIGINT) AS service_id,
-    CAST(hash(service, route_name) >> 16 AS BIGINT) AS route_id,
-    CAST(hash(service, route_name, model_name, family) >> 16 AS BIGINT) AS workload,
-    CAST(hash(scope_name) >> 16 AS BIGINT) + coalesce(partition_hash, 0) AS scope_id,
-    CAST(hash(model_name) >> 16 AS BIGINT) AS model_id,
+    CAST(hash(service, coalesce(route, '')) >> 16 AS BIGINT) AS route_id,
+    stratum + family AS workload,
+    CAST(hash(coalesce(host, ''), coalesce(region, ''), coalesce(workspace, '')) >> 16 AS BIGINT)
+        + coalesce(partition_hash, 0) AS scope_id,
+    CAST(hash(coalesce(provider, ''), coalesce(model, '')) >> 16 AS BIGINT) AS model_id,
     tools_settings, system_settings, message_settings,
     selected,
     selected AND has_usage AS judged,

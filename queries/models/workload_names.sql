@@ -9,7 +9,10 @@ WITH any_calls AS (
 )
 
 SELECT
-    a.workload, a.prompt_family, c.service, c.route, c.provider, c.model, c.api, c.request_model, c.cache_kind,
-    c.min_tokens IS NOT NULL AS minimum_is_known
+    a.workload, a.prompt_family, c.stratum, c.stride, c.service, c.route, c.provider, c.model, c.api,
+    c.request_model, c.cache_kind,
+    c.min_tokens IS NOT NULL AS minimum_is_known,
+    -- Taking this share of its replayed calls gives every call of the service the same chance.
+    c.stride / max(c.stride) OVER (PARTITION BY c.service) AS even_share
 FROM any_calls AS a
-INNER JOIN nearby_calls AS c ON a.any_call = c.call_key
+INNER JOIN replayed_calls AS c ON a.any_call = c.call_key

@@ -31,8 +31,9 @@ markers AS (
         -- A marker is the head's if it is in the opening, and on neither this turn's end nor the last one's.
         avg(CAST(is_long AS INTEGER)) FILTER (WHERE flags & (1024 + 128 + 16) = 1024) > 0.5 AS head_is_long,
         avg(CAST(is_long AS INTEGER)) FILTER (WHERE flags & (1024 + 128 + 16) <> 1024) > 0.5 AS tail_is_long
-    FROM positions
-    WHERE marked
+    FROM positions AS p
+    INNER JOIN traffic AS t ON p.call_key = t.call_key
+    WHERE p.marked AND t.judged
     GROUP BY workload
 ),
 
@@ -47,11 +48,12 @@ summed AS (
         max(minimum) AS minimum_tokens,
         max(short_s) AS short_life_s,
         max(long_s) AS long_life_s,
+        CAST(max(grain) AS INTEGER) AS read_grain,
         max(reach) AS look_back_steps,
         max(start_us) AS last_us,
         sum(cached_tokens) AS tokens_cached,
-        sum(billed_usd) AS cost_usd,
-        sum(uncached_usd) FILTER (WHERE billed_usd IS NOT NULL) AS uncached_cost,
+        sum(billed_usd) AS sampled_usd,
+        sum(uncached_usd) AS sampled_uncached_usd,
         count(*) FILTER (WHERE unstable) AS unstable_calls,
         count(*) FILTER (WHERE unstable AND stable_bytes > head_bytes AND sorted_bytes >= head_bytes)
             AS unstable_messages,
@@ -59,14 +61,19 @@ summed AS (
         -- A prefix that falls one token short caches nothing, so the padding allows for its estimated length.
         ceil(max(minimum - head_end + head_slack) FILTER (WHERE head_end > 0)) + 16 AS pad_tokens,
         max(turn_steps) FILTER (WHERE previous_call IS NOT NULL) AS longest_turn,
-        count(*) FILTER (WHERE previous_call IS NOT NULL) AS later_turns
+        -- With over twice as much history read as written, a marker on the tail pays at any lifetime.
+        sum(CASE WHEN previous_call IS NOT NULL AND NOT unstable THEN depth_5m - head_end ELSE 0 END)
+            > 2 * sum(total_tokens - greatest(depth_5m, head_end)) AS tail_pays
     FROM call_states
     WHERE judged
     GROUP BY workload
 )
 
 SELECT
-    s.*,
+    s.* EXCLUDE (sampled_usd, sampled_uncached_usd),
+    s.sampled_usd * x.cost_weight AS cost_usd,
+    s.sampled_uncached_usd * x.uncached_weight AS uncached_cost,
+    x.is_sampled, x.call_weight, x.token_weight, x.cost_weight,
     n.* EXCLUDE (workload),
     coalesce(m.head_is_long, m.tail_is_long, FALSE) AS head_long,
     coalesce(m.tail_is_long, m.head_is_long, FALSE) AS tail_long,
@@ -74,5 +81,6 @@ SELECT
     CASE WHEN s.unstable_messages > 0 THEN coalesce(v.message_share, 0) ELSE 0 END AS varying_message_share
 FROM summed AS s
 INNER JOIN workload_names AS n ON s.workload = n.workload
+INNER JOIN sample_weights AS x ON n.stratum = x.stratum
 LEFT JOIN markers AS m ON s.workload = m.workload
 LEFT JOIN varying AS v ON s.workload = v.workload

@@ -9,15 +9,15 @@ WITH grouped AS (
         max(place) AS last_place,
         min(from_byte) AS first_byte,
         max(to_byte) AS last_byte,
-        count(*) AS calls,
-        CAST(sum(tokens) AS BIGINT) AS missed_tokens,
-        sum(cost_usd) AS missed_usd,
+        count(*) AS replayed,
+        sum(tokens) AS replayed_tokens,
+        sum(cost_usd) AS replayed_usd,
         min(start_us) AS first_us,
         max(start_us) AS last_us,
         avg(gap_s) AS mean_gap_s,
         max(turn_steps) AS longest_turn,
         max(provider_reason) AS stated_reason,
-        count(provider_reason) AS stated_calls,
+        count(provider_reason) AS replayed_stated,
         arg_max(call_key, tokens * 1048576 + call_key % 1048576) AS largest_call,
         arg_min(call_key, start_us * 1024 + call_key % 1024) AS first_call,
         arg_max(call_key, start_us * 1024 + call_key % 1024) AS last_call
@@ -25,22 +25,38 @@ WITH grouped AS (
     GROUP BY workload, cause, detail, inferred, is_section, fixed_place
 ),
 
+-- Rounding the running total keeps a sample's tokens adding up to the exact number that went unread.
+weighted AS (
+    SELECT
+        g.*,
+        w.token_weight * sum(g.replayed_tokens) OVER (
+            PARTITION BY w.stratum ORDER BY g.largest_call, g.cause, g.fixed_place, g.detail, g.is_section
+            ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
+        ) AS running_tokens,
+        CAST(round(running_tokens) - round(running_tokens - w.token_weight * g.replayed_tokens) AS BIGINT) AS missed_tokens,
+        w.token_weight * g.replayed_usd AS missed_usd,
+        CAST(round(w.call_weight * g.replayed) AS BIGINT) AS calls,
+        CAST(round(w.call_weight * g.replayed_stated) AS BIGINT) AS stated_calls
+    FROM grouped AS g
+    INNER JOIN workloads AS w ON g.workload = w.workload
+),
+
 examples AS (
     SELECT call_key, trace_id, call_site, approximate
-    FROM nearby_calls
+    FROM replayed_calls
     WHERE call_key IN (
         SELECT largest_call FROM grouped UNION ALL SELECT first_call FROM grouped UNION ALL SELECT last_call FROM grouped
     )
 )
 
 SELECT
-    g.*,
+    g.* EXCLUDE (replayed, replayed_tokens, replayed_usd, replayed_stated, running_tokens),
     largest.call_site AS call_site,
     coalesce(largest.approximate, FALSE) AS is_approximate,
     largest.trace_id AS largest_trace,
     earliest.trace_id AS first_trace,
     latest.trace_id AS last_trace
-FROM grouped AS g
+FROM weighted AS g
 INNER JOIN examples AS largest ON g.largest_call = largest.call_key
 INNER JOIN examples AS earliest ON g.first_call = earliest.call_key
 INNER JOIN examples AS latest ON g.last_call = latest.call_key

@@ -9,8 +9,8 @@ SELECT
         WHEN d.gap_s <= 1800 THEN 1800 WHEN d.gap_s <= 3600 THEN 3600 WHEN d.gap_s <= 10800 THEN 10800
         WHEN d.gap_s <= 43200 THEN 43200
     END AS up_to_s,
-    count(*) AS calls,
-    CAST(round(sum(d.exact_depth)) AS BIGINT) AS shared_tokens
+    CAST(sum(w.stride) AS BIGINT) AS calls,
+    CAST(sum(w.stride * d.exact_depth) AS BIGINT) AS shared_tokens
 FROM depths AS d
 INNER JOIN traffic AS t ON d.call_key = t.call_key
 INNER JOIN workload_names AS w ON t.workload = w.workload

@@ -4,8 +4,8 @@
 WITH reads AS (
     SELECT
         s.workload AS workload, s.layout AS layout, s.lifetime, s.waits, s.refreshes,
-        o.input_price, o.read_price, o.write_price, o.long_price, o.expected,
-        o.total_tokens + coalesce(p.padding, 0) AS sent,
+        o.input_price, o.read_price, o.write_price, o.long_price, o.expected, o.fold, o.billed_usd,
+        o.total_tokens + CASE WHEN o.has_head THEN s.added_tokens ELSE 0 END AS sent,
         coalesce(p.write_end, 0) AS written_to,
         coalesce(CASE s.lifetime
             WHEN 'today' THEN p.long_write_end WHEN 'mixed' THEN p.head_write_end WHEN 'long' THEN p.write_end
@@ -26,7 +26,7 @@ WITH reads AS (
         END, 0)) AS hoped,
         CASE
             WHEN s.refreshes > 0 AND written_to > 0
-                THEN least(s.refreshes, floor((least(p.idle_until_us, s.last_us) - o.start_us) / 1e6 / s.refresh_every_s))
+                THEN least(s.refreshes, floor(least(p.idle_s, (s.last_us - o.start_us) / 1e6) / s.refresh_every_s))
             ELSE 0
         END AS refreshes_sent,
         coalesce(p.read_slack, 0) AS slack
@@ -48,27 +48,45 @@ priced AS (
     FROM reads
 ),
 
-summed AS (
+folds AS (
     SELECT
-        workload, layout, lifetime, waits, refreshes,
+        workload, layout, lifetime, waits, refreshes, fold,
+        sum(billed_usd) AS fold_billed,
         sum(cold_usd - assured_usd + refreshes_sent * (written_to * read_price + (sent - written_to) * input_price))
             AS certain_usd,
         sum(hoped_usd - assured_usd) AS hit_usd,
-        sum(CASE WHEN hoped <> expected THEN least(slack, hoped) * (write_price - read_price) ELSE 0 END) AS slack_usd,
-        sum(hoped) AS tokens_read
+        sum(CASE WHEN hoped <> expected THEN least(slack, hoped) * (write_price - read_price) ELSE 0 END) AS fold_slack,
+        sum(hoped) AS fold_reads
     FROM priced
-    GROUP BY workload, layout, lifetime, waits, refreshes
+    GROUP BY workload, layout, lifetime, waits, refreshes, fold
+),
+
+summed AS (
+    SELECT
+        f.workload AS workload, layout, lifetime, waits, refreshes,
+        sum(certain_usd - r.delivered_share * hit_usd) AS cost,
+        sum(r.delivered_share * hit_usd) AS read_saving,
+        sum(fold_slack) AS slack,
+        -- About 95% of samples lie within this of the whole. Without sampling there is one fold, and no spread.
+        2.4 * sum(fold_billed)
+            * sqrt(var_pop((certain_usd - r.delivered_share * hit_usd) / greatest(fold_billed, 1e-12)) / 7) AS spread,
+        sum(fold_reads) AS tokens_read
+    FROM folds AS f
+    INNER JOIN reliability AS r ON f.workload = r.workload
+    GROUP BY f.workload, layout, lifetime, waits, refreshes
 )
 
 SELECT
     c.workload AS workload, c.layout AS layout, c.lifetime AS lifetime, c.waits AS waits, c.refreshes AS refreshes,
-    c.certain_usd - r.delivered_share * c.hit_usd AS cost_usd,
-    r.delivered_share * c.hit_usd AS read_saving_usd,
-    c.slack_usd, c.tokens_read, s.keeps_lifetime, s.refresh_every_s,
+    c.cost * w.cost_weight AS cost_usd,
+    c.read_saving * w.cost_weight AS read_saving_usd,
+    c.slack * w.cost_weight AS slack_usd,
+    c.spread * w.cost_weight AS sampling_usd,
+    c.tokens_read, s.keeps_lifetime, s.refresh_every_s,
     l.stabilised, l.padded, l.moved, l.base_at, l.head_marker_at, l.deep_at, l.split_at, l.split_at_byte,
     l.moving_flag, l.previous_flag
 FROM summed AS c
-INNER JOIN reliability AS r ON c.workload = r.workload
+INNER JOIN workloads AS w ON c.workload = w.workload
 INNER JOIN layouts AS l ON c.workload = l.workload AND c.layout = l.layout
 INNER JOIN schedules AS s
     ON c.workload = s.workload AND c.layout = s.layout AND c.lifetime = s.lifetime
