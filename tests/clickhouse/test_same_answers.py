@@ -26,6 +26,7 @@ from tests.support.workloads_random import TARGETS, random_sends
 EVER = ("--since", "2000-01-01")
 # Each engine makes these with its own hash function.
 ENGINE_MADE = {"workload"}
+TRACE = "ab" * 16
 
 
 def assert_same(found, expected, where=""):
@@ -38,7 +39,9 @@ def assert_same(found, expected, where=""):
         for at, pair in enumerate(zip(found, expected, strict=True)):
             assert_same(*pair, f"{where}[{at}]")
     elif isinstance(expected, float | Decimal):
-        assert found == pytest.approx(float(expected), rel=1e-9, abs=1e-9), where
+        # The packs keep durations in single precision.
+        tolerance = 1e-6 if where.endswith("_s") else 1e-9
+        assert found == pytest.approx(float(expected), rel=tolerance, abs=1e-9), where
     else:
         assert (found, type(found)) == (expected, type(expected)), where
 
@@ -59,7 +62,12 @@ def stores(tmp_path_factory, new_database):
     )
     for seed, target in enumerate(TARGETS):
         calls = calls_of(send_all(list(random_sends(target, seed, calls=100))))
-        writer.write([replace(call, version=f"v{at // 50}") for at, call in enumerate(calls)])
+        writer.write(
+            [
+                replace(call, version=f"v{at // 50}", trace_id=call.trace_id if seed or at > 9 else TRACE)
+                for at, call in enumerate(calls)
+            ]
+        )
     writer.write([*described_calls(seed=2, count=200)[0], *explicit_cache()])
     compact_if_due(local, force=True)
     for capture in CAPTURES.glob("*.gz"):
@@ -88,9 +96,10 @@ def test_the_calls_are_the_same(stores):
     "arguments",
     [
         ("verdict", *EVER),
-        ("verdict", "--service", "claude-0"),
         ("explain", "--service", "openai-2"),
         ("gaps", *EVER),
+        ("explain", "--trace", TRACE, *EVER),
+        ("compare", "v0", "v1", "--service", "converse-1"),
         ("hit-rate", "--by", "model", "--by", "route", "--bucket", "1h", *EVER),
     ],
     ids=" ".join,
@@ -103,8 +112,27 @@ def test_a_report_is_the_same(stores, arguments):
         )
         assert done.exit_code == 0, done.output
         answers.append(json.loads(done.stdout))
+        # Services that tie are ranked by the rounding of their sums.
+        answers[-1].get("services", []).sort(key=lambda service: service["service"])
     assert len(json.dumps(answers[0])) > 500
     assert_same(answers[1], answers[0])
+
+
+def test_the_page_is_the_same(stores, tmp_path):
+    pages = []
+    for db in stores:
+        arguments = [
+            "report",
+            "--service",
+            "claude-0",
+            "--db",
+            str(db),
+            "--output",
+            str(tmp_path / "page.html"),
+        ]
+        assert CliRunner().invoke(build_app(), arguments, catch_exceptions=False).exit_code == 0
+        pages.append((tmp_path / "page.html").read_text().splitlines())
+    assert pages[1] == pages[0]
 
 
 @pytest.fixture(scope="module")
@@ -133,6 +161,8 @@ def engines(tmp_path_factory, new_database):
         "max(distance) OVER (w ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)",
         "min(start_us) OVER (w ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING)",
         "count(*) OVER w - row_number() OVER w - 1, sum(output_tokens) FILTER (WHERE input_tokens < 0) OVER w",
+        "last_value(route IGNORE NULLS) OVER w, last_value(route) OVER w, first_value(output_tokens) OVER w",
+        "coalesce(point_stable[2:], []), coalesce(point_stable[1:-2], []), coalesce(point_stable[:2] || [1], [1])",
         "greatest(output_tokens, 4), least(output_tokens, sample_rate), coalesce(sample_rate, input_tokens)",
         "CASE WHEN input_tokens > 0 THEN input_tokens ELSE input_tokens / 2 END",
         "CASE output_tokens WHEN 3 THEN 'three' WHEN NULL THEN 'never' END",

@@ -139,6 +139,16 @@ def test_other_copies_fill_in_what_the_nearest_lacks(tmp_path):
     assert stored(tmp_path, "model, route, point_stable, turn_hash") == [("exact-name", "/chat", [1, 2], 0)]
 
 
+def test_a_call_that_any_source_always_records_is_not_sampled(tmp_path):
+    resent = [span("a", sample_rate=rate) for rate in (0.25, 1.0, None)]
+    copies = [
+        span("b", response_id="r", sample_rate=0.25),
+        span("c", response_id="r", sample_rate=1.0, **FRAMEWORK),
+    ]
+    open_writer(tmp_path).write(resent + copies)
+    assert stored(tmp_path, "sample_rate") == [1.0, 1.0]
+
+
 def test_an_id_reused_days_later_is_another_call(tmp_path):
     later = span("b", 3 * DAY / SECOND, response_id="r", **FRAMEWORK)
     open_writer(tmp_path).write([span("a", response_id="r"), later])

@@ -9,6 +9,7 @@ from typing import Any
 
 import sqlglot
 from sqlglot import exp
+from sqlglot.errors import UnsupportedError
 
 from otel_cache.store.clickhouse.types import STORED_LISTS, column_type
 
@@ -57,8 +58,12 @@ _UNSIGNED = (exp.Count, exp.CountIf, exp.RowNumber, exp.Rank, exp.DenseRank, exp
 def rewrite(query: exp.Expr) -> exp.Expr:
     for select in list(query.find_all(exp.Select)):
         _write_out_windows(select)
+    for step in query.find_all(exp.CTE):
+        step.set("materialized", None)
     for aggregate in list(query.find_all(exp.Filter)):
         _move_filter_inside(aggregate)
+    for function in list(query.find_all(exp.FirstValue, exp.LastValue)):
+        _choose_null_handling(function)
     # Children come before their parents.
     for node in reversed(list(query.walk())):
         rule = _RULES.get(type(node), _by_template)
@@ -153,6 +158,14 @@ def _move_filter_inside(node: exp.Filter) -> None:
     node.replace(aggregate)
 
 
+def _choose_null_handling(function: exp.FirstValue | exp.LastValue) -> None:
+    """ClickHouse skips NULLs unless told otherwise, and DuckDB only when told to."""
+    name = "first_value" if isinstance(function, exp.FirstValue) else "last_value"
+    if not isinstance(function.parent, exp.IgnoreNulls):
+        name += "_respect_nulls"
+    function.replace(_call(name, _nullable(function.this)))
+
+
 def _spread_lists(select: exp.Select) -> None:
     """Several unnest() in one select list run side by side, as the lists of one ARRAY JOIN do."""
     found = [node for column in select.selects for node in column.find_all(exp.Explode)]
@@ -167,6 +180,13 @@ def _spread_lists(select: exp.Select) -> None:
         select.append("joins", exp.Join(this=first, expressions=others, kind="ARRAY"))
         for at, node in enumerate(spread):
             node.replace(exp.column(f"_element_{at}"))
+
+
+def _ignore_nulls(node: exp.IgnoreNulls) -> exp.Expr:
+    if isinstance(node.this, exp.Lag | exp.Lead | exp.NthValue):
+        raise UnsupportedError(f"{node.this.sql_name().lower()} cannot ignore NULLs there")
+    function: exp.Expr = node.this
+    return function
 
 
 def _window(node: exp.Window) -> exp.Expr:
@@ -204,7 +224,9 @@ def _case(node: exp.Case) -> exp.Expr:
 
 
 def _cast(node: exp.Cast) -> exp.Expr:
-    target = column_type(node.to.sql("duckdb").replace("REAL", "FLOAT"))
+    if node.to.is_type("float"):
+        return _call("toFloat64", _call("toFloat32", node.this))
+    target = column_type(node.to.sql("duckdb"))
     if isinstance(node, exp.TryCast):
         return _call("accurateCastOrNull", node.this, exp.Literal.string(target[len("Nullable(") : -1]))
     rounded = _call("round", node.this) if "Int" in target and node.meta.get("of_fraction") else node.this
@@ -270,7 +292,7 @@ _RULES: dict[type[exp.Expr], Callable[[Any], exp.Expr]] = {
     exp.Is: _is,
     exp.PercentileCont: _quantile("quantileExactInclusive"),
     exp.Anonymous: _other_function,
-    exp.IgnoreNulls: lambda node: node.this,
+    exp.IgnoreNulls: _ignore_nulls,
     exp.AnyValue: lambda node: _call("any", _nullable(node.this)),
     exp.Not: lambda node: _call("not", node.this),
 }

@@ -73,6 +73,8 @@ def _choice(name: str) -> str:
         return f"any_value(c.{name}) FILTER (WHERE c.usage_rank = 1)"
     if any(column.name == name for column in FINGERPRINT_COLUMNS):
         return f"any_value(c.{name}) FILTER (WHERE c.fingerprint_rank = 1)"
+    if name == "sample_rate":
+        return "max(c.sample_rate)"
     if name == "parent_span_id":
         return "any_value(c.parent_span_id) FILTER (WHERE c.copy_rank = 1)"
     if name in ("duration_us", "ttft_us"):

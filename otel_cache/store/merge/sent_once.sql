@@ -5,6 +5,6 @@ FROM _spans
 WHERE call_key IN (SELECT call_key FROM _related)
 QUALIFY row_number() OVER (
     PARTITION BY call_key
-    ORDER BY distance, input_tokens IS NULL, key_id IS NULL, truncated, output_tokens DESC NULLS LAST,
-        start_us, source, service NULLS LAST
+    ORDER BY distance, input_tokens IS NULL, key_id IS NULL, truncated, sample_rate DESC NULLS LAST,
+        output_tokens DESC NULLS LAST, start_us, source, service NULLS LAST
 ) = 1
