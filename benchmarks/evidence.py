@@ -1,12 +1,14 @@
-"""Compares the product with the truth on real traffic, at full size. See docs/evidence.md.
+"""Compares the product with the truth on simulated and real traffic, at full size. See docs/evidence.md.
 
 Example: python -m benchmarks.evidence DATA_DIRECTORY
 """
 
 import argparse
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
+from tests.closed_loop.mixtures import followed_plans, is_close, is_in_range
 from tests.evidence import measures, traces
 
 
@@ -41,10 +43,23 @@ def recordings(data: Path, scratch: Path) -> None:
                 print(f"  {each.call.response_id}: reported {each.read_tokens}, predicted {read}")
 
 
+def closed_loop(data: Path, scratch: Path) -> None:
+    """The tests use other seeds."""
+    plans = list(followed_plans(scratch / "mixtures", range(1000, 1300)).values())
+    errors = sorted(abs(plan["saving_usd"] / real_usd - 1) for plan, real_usd in plans)
+    close = sum(is_close(*pair) for pair in plans)
+    held = sum(is_close(*pair) or is_in_range(*pair) for pair in plans)
+    print(
+        f"Closed loop: {len(plans)} plans, median error {median(errors):.2%}, largest {errors[-1]:.0%}; "
+        f"{close} within 3%, {held - close} more within their range, "
+        f"{sum(real_usd <= 0 for _, real_usd in plans)} saved nothing"
+    )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a directory that holds traces/ and exchanges/")
     data_directory = parser.parse_args().data
     with TemporaryDirectory() as directory:
-        for measure in (recordings, mooncake, claude_code):
+        for measure in (closed_loop, recordings, mooncake, claude_code):
             measure(data_directory, Path(directory))

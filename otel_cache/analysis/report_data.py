@@ -6,6 +6,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from otel_cache.analysis.change import CachingChange, find_changes
 from otel_cache.analysis.period import Period, to_datetime
 from otel_cache.analysis.prompt_map import PromptMap, prompt_maps
 from otel_cache.analysis.session import Session
@@ -29,6 +30,7 @@ class ServiceReport(Struct, frozen=True):
     # The versions that arrived after the service's first call.
     deploys: list[Deploy]
     prompts: list[PromptMap]
+    change: CachingChange | None
 
 
 class Fleet(Struct, frozen=True, kw_only=True):
@@ -54,7 +56,7 @@ class Report(Struct, frozen=True):
 
 def report_data(session: Session) -> Report:
     found = verdicts(session)
-    maps = prompt_maps(session)
+    maps, changes = prompt_maps(session), find_changes(session)
     timelines, deploys = defaultdict(list), defaultdict(list)
     for row in session.rows("hit_rate_timeline"):
         time = to_datetime(int(row["time_us"]))
@@ -67,6 +69,7 @@ def report_data(session: Session) -> Report:
             timelines[it.service],
             [deploy for deploy in deploys[it.service] if deploy.time != it.totals.first_call],
             maps.get(it.service, []),
+            changes.get(it.service),
         )
         for it in found
     ]

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from itertools import chain
 from os.path import commonprefix
 from urllib.parse import unquote
 
@@ -60,19 +61,20 @@ class Editor:
                 break
         return any(part is other for other in opening)
 
-    def find(self, marker):
+    def find(self, marker, moving_rule="last_block"):
         """The block that a marker of the advice names, or None if this request has no such block."""
-        if marker["rule"] == "last_block":
-            return self.blocks()[-1]
-        if marker["rule"] == "before_last_block":
-            return next(iter(self.blocks()[-2:-1]), None)
-        if marker["rule"] == "before_last_message":
-            return next(iter(self.blocks()[: -len(self.turns[-1]["content"])][-1:]), None)
-        if marker["rule"] == "previous_turn":
-            replies = [at for at, turn in enumerate(self.turns) if turn["role"] == "assistant"]
-            return self.turns[replies[-1] - 1]["content"][-1] if replies else None
-        assert marker["rule"] == "fixed", marker
-        return self._fixed(marker)
+        if marker["rule"] == "fixed":
+            return self._fixed(marker)
+        if marker["rule"] != "previous_turn":
+            return self._from_the_end(marker["rule"], len(self.turns))
+        replies = [at for at, turn in enumerate(self.turns) if turn["role"] == "assistant"]
+        return self._from_the_end(moving_rule, replies[-1]) if replies else None
+
+    def _from_the_end(self, rule, turn_count):
+        contents = [turn["content"] for turn in self.turns[:turn_count]]
+        blocks = [*self.sections["tools"], *self.sections["system"], *chain.from_iterable(contents)]
+        skipped = {"last_block": 0, "before_last_block": 1, "before_last_message": len(contents[-1])}[rule]
+        return blocks[-1 - skipped] if skipped < len(blocks) else None
 
     def _fixed(self, marker):
         where = marker["where"].replace("input[", "messages[")
@@ -114,8 +116,11 @@ def _place(editor, change, fixed_parts):
     tail_ttl = next((ttl for part, ttl in editor.marked if not editor.is_head(part)), None)
     default = "30m" if editor.openai else "5m"
     editor.marked = []
+    moving = [
+        it["rule"] for it in change.get("markers") or [] if it["rule"] not in ("fixed", "previous_turn")
+    ]
     for marker in sorted(change.get("markers") or [], key=lambda marker: marker["rule"] != "fixed"):
-        part = editor.find(marker)
+        part = editor.find(marker, *moving)
         if marker["rule"] == "fixed":
             fixed_parts.append(part)
             editor.mark(part, head_ttl or tail_ttl or default)

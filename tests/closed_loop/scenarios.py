@@ -125,6 +125,7 @@ scenario("profile-within-rules", HEAD | {"alter": alter.own_system_ending}, *MIS
 scenario("look-back", CHATS | BOTH | {"alter": alter.many_blocks}, "look_back", "move_breakpoint", expert=(place(SYSTEM, "previous_turn", "last_block"),))
 scenario("gpt-paid-writes", GPT, *MISPLACED, expert=(place(fixed("input[0]")),))
 scenario("gpt-paid-writes-chat-api", GPT_CHAT | {"tools": 4}, *MISPLACED, expert=(place(fixed("messages[0]")),))
+scenario("gpt-retrieval", CHATS | GPT | {"alter": alter.retrieved_context}, {"breakpoint_misplaced", "edited"}, "move_breakpoint", expert=(place(fixed("input[0]"), "previous_turn", "before_last_message"),))
 scenario("gpt-document", GPT | {"alter": alter.document_block}, *MISPLACED, expert=(place("before_last_block"),))
 
 # Nothing to read

@@ -6,6 +6,7 @@ import pytest
 
 from tests.closed_loop.advice import follow
 from tests.closed_loop.judging import advised, faults, judge
+from tests.closed_loop.mixtures import is_close, is_in_range
 from tests.closed_loop.scenarios import SCENARIOS
 from tests.support.workloads import bill, calls_of, run, send_all
 
@@ -60,8 +61,7 @@ def verdicts_after(logs_after, tmp_path_factory):
 
 
 def assert_comes_true(promise, real_usd, estimated):
-    close = promise["saving_usd"] == pytest.approx(real_usd, rel=0.03)
-    in_range = promise["saving_low_usd"] <= real_usd <= promise["saving_high_usd"]
+    close, in_range = is_close(promise, real_usd), is_in_range(promise, real_usd)
     low, promised, high = (promise[f"saving{end}_usd"] for end in ("_low", "", "_high"))
     told = " ".join(change["advice"] for change in promise["changes"])
     assert close or (estimated and in_range), (

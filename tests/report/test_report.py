@@ -102,6 +102,7 @@ def test_a_section_names_the_cost_the_cause_the_break_and_the_fix(logs, path):
     assert "A value keeps changing system[0]" in text
     assert re.search(r"System [\d,]+ Breaks here: a value keeps changing system\[0\], bytes 0 to", text)
     assert "Stabilise the prefix. " in text
+    assert "Caching got worse with version v2" in text
 
 
 def test_openais_developer_message_is_mapped_as_the_system_prompt(path):
