@@ -10,13 +10,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from otel_cache.store.directory import PREFIX, Directory, Snapshot, is_intact, set_aside
+from otel_cache.store.directory import PREFIX, Directory, Snapshot, is_intact, rows_in, set_aside
 from otel_cache.store.duck import DuckSession, read_parquet
 from otel_cache.store.merge import HORIZON_US, calls_after_merge, merge_copies, step_sql, unrelated_spans
 from otel_cache.store.schema import COLUMN_LIST, COLUMNS
 
 _log = logging.getLogger("otel_cache.store")
 _NO_ROWS = ", ".join(f"NULL::{column.sql_type} AS {column.name}" for column in COLUMNS)
+_MANY_SEGMENTS, _FEW_ROWS = 10, 50_000
 _CLOSE_US = 2 * 3600 * 1_000_000
 _NOT_NEIGHBOUR = "call_key NOT IN (SELECT call_key FROM _neighbours)"
 
@@ -62,6 +63,10 @@ class Merge:
     def _define_spans(self) -> None:
         session, (inbox, live) = self._session, self._snapshot
         spans = f"SELECT {COLUMN_LIST} FROM {read_parquet(inbox)}" if inbox else f"SELECT {_NO_ROWS} LIMIT 0"
+        if len(inbox) > _MANY_SEGMENTS and sum(map(rows_in, inbox)) < _FEW_ROWS:
+            # Opening the files is then most of the work, so it is done once.
+            session.define("_inbox", spans, materialize=True)
+            spans = f"SELECT {COLUMN_LIST} FROM _inbox"
         session.define("_spans", spans, materialize=False)
         if not (inbox and live and self._find_linked(self._nearby(widely=False))):
             return

@@ -12,6 +12,7 @@ from tests.support.stored import fetch, span
 
 WRITERS = 3
 BATCH = 20
+ROUNDS = int(os.environ.get("OTEL_CACHE_TEST_KILLS", "8"))
 
 
 def write_for_ever(db, writer, acknowledged):
@@ -47,7 +48,7 @@ def test_no_acknowledged_call_is_lost_or_doubled(tmp_path):
     running = [start(job) for job in jobs]
     chance = random.Random(0)
     try:
-        for _ in range(int(os.environ.get("OTEL_CACHE_TEST_KILLS", "8"))):
+        for _ in range(ROUNDS):
             promised = list(acknowledged)
             rows = fetch(tmp_path, "SELECT service, output_tokens, count(*) FROM stored_calls GROUP BY ALL")
             sizes = {(service, batch): size for service, batch, size in map(dict.values, rows)}

@@ -158,7 +158,7 @@ def _move_filter_inside(node: exp.Filter) -> None:
     node.replace(aggregate)
 
 
-def _choose_null_handling(function: exp.FirstValue | exp.LastValue) -> None:
+def _choose_null_handling(function: exp.Expr) -> None:
     """ClickHouse skips NULLs unless told otherwise, and DuckDB only when told to."""
     name = "first_value" if isinstance(function, exp.FirstValue) else "last_value"
     if not isinstance(function.parent, exp.IgnoreNulls):
