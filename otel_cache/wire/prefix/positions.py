@@ -35,7 +35,7 @@ def cuts(text: bytes) -> list[int]:
     """Offsets inside a long text. Its last breaks are where a document usually gives way to a question."""
     length = len(text)
     top = _power_of_two(length - 1)
-    offsets = {top >> shift for shift in range(4)} | {top * 3 // 4, top * 3 // 2}
+    offsets = {top >> shift for shift in range(4)} | {LONG_TEXT // 2, top * 3 // 4, top * 3 // 2}
     offsets |= {(length // step - 1) * step for step in (top // 8, top // 16, top // 64)}
     offsets |= {(length // step - 2) * step for step in (top // 8, top // 16)}
     content_end = len(text.rstrip())
