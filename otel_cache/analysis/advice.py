@@ -102,7 +102,7 @@ def describe_cause(row: Row, workload: Workload) -> tuple[str, str | None]:
         "minimum": workload.minimum_tokens,
         "reach": workload.look_back_steps,
         "distance": f" (a turn added up to {row['longest_turn']})" if row["longest_turn"] else "",
-        "gap": f" (the mean gap was {row['mean_gap_s'] / 60:,.0f} min)" if row["mean_gap_s"] else "",
+        "gap": f" (the mean gap was {_rounded_time(row['mean_gap_s'])})" if row["mean_gap_s"] else "",
     }
     return explanation.format_map(facts), advice and advice.format_map(facts)
 
@@ -176,3 +176,7 @@ def _place(marker: Marker) -> str:
 def _ttl(seconds: int | None) -> str:
     minutes = (seconds or 0) // 60
     return f"{minutes // 60}h" if minutes >= 60 else f"{minutes}m"
+
+
+def _rounded_time(seconds: float) -> str:
+    return f"{seconds / 3600:,.0f} h" if seconds >= 3 * 3600 else f"{seconds / 60:,.0f} min"

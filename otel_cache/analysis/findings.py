@@ -37,7 +37,10 @@ class Finding(Cause, frozen=True, kw_only=True):
     byte_range: tuple[int, int] | None
     # "thinking_removed", "tools_removed", "tools_added" or "model_changed".
     detail: str | None
+    # The hashes are of another instrumentation's copy of the prompt.
     approximate: bool
+    # Scaled up from a sample of a large number of calls.
+    estimated: bool
     first_call: datetime
     last_call: datetime
     trace_ids: list[str]
@@ -103,6 +106,7 @@ def _finding(row: Row, workload: Workload) -> Finding:
         byte_range=(row["first_byte"], row["last_byte"]) if in_bytes else None,
         detail=row["detail"],
         approximate=row["is_approximate"],
+        estimated=workload.is_sampled,
         first_call=to_datetime(row["first_us"]),
         last_call=to_datetime(row["last_us"]),
         trace_ids=list(dict.fromkeys(row[it] for it in ("largest_trace", "last_trace", "first_trace"))),

@@ -139,4 +139,5 @@ def _saving(chosen: list[Policy]) -> float:
 def _merit(policy: Policy) -> float:
     """Each action must earn its place within the workload too, and a simpler layout wins a near tie."""
     effort = WORTHWHILE * len(policy.actions) + 0.001 * len(policy.markers)
-    return policy.saving_usd - effort * (policy.workload.cost_usd or 0)
+    # Rounded, so that the order in which a database added up equal costs cannot choose between them.
+    return round(policy.saving_usd / (policy.workload.cost_usd or 1) - effort, 9)

@@ -1,6 +1,7 @@
 """Per service: does caching pay, why does it miss, what should change, and what will that save?"""
 
 from datetime import timedelta
+from math import ceil
 from typing import Any
 
 import msgspec
@@ -13,14 +14,15 @@ from otel_cache.analysis.plan import WORTHWHILE, Fix, Plan, Planner
 from otel_cache.analysis.policies import Policy, policy_rows, workload_policies
 from otel_cache.analysis.session import Session
 from otel_cache.analysis.totals import Totals, ratio, service_totals
-from otel_cache.analysis.workload import Workload, sample_note, service_workloads
+from otel_cache.analysis.workload import FROM_A_SAMPLE, Workload, service_workloads
 from otel_cache.store.engine import Row
 
 # Less than this misses the daily rhythm of traffic, so a month cannot be projected from it.
-_SPAN_FOR_MONTH = timedelta(days=3)
-_MONTH = timedelta(days=30)
+_SPAN_FOR_MONTH = timedelta(days=2)
+_DAYS_IN_MONTH = 30
 _FEW_CALLS = 10
 _FEW_TIMINGS = 3
+_PRICED_CAUSES = ("not_marked", "concurrent", "look_back", "expired", "breakpoint_misplaced")
 
 
 class FirstToken(Struct, frozen=True):
@@ -49,6 +51,21 @@ class Verdict(Struct, frozen=True, kw_only=True):
     @property
     def service(self) -> str:
         return self.totals.service
+
+    @property
+    def dearest_fault(self) -> Finding | None:
+        """What to look into, of the faults whose remedy the replay has not priced already."""
+        worth = WORTHWHILE * (self.totals.input_cost_usd or 0)
+        faults = (
+            it
+            for it in self.findings
+            if it.advice
+            and (
+                it.cost_usd is None
+                or (it.cost_usd >= worth and (it.inferred or it.cause not in _PRICED_CAUSES))
+            )
+        )
+        return next(faults, None) if self.enough_data else None
 
     def as_json(self) -> dict[str, Any]:
         fields = msgspec.to_builtins(self)
@@ -85,9 +102,12 @@ def verdicts(session: Session) -> list[Verdict]:
         )
         for totals in all_totals
     ]
-    return sorted(
-        found, key=lambda it: (-(it.plan.saving_usd if it.plan else 0), -(it.totals.input_cost_usd or 0))
-    )
+    return sorted(found, key=_rank)
+
+
+def _rank(verdict: Verdict) -> tuple[float, float]:
+    saving = verdict.plan.saving_usd if verdict.plan else 0
+    return -round(saving, 9), -round(verdict.totals.input_cost_usd or 0, 9)
 
 
 def _verdict(
@@ -151,7 +171,7 @@ def _doubt_about_gaps(totals: Totals, workload: Workload, evidence: Row) -> str 
 
 
 def _notes(workloads: list[Workload], evidence: Row) -> list[str]:
-    notes = [sample_note(workloads)] if any(it.is_sampled for it in workloads) else []
+    notes = [FROM_A_SAMPLE] if any(it.is_sampled for it in workloads) else []
     if unhashed := round(sum((it.calls - it.hashed_calls) * it.call_weight for it in workloads)):
         notes.append(
             f"{unhashed:,} of the calls have no prefix hashes: their causes are inferred from counts and timing. "
@@ -201,4 +221,5 @@ def _monthly(totals: Totals, plan: Plan | None, workloads: list[Workload]) -> fl
         return None
     if totals.coverage == "complete" and any(it.partly_seen for it in workloads):
         return None
-    return plan.saving_usd / totals.sample_rate * (_MONTH / span)
+    # Whole days, since the quiet hours at either end belong to the traffic too.
+    return plan.saving_usd / totals.sample_rate * _DAYS_IN_MONTH / ceil(span / timedelta(days=1))

@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from otel_cache.analysis.session import Session
 
+FROM_A_SAMPLE = "Causes, gaps and savings are estimated from a sample of the calls; --exact replays them all."
+
 # With more reads than this that no recorded call explains, the store holds only part of the traffic.
 _UNFORESEEN_SHARE = 0.1
 
@@ -68,10 +70,3 @@ def service_workloads(session: Session) -> dict[str, list[Workload]]:
     ):
         found[workload.service].append(workload)
     return found
-
-
-def sample_note(workloads: list[Workload]) -> str:
-    return (
-        f"Causes, gaps and savings are estimated from a sample of {sum(it.calls for it in workloads):,} calls; "
-        "the totals are exact. --exact replays every call."
-    )

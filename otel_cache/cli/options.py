@@ -42,3 +42,6 @@ SampleRate = Annotated[
         "--sample-rate", min=1e-9, max=1, metavar="RATE", help="The share of calls that were recorded."
     ),
 ]
+Exact = Annotated[
+    bool, typer.Option("--exact", help="Replay every call. Above 150,000 a sample is replayed otherwise.")
+]

@@ -18,6 +18,7 @@ def report_session(
     config: Path | None = None,
     sample_rate: float | None = None,
     *,
+    exact: bool = False,
     from_start: bool = False,
 ) -> Iterator["Session"]:
     """Shows a progress bar while the block runs, and the period after it. Print results after the block."""
@@ -36,5 +37,5 @@ def report_session(
             from_start=from_start,
         ) as session,
     ):
-        yield session
+        yield session.exact() if exact else session
     print_period(session.period)

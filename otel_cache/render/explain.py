@@ -1,16 +1,26 @@
 """Findings, a trace and a pair of requests in the terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from otel_cache.analysis.advice import CAUSES
 from otel_cache.analysis.findings import Finding
 from otel_cache.analysis.trace import Miss, TracedCall
+from otel_cache.analysis.workload import FROM_A_SAMPLE
 from otel_cache.render.numbers import percent, plural, tokens, usd
 from otel_cache.render.output import console, facts, styled, table
 from otel_cache.wire.prefix.diff import Difference
 
 
-def print_findings(service: str, findings: Sequence[Finding], limit: int) -> None:
+def print_findings(services: Mapping[str, Sequence[Finding]], limit: int) -> None:
+    for position, (service, findings) in enumerate(services.items()):
+        if position:
+            console().print()
+        _print_service(service, findings, limit)
+    if any(finding.estimated for findings in services.values() for finding in findings):
+        console().print(styled(FROM_A_SAMPLE, "dim"))
+
+
+def _print_service(service: str, findings: Sequence[Finding], limit: int) -> None:
     screen = console()
     faults = [finding for finding in findings if finding.cause != "first_seen"]
     new = sum(finding.tokens for finding in findings if finding.cause == "first_seen")
@@ -18,10 +28,9 @@ def print_findings(service: str, findings: Sequence[Finding], limit: int) -> Non
     summary = f"{tokens(unread)} input tokens were not read; {tokens(new)} of them were new content."
     screen.print(styled(f"{service}: {summary}", "bold"))
     for rank, finding in enumerate(faults[:limit], 1):
-        cost = "" if finding.cost_usd is None else f"{usd(finding.cost_usd)}, "
-        size = f"{cost}{tokens(finding.tokens)} tokens in {plural(finding.calls, 'call')}"
+        cost = "" if finding.cost_usd is None else f": {usd(finding.cost_usd)}"
         screen.print()
-        screen.print(styled(f"{rank}. {_title(finding)}: {size}", "bold"))
+        screen.print(styled(f"{rank}. {_title(finding)}{cost}", "bold"))
         screen.print(facts((label, value) for label, value in _details(finding) if value))
     if len(faults) > limit:
         screen.print()
@@ -75,6 +84,7 @@ def _details(finding: Finding) -> list[tuple[str, object]]:
     stated = f"{finding.provider_reason} ({plural(finding.provider_reason_calls, 'call')})"
     return [
         ("Why", finding.explanation),
+        ("Missed", f"{tokens(finding.tokens)} tokens in {plural(finding.calls, 'call')}"),
         ("Provider says", finding.provider_reason and stated),
         ("Route", ", ".join(filter(None, names))),
         ("Call site", finding.call_site),

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from otel_cache.analysis.gaps import Gaps
+from otel_cache.analysis.workload import FROM_A_SAMPLE
 from otel_cache.render.numbers import duration, percent, tokens
 from otel_cache.render.output import console, styled, table
 
@@ -23,6 +24,8 @@ def print_gaps(services: Sequence[Gaps]) -> None:
     screen.print(styled("Right: the share of input that repeats a prefix sent within that time.", "dim"))
     if not all(it.hashed_calls for it in services):
         screen.print(styled("Gaps need prefix hashes, which `otel-cache run` records.", "dim"))
+    if any(it.estimated for it in services):
+        screen.print(styled(FROM_A_SAMPLE, "dim"))
     if len(services) == 1 and services[0].gaps:
         screen.print()
         screen.print(table([">Gap up to", ">Calls", " "], _histogram(services[0])))

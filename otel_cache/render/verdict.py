@@ -7,6 +7,7 @@ from otel_cache.analysis.findings import Cause
 from otel_cache.analysis.plan import Estimate
 from otel_cache.analysis.totals import Totals, ratio
 from otel_cache.analysis.verdict import Verdict
+from otel_cache.analysis.workload import FROM_A_SAMPLE
 from otel_cache.render.numbers import duration, number, percent, plural, tokens, usd
 from otel_cache.render.output import STATUS_STYLES, console, facts, styled, table
 
@@ -14,43 +15,56 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
 _TOP_CAUSES = 3
+# The share of unread tokens below which a cause is left to `explain`.
+_NOTABLE = 0.01
 _TOP_FIXES = 3
 _TOP_CHANGES = 4
 # A narrower range than this share of the saving is not worth a reader's time.
 _WIDE_RANGE = 0.03
 
 
-def print_fleet(verdicts: Sequence[Verdict]) -> None:
-    console().print(
-        table(
-            ["Service", "Status", ">Calls", ">Hit", ">Cost", ">Net", "Do first", ">Saves"],
-            [
-                (
-                    it.service,
-                    styled(it.totals.status, STATUS_STYLES[it.totals.status]),
-                    tokens(it.totals.calls),
-                    percent(it.totals.hit_rate, 0),
-                    usd(it.totals.input_cost_usd),
-                    usd(it.totals.net_saving_usd, signed=True),
-                    it.action if it.enough_data else "(few calls)",
-                    f"~{usd(it.plan.saving_usd)}" if it.plan else None,
-                )
-                for it in verdicts
-            ],
-        )
+def print_fleet(verdicts: Sequence[Verdict], *, changed: Sequence[str] = ()) -> None:
+    """`changed` names the services whose caching changed within the period."""
+    screen = console()
+    grid = table(
+        ["Service", "Status", ">Calls", ">Hit", ">Cost", ">Net", "Do first", ">Saves"],
+        map(_fleet_row, verdicts),
     )
-    legend = "Cost is of input tokens. Net is what caching saves today; ~ marks an estimate."
-    unpriced = sorted({model for it in verdicts for model in it.totals.unpriced_models})
-    console().print(styled(f"{legend}", "dim"))
-    if unpriced:
-        console().print(styled(_unpriced_note(unpriced), "dim"))
+    for column in (1, 6):
+        grid.columns[column].no_wrap = True
+    screen.print(grid)
+    notes = ["Cost is of input tokens. Net is what caching saves today; ~ marks an estimate."]
+    if changed:
+        notes.append(f"Caching changed within this period for {_listed(changed)}: see `otel-cache compare`.")
+    if unpriced := sorted({model for it in verdicts for model in it.totals.unpriced_models}):
+        notes.append(_unpriced_note(unpriced))
+    if any(FROM_A_SAMPLE in it.notes for it in verdicts):
+        notes.append(FROM_A_SAMPLE)
+    for note in notes:
+        screen.print(styled(note, "dim"))
 
 
-def print_service(verdict: Verdict, more_notes: Sequence[str] = ()) -> None:
+def _fleet_row(verdict: Verdict) -> tuple[object, ...]:
+    totals = verdict.totals
+    return (
+        verdict.service,
+        styled(totals.status, STATUS_STYLES[totals.status]),
+        tokens(totals.calls),
+        percent(totals.hit_rate, 0),
+        usd(totals.input_cost_usd),
+        usd(totals.net_saving_usd, signed=True),
+        verdict.action if verdict.enough_data else "(few calls)",
+        f"~{usd(verdict.plan.saving_usd)}" if verdict.plan else None,
+    )
+
+
+def print_service(verdict: Verdict) -> None:
     totals = verdict.totals
     sections: list[RenderableType] = [styled(headline(verdict), f"bold {STATUS_STYLES[totals.status]}")]
     sections.append(facts(_facts(verdict)))
-    if faults := [cause for cause in verdict.causes if cause.cause != "first_seen"][:_TOP_CAUSES]:
+    unread = sum(cause.tokens for cause in verdict.causes)
+    faults = [it for it in verdict.causes if it.cause != "first_seen" and it.tokens >= _NOTABLE * unread]
+    if faults := faults[:_TOP_CAUSES]:
         sections.append(table(["Why it misses", "Where", ">Tokens", ">Cost"], map(_cause_row, faults)))
     if verdict.plan:
         sections.append(_now_and_after(verdict))
@@ -61,7 +75,7 @@ def print_service(verdict: Verdict, more_notes: Sequence[str] = ()) -> None:
         screen.print(section)
         screen.print()
     unpriced = [_unpriced_note(totals.unpriced_models)] if totals.unpriced_models else []
-    for note in [*more_notes, *verdict.notes, *unpriced, *totals.assumptions, _footer(verdict)]:
+    for note in [*verdict.notes, *unpriced, *totals.assumptions, _footer(verdict)]:
         screen.print(styled(note, "dim"))
 
 
@@ -97,7 +111,10 @@ def _facts(verdict: Verdict) -> list[tuple[str, object]]:
     pairs: list[tuple[str, object]] = [
         ("Calls", f"{totals.calls:,} ({unknown}, {short} below the minimum length)"),
         ("Hit rate", f"{percent(totals.hit_rate)} of input tokens, {percent(totals.call_hit_rate)} of calls"),
-        ("Reads per write", f"{number(totals.reads_per_write)}{_break_even(totals)}"),
+        (
+            "Reads per write",
+            f"{number(totals.reads_per_write) if totals.cache_write_tokens else 'no writes'}{_break_even(totals)}",
+        ),
         ("Input cost", f"{usd(totals.input_cost_usd)}, against {usd(totals.uncached_cost_usd)} uncached"),
     ]
     if totals.storage_cost_usd or totals.cache_creation_cost_usd:
@@ -144,11 +161,9 @@ def _now_and_after(verdict: Verdict) -> "RenderableType":
 
 def _advice(verdict: Verdict) -> list[tuple[str, object]]:
     if not verdict.plan:
-        fault = next((finding for finding in verdict.findings if finding.advice), None)
-        worth = 0.02 * (verdict.totals.input_cost_usd or 0)
-        if fault and verdict.enough_data and (fault.cost_usd is None or fault.cost_usd >= worth):
+        if fault := verdict.dearest_fault:
             return [("Look into", f"{fault.explanation} {fault.advice}")]
-        return [("Do", "Nothing: no change is worth making.")] if verdict.enough_data else []
+        return [("Do", "Nothing: no change would save 2% of the cost.")] if verdict.enough_data else []
     routes: dict[str, list[str]] = {}
     for change in verdict.plan.changes:
         name = " ".join(filter(None, (change.route, change.prompt and f"prompt {change.prompt}")))
@@ -165,7 +180,7 @@ def _advice(verdict: Verdict) -> list[tuple[str, object]]:
     return lines
 
 
-def _listed(names: list[str]) -> str:
+def _listed(names: Sequence[str]) -> str:
     distinct = list(dict.fromkeys(names))
     return ", ".join(distinct[:3]) + (f" and {len(distinct) - 3} more" if len(distinct) > 3 else "")
 
@@ -177,5 +192,5 @@ def _unpriced_note(models: list[str]) -> str:
 def _footer(verdict: Verdict) -> str:
     parts = [f"Prices as of {verdict.totals.price_date}.", f"Coverage {verdict.totals.coverage}."]
     if verdict.replay_error is not None:
-        parts.insert(0, f"Replay within {percent(verdict.replay_error)} of the bill.")
+        parts.insert(0, f"Replay error {percent(verdict.replay_error)}.")
     return " ".join(parts)

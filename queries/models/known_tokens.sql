@@ -89,7 +89,9 @@ densities AS (
         sqrt(greatest(sum(yy) - sum(xy) * sum(xy) / sum(xx), 1) / (sum(calls - 1) - 1) / sum(xx)) AS error
     FROM followers
     GROUP BY workload
-    HAVING sum(xx) > 0 AND sum(calls - 1) >= 4
+    -- A line is followed far beyond the lengths that were seen only if it fits them almost perfectly.
+    HAVING sum(xx) > 0 AND sum(calls - 1) >= 4 AND sum(xy) * sum(xy) >= sum(xx) * sum(yy)
+        * CASE WHEN 36 * sum(xx) >= sum(calls * rest_bytes * rest_bytes) THEN 0.8 ELSE 0.995 END
 ),
 
 candidates AS (

@@ -28,7 +28,7 @@ SELECT
     shared_outside, is_marked, is_head, goes_long AS is_long,
     -- OpenAI's own breakpoint also tries the end of the opening instructions.
     is_marked OR steps_to_marker < reach OR (marks_itself AND flags & 8 <> 0) AS in_reach,
-    -- The search stops at the first entry it finds, and renews only that one.
-    in_reach AND NOT is_marked AND follows_marker AS renews
+    -- The search stops at the first entry it finds, and renews only that one. The call's read shows which.
+    in_reach AND NOT is_marked AND NOT read_past AND (follows_marker OR read_this_far) AS renews
 FROM distances
 WHERE steps_to_marker IS NOT NULL

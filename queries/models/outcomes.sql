@@ -3,7 +3,7 @@
 -- Parameters: service, version, since_us, until_us
 SELECT
     s.call_key AS call_key, s.workload, s.fold, s.start_us, s.total_tokens, s.read_tokens, s.billed_usd,
-    s.input_price, s.read_price, s.write_price, s.long_price, s.caches_all, s.head_bytes > 0 AS has_head,
+    s.input_price, s.read_price, s.write_price, s.long_price, s.caches_all, s.head_bytes > 0 AS has_head, s.message_count,
     coalesce(p.read_today, 0) AS expected,
     coalesce(p.read_slack, 0) + s.grain + 8 AS margin,
     CASE WHEN s.read_tokens > 0 AND s.read_tokens >= expected - margin THEN expected ELSE s.read_tokens END

@@ -14,6 +14,8 @@ WITH placed AS (
         CASE WHEN l.stabilised THEN p.stable_hash ELSE p.exact_hash END
             + CASE WHEN layout_number > 0 THEN t.service_id + layout_number ELSE 0 END AS entry,
         CASE WHEN l.stabilised THEN p.stable_age ELSE p.exact_age END IS NOT NULL AS seen_before,
+        NOT is_moved AND coalesce(t.read_tokens > p.tokens + p.slack + 8, FALSE) AS read_past,
+        coalesce(t.read_tokens >= p.tokens - p.slack - 8, FALSE) AS read_this_far,
         CASE WHEN l.stabilised THEN p.stable_wait ELSE p.exact_wait END AS wait_s,
 
         -- A split falls where the shared text ends, which the hashes place only roughly: so every position up

@@ -42,7 +42,7 @@ bracketed AS (
 )
 
 SELECT
-    call_key, place, flags, bytes, step, marked, marked_before, stable_hash, exact_hash, shared_outside,
+    call_key, place, flags, bytes, step, marked, marked_before, adds_value, stable_hash, exact_hash, shared_outside,
     exact_age, sorted_age, stable_age, exact_wait, stable_wait, similar_call,
     CAST(round(coalesce(known_here, from_tokens + share * (to_tokens - from_tokens))) AS INTEGER) AS tokens,
     -- Allows for text on one side that is three times as dense as on the other.

@@ -55,7 +55,7 @@ aged AS (
 )
 
 SELECT
-    call_key, place, flags, bytes, step, marked, marked_before, stable_hash, exact_hash, shared_outside,
+    call_key, place, flags, bytes, step, marked, marked_before, adds_value, stable_hash, exact_hash, shared_outside,
     CAST(exact_us / 1e6 AS FLOAT) AS exact_age,
     CAST(sorted_us / 1e6 AS FLOAT) AS sorted_age,
     CAST(stable_us / 1e6 AS FLOAT) AS stable_age,

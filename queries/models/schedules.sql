@@ -35,7 +35,7 @@ SELECT
         OR (o.lifetime = 'short' AND NOT l.head_long AND NOT l.tail_long)
         OR (o.lifetime = 'long' AND l.head_long AND l.tail_long) AS keeps_lifetime,
     o.lifetime IN ('short', 'mixed') AND coalesce(n.pays_for_long, FALSE) AS shortens,
-    w.last_us, l.added_tokens
+    w.last_us, l.added_tokens, l.stabilised
 FROM layouts AS l
 INNER JOIN workloads AS w ON l.workload = w.workload
 LEFT JOIN needs AS n ON l.workload = n.workload AND l.layout = n.layout

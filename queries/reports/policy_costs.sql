@@ -29,7 +29,9 @@ WITH reads AS (
                 THEN least(s.refreshes, floor(least(p.idle_s, (s.last_us - o.start_us) / 1e6) / s.refresh_every_s))
             ELSE 0
         END AS refreshes_sent,
-        coalesce(p.read_slack, 0) AS slack
+        coalesce(p.read_slack, 0) AS slack,
+        -- A value moves with the words around it, and may then stay in the history, once for every turn.
+        CASE WHEN s.stabilised THEN 24 * (o.write_price + o.read_price * (o.message_count // 2)) ELSE 0 END AS moving_usd
     FROM outcomes AS o
     INNER JOIN schedules AS s ON o.workload = s.workload
     LEFT JOIN profiles AS p ON s.layout = p.layout AND o.call_key = p.call_key
@@ -55,7 +57,8 @@ folds AS (
         sum(cold_usd - assured_usd + refreshes_sent * (written_to * read_price + (sent - written_to) * input_price))
             AS certain_usd,
         sum(hoped_usd - assured_usd) AS hit_usd,
-        sum(CASE WHEN hoped <> expected THEN least(slack, hoped) * (write_price - read_price) ELSE 0 END) AS fold_slack,
+        sum(CASE WHEN hoped <> expected THEN least(slack, hoped) * (write_price - read_price) ELSE 0 END + moving_usd)
+            AS fold_slack,
         sum(hoped) AS fold_reads
     FROM priced
     GROUP BY workload, layout, lifetime, waits, refreshes, fold

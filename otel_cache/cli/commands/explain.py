@@ -1,10 +1,15 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from otel_cache.cli.options import Config, Db, Format, Output, Service, Since, Until
+from otel_cache.cli.options import Config, Db, Exact, Format, Output, Service, Since, Until
 from otel_cache.cli.report_context import report_session
+
+if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
+    from otel_cache.analysis.session import Session
 
 
 def command(
@@ -20,6 +25,7 @@ def command(
     until: Until = None,
     output: Output = Format.table,
     config: Config = None,
+    exact: Exact = False,
 ) -> None:
     """Why the cache missed, where in the request, and what to change.
 
@@ -32,19 +38,17 @@ def command(
     elif trace is not None:
         _trace(trace, db, service, config, output)
     else:
-        _findings(db, service, since, until, config, output, limit)
+        _findings(report_session(db, service, since, until, config, exact=exact), output, limit)
 
 
-def _findings(
-    db: Db, service: Service, since: Since, until: Until, config: Config, output: Format, limit: int
-) -> None:
+def _findings(opened: "AbstractContextManager[Session]", output: Format, limit: int) -> None:
     from msgspec.structs import asdict
 
     from otel_cache.analysis.findings import service_findings
     from otel_cache.render.explain import print_findings
     from otel_cache.render.output import emit_csv, emit_json, note, period_json
 
-    with report_session(db, service, since, until, config) as session:
+    with opened as session:
         found = service_findings(session)
     if output is Format.json:
         services = [{"service": name, "findings": findings} for name, findings in found.items()]
@@ -52,9 +56,7 @@ def _findings(
     elif output is Format.csv:
         emit_csv({"service": name, **asdict(it)} for name, findings in found.items() for it in findings)
     else:
-        for position, (name, findings) in enumerate(found.items()):
-            print("\n" * bool(position), end="")
-            print_findings(name, findings, limit)
+        print_findings(found, limit)
     if not found:
         note("No selected call reports its usage, so there is nothing to explain. See `otel-cache doctor`.")
 
@@ -65,10 +67,8 @@ def _trace(trace: str, db: Db, service: Service, config: Config, output: Format)
     from otel_cache.render.explain import print_trace
     from otel_cache.render.output import emit_csv, emit_json, progress
 
-    with (
-        progress("Reading calls"),
-        open_session(db, service=service, config=config, everything=True) as session,
-    ):
+    opened = open_session(db, service=service, config=config, everything=True)
+    with progress("Reading calls"), opened as session:
         calls = walk_trace(session, trace)
     if output is Format.json:
         emit_json({"calls": calls})

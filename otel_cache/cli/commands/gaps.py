@@ -1,4 +1,4 @@
-from otel_cache.cli.options import Config, Db, Format, Output, Service, Since, Until
+from otel_cache.cli.options import Config, Db, Exact, Format, Output, Service, Since, Until
 from otel_cache.cli.report_context import report_session
 
 
@@ -9,6 +9,7 @@ def command(
     until: Until = None,
     output: Output = Format.table,
     config: Config = None,
+    exact: Exact = False,
 ) -> None:
     """How soon prefixes come again, and what each lifetime could serve.
 
@@ -18,7 +19,7 @@ def command(
     from otel_cache.render.gaps import print_gaps
     from otel_cache.render.output import emit_csv, emit_json, period_json
 
-    with report_session(db, service, since, until, config) as session:
+    with report_session(db, service, since, until, config, exact=exact) as session:
         found = service_gaps(session)
     if output is Format.json:
         emit_json({"period": period_json(session.period), "services": found})

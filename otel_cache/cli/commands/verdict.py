@@ -1,5 +1,8 @@
-from otel_cache.cli.options import Config, Db, Format, Output, SampleRate, Service, Since, Until
+from otel_cache.cli.options import Config, Db, Exact, Format, Output, SampleRate, Service, Since, Until
 from otel_cache.cli.report_context import report_session
+
+# Locating a change takes queries of its own, so a large fleet leaves that to --service.
+_SERVICES_SEARCHED = 50
 
 
 def command(
@@ -10,17 +13,23 @@ def command(
     output: Output = Format.table,
     config: Config = None,
     sample_rate: SampleRate = None,
+    exact: Exact = False,
 ) -> None:
     """Does caching pay, why not, what to change and what that saves.
 
     Example: otel-cache verdict --service support
     """
+    from otel_cache.analysis.change import find_changes
     from otel_cache.analysis.verdict import verdicts
     from otel_cache.render.output import emit_csv, emit_json, period_json
     from otel_cache.render.verdict import print_fleet, print_service
 
-    with report_session(db, service, since, until, config, sample_rate) as session:
+    with report_session(db, service, since, until, config, sample_rate, exact=exact) as session:
         found = verdicts(session)
+        changes = find_changes(session) if service or len(found) <= _SERVICES_SEARCHED else {}
+    for verdict in found:
+        if change := changes.get(verdict.service):
+            verdict.notes.insert(0, change.sentence)
     if output is Format.json:
         emit_json({"period": period_json(session.period), "services": [it.as_json() for it in found]})
     elif output is Format.csv:
@@ -28,4 +37,4 @@ def command(
     elif service:
         print_service(found[0])
     else:
-        print_fleet(found)
+        print_fleet(found, changed=sorted(changes))

@@ -6,12 +6,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from otel_cache import __version__
-from otel_cache.analysis.findings import Finding
 from otel_cache.analysis.period import format_time
-from otel_cache.analysis.plan import WORTHWHILE, Plan
+from otel_cache.analysis.plan import Plan
 from otel_cache.analysis.report_data import Report
 from otel_cache.analysis.totals import ratio
-from otel_cache.analysis.verdict import Verdict
 from otel_cache.render import numbers
 from otel_cache.render.html import charts, words
 from otel_cache.render.html.prompt_notes import prompt_pins
@@ -38,12 +36,6 @@ def _instructions(plan: Plan) -> dict[tuple[str, str], list[str]]:
     return found
 
 
-def _dearest_fault(verdict: Verdict) -> Finding | None:
-    worth = WORTHWHILE * (verdict.totals.input_cost_usd or 0)
-    faults = (it for it in verdict.findings if it.advice and (it.cost_usd is None or it.cost_usd >= worth))
-    return next(faults, None) if verdict.enough_data else None
-
-
 def render_report(report: Report, *, top: int) -> str:
     """The first `top` services get a section each, and all get a row in the table."""
     environment = Environment(
@@ -67,7 +59,6 @@ def render_report(report: Report, *, top: int) -> str:
         "headline": headline,
         "saving_range": saving_range,
         "instructions": _instructions,
-        "dearest_fault": _dearest_fault,
         "pins": prompt_pins,
     }
     environment.globals |= {"charts": charts, "words": words, "version": __version__}

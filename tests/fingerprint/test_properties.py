@@ -1,0 +1,106 @@
+"""What a fingerprint must ignore, and what it must notice."""
+
+import copy
+import json
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from otel_cache.fingerprint import MARKED, Fingerprint, unpack_place
+from tests.support.prints import exact_hashes, fingerprint
+
+MARKER = {"type": "ephemeral"}
+words = st.text('abc 019:-é\n"\\/', min_size=1, max_size=30)
+texts = words | st.builds(lambda word, times: word * times, words, st.sampled_from([100, 700]))
+text_blocks = st.builds(lambda text: {"type": "text", "text": text}, texts)
+tool_uses = st.builds(lambda text: {"type": "tool_use", "id": "a", "name": "b", "input": {"q": text}}, words)
+tools = st.builds(lambda text: {"name": "t", "description": text, "input_schema": {"type": "object"}}, words)
+
+
+@st.composite
+def requests(draw):
+    turns = draw(st.lists(st.lists(text_blocks | tool_uses, min_size=1, max_size=3), min_size=1, max_size=14))
+    return {
+        "model": "claude-sonnet-5",
+        "tools": draw(st.lists(tools, max_size=8)),
+        "system": draw(st.lists(text_blocks, max_size=3)),
+        "messages": [{"role": ("user", "assistant")[at % 2], "content": it} for at, it in enumerate(turns)],
+    }
+
+
+def blocks_of(request):
+    return [
+        *request["tools"],
+        *request["system"],
+        *(it for turn in request["messages"] for it in turn["content"]),
+    ]
+
+
+def respelled(value, rng, key=None):
+    """Other envelope key order, nulls for absent keys, and strings for lone text blocks."""
+    if isinstance(value, list):
+        if key in ("system", "content") and len(value) == 1 and value[0].keys() == {"type", "text"}:
+            return value[0]["text"]
+        return [respelled(item, rng) for item in value]
+    if not isinstance(value, dict) or key in ("input", "input_schema"):
+        return value
+    items = [*value.items(), ("cache_control", None)]
+    rng.shuffle(items)
+    return {name: respelled(item, rng, name) for name, item in items}
+
+
+@given(requests(), st.randoms(use_true_random=False))
+def test_respelling_the_json_changes_nothing(request, rng):
+    other = json.dumps(respelled(request, rng), indent=rng.choice([None, 2]), ensure_ascii=rng.random() < 0.5)
+    assert fingerprint(other.replace("/", "\\/") if "\\\\/" not in other else other) == fingerprint(request)
+
+
+@given(requests(), st.randoms(use_true_random=False))
+def test_markers_move_without_changing_a_hash(request, rng):
+    marked = copy.deepcopy(request)
+    blocks = blocks_of(marked)
+    chosen = rng.sample(range(len(blocks)), min(len(blocks), rng.randint(1, 4)))
+    for at in chosen:
+        blocks[at]["cache_control"] = MARKER
+    before, after = fingerprint(request), fingerprint(marked)
+    assert exact_hashes(before).items() <= exact_hashes(after).items()
+    flagged = [
+        block for block, flags in zip(after.point_block, after.point_flags, strict=True) if flags & MARKED
+    ]
+    assert flagged == sorted(at + 1 for at in chosen)
+
+
+@given(requests(), st.data())
+def test_a_change_alters_every_later_hash_and_no_earlier_one(request, data):
+    changed = copy.deepcopy(request)
+    blocks = blocks_of(changed)
+    at = data.draw(st.integers(0, len(blocks) - 1))
+    holder = blocks[at].get("input", blocks[at])
+    name = next(name for name in ("text", "description", "q") if name in holder)
+    # A digit for a digit leaves the masked text alone, so only the exact hash can notice.
+    holder[name] = holder[name][:-1] + data.draw(st.sampled_from("7z"))
+    before, after = exact_hashes(fingerprint(request)), exact_hashes(fingerprint(changed))
+    ends = [key for key in before if not key[1]]
+    assert [after[key] == before[key] for key in ends] == [block <= at for block, _ in ends]
+
+
+@given(requests())
+def test_a_conversation_keeps_the_hashes_of_its_earlier_turn(request):
+    request["messages"] = request["messages"][: (len(request["messages"]) - 1) // 2 * 2 + 1]
+    more = [{"role": "assistant", "content": "An answer"}, {"role": "user", "content": "A question"}]
+    first, second = fingerprint(request), fingerprint(request | {"messages": request["messages"] + more})
+    end = first.point_block[-1], 0
+    assert exact_hashes(second)[end] == exact_hashes(first)[end]
+    assert (second.previous_turn_hash, second.previous_message_count) == (
+        first.turn_hash,
+        first.message_count,
+    )
+
+
+@given(requests())
+def test_positions_run_forwards_and_survive_the_span(request):
+    prints = fingerprint(request)
+    assert prints.point_bytes == sorted(set(prints.point_bytes))
+    places = [unpack_place(place)[:3] for place in prints.point_place]
+    assert places == sorted(places)
+    assert Fingerprint.from_text(prints.to_text()) == prints
