@@ -36,7 +36,7 @@ def _read_attributes(call: Call, facts: Mapping[str, Any], dialect: Dialect) -> 
     total, read, write, long = map(tokens, (fact("input"), fact("read"), fact("write"), fact("write_long")))
     if total is None:
         return
-    is_claude = "claude" in (call.model or "") or call.provider == "anthropic"
+    is_claude = "claude" in (call.model or "").lower() or call.provider == "anthropic"
     # Whatever reports one of Claude's two counts knows the other. Elsewhere, writes are a recent addition.
     if dialect.omits_zeros or write is not None or (read is not None and is_claude):
         read, write = read or 0, write or 0

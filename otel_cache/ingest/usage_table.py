@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
@@ -16,8 +17,8 @@ from otel_cache.ingest.file_ids import Repeats, assign_ids
 from otel_cache.ingest.file_summary import Summary
 from otel_cache.ingest.file_values import label, shown, span_us
 from otel_cache.ingest.files import DamagedError
-from otel_cache.ingest.usage_table_columns import has_native_cache_names
-from otel_cache.ingest.usage_table_sources import Row, Source
+from otel_cache.ingest.usage_table_columns import may_hold_content
+from otel_cache.ingest.usage_table_sources import NATIVE, Row, Source
 from otel_cache.wire.formats.base import settle_counts
 
 # The first rows settle how times are written, and what the input column means.
@@ -26,6 +27,7 @@ _COUNTS = ("inclusive", "uncached", "input", "read", "write", "short_write", "lo
 _COPIED = ("route", "version", "provider", "response_id", "host", "region", "miss_reason", "call_site")
 # A table is further from the wire than any span.
 _DISTANCE, _EXPORT_DISTANCE = 100, 200
+_MAX_SHOWN_LETTERS = 6
 _IDS = re.compile(r"[0-9a-f]{32} [0-9a-f]{16}").fullmatch
 
 Record = dict[str, Any]
@@ -51,7 +53,9 @@ def read_usage_table(source: Source, options: TableOptions, summary: Summary) ->
         try:
             if isinstance(row, str):
                 raise ValueError(row)
-            if record := table.parse(row):
+            record = table.parse(row)
+            # Usage reports keep a row for a period with no requests.
+            if record.keys() - {NATIVE} and record.get("requests") != 0:
                 yield table.to_call(record)
         except ValueError as error:
             summary.report(number, str(error))
@@ -77,8 +81,8 @@ class _Table:
         clock = cells.Clock(map(_when, sample), options.day_first)
         comma = source.decimal_comma
         self._parsers: dict[str, Callable[[Any], Any]] = {
-            **dict.fromkeys(columns, _text),
-            **dict.fromkeys(_COUNTS, lambda cell: cells.tokens(cell, comma)),
+            NATIVE: bool,
+            **dict.fromkeys((*_COUNTS, "requests"), lambda cell: cells.tokens(cell, comma)),
             **dict.fromkeys(("duration_ms", "ttft_ms"), lambda cell: cells.milliseconds(cell, comma)),
             **dict.fromkeys(("time", "end_time"), clock),
             **dict.fromkeys(("hit", "contradictory"), cells.truth),
@@ -88,7 +92,8 @@ class _Table:
         self._salt = "" if self._timed else _digest_of_rows(source)
         if self._by_hits:
             self._salt += options.model or ""
-        self._exclusive_models = self._find_exclusive(sample)
+        telling = list(self._telling(sample))
+        self._exclusive_models = _find_exclusive(telling)
         if not self._timed:
             summary.notes.append(
                 "The table has no times, so its calls are dated 1970-01-01 and show no gaps. "
@@ -98,8 +103,8 @@ class _Table:
             summary.notes.append("Times were read as a spreadsheet's day numbers, in UTC.")
         if not self._by_hits and not columns.keys() & {"read", "write", "short_write", "long_write"}:
             summary.notes.append("The table has no cache counts, so it cannot show whether caching pays.")
-        elif "input" in columns and not self._by_hits and options.input_includes_cache is None:
-            summary.notes.extend(self._describe_input())
+        elif telling and "source" not in columns and options.input_includes_cache is None:
+            summary.notes.append(self._describe_input(telling))
 
     def parse(self, row: Record) -> Record:
         """The cells that hold a value."""
@@ -110,16 +115,21 @@ class _Table:
             if cells.is_missing(cell):
                 continue
             try:
-                record[field] = self._parsers[field](cell)
+                parser: Callable[[Any], Any] = self._parsers.get(field, _text)
+                record[field] = parser(cell)
             except (ValueError, ArithmeticError) as error:
                 column = (self._columns.get(field) or self._columns["date"]).strip()
-                raise ValueError(f"{column} is {shown(cell)}: {error}") from None
+                if field != "output" or not may_hold_content(column):
+                    raise ValueError(f"{_described(column, cell)}: {error}") from None
         return record
 
     def to_call(self, record: Record) -> Call:
         get = record.get
         if self._timed and "time" not in record:
             raise ValueError("the row has no time")
+        if get("requests", 1) > 1:
+            # As one call, a sum would be priced as a very long prompt, and pass every minimum.
+            raise ValueError(f"the row adds up {record['requests']:,} requests, and import needs one a row")
         call = Call(source="usage_table", sample_rate=1.0, start_us=get("time", 0))
         call.service = get("service") or self._options.service
         call.model = call.request_model = get("model") or self._options.model
@@ -163,8 +173,7 @@ class _Table:
 
     def _count_tokens(self, call: Call, record: Record) -> None:
         get = record.get
-        read, write = get("read"), _written(record)
-        cached = (read or 0) + (write or 0)
+        read, write, cached = get("read"), _written(record), _cached(record)
         total = get("inclusive", get("input"))
         if total is None or ("uncached" in record and "inclusive" not in record):
             total = record["uncached"] + cached if "uncached" in record else None
@@ -182,38 +191,57 @@ class _Table:
         if self._options.input_includes_cache is not None:
             return not self._options.input_includes_cache
         models = self._exclusive_models
-        return "inclusive" not in record and models.get(record.get("model"), models[None])
+        return "inclusive" not in record and (
+            NATIVE in record or models.get(record.get("model"), models[None])
+        )
 
-    def _find_exclusive(self, sample: list[Record]) -> dict[str | None, bool]:
-        """By model, as a log may mix providers; under None, for the table as a whole.
-
-        An inclusive count is never below its cached part, and an exclusive one usually is.
-        """
-        native = has_native_cache_names(self._columns)
-        cached: Counter[str | None] = Counter()
-        below: Counter[str | None] = Counter()
-        for row in sample if "input" in self._columns and not native else ():
-            try:
+    def _telling(self, sample: list[Record]) -> Iterator[Record]:
+        """The rows whose total depends on what their input column means."""
+        for row in sample if "input" in self._columns else ():
+            with suppress(ValueError):
                 record = self.parse(row)
-            except ValueError:
-                continue
-            if (part := record.get("read", 0) + (_written(record) or 0)) and "input" in record:
-                for model in {record.get("model"), None}:
-                    cached[model] += 1
-                    below[model] += part > record["input"] and not record.get("contradictory")
-        return {None: native} | {model: 2 * below[model] > count for model, count in cached.items()}
+                if (
+                    _cached(record)
+                    and "input" in record
+                    and record.keys().isdisjoint(("inclusive", "uncached"))
+                ):
+                    yield record
 
-    def _describe_input(self) -> Iterator[str]:
-        if self._columns.keys() & {"inclusive", "uncached", "source"}:
-            return
-        name, readings = self._columns["input"].strip(), self._exclusive_models
-        if len({found for model, found in readings.items() if model}) > 1:
-            models = ", ".join(model for model, found in readings.items() if model and found)
-            yield f"{name} was read as leaving out cached tokens for {models}, and for no other model."
-        elif readings[None]:
-            yield f"{name} was read as leaving out cached tokens. If wrong, pass --input-includes-cache."
-        else:
-            yield f"{name} was read as including cached tokens. If wrong, pass --input-excludes-cache."
+    def _describe_input(self, telling: list[Record]) -> str:
+        name = self._columns["input"].strip()
+        exclusive = list(filter(self._is_exclusive, telling))
+        if not exclusive:
+            return f"{name} was read as including cached tokens. If wrong, pass --input-excludes-cache."
+        if len(exclusive) == len(telling):
+            return f"{name} was read as leaving out cached tokens. If wrong, pass --input-includes-cache."
+        models = ", ".join(sorted({record.get("model") or "some rows with no model" for record in exclusive}))
+        return f"{name} was read as leaving out cached tokens for {models}, and as including them elsewhere."
+
+
+def _find_exclusive(telling: list[Record]) -> dict[str | None, bool]:
+    """By model, as a log may mix providers; under None, for the table as a whole.
+
+    An inclusive count is never below its cached part, and an exclusive one usually is.
+    """
+    cached: Counter[str | None] = Counter()
+    below: Counter[str | None] = Counter()
+    for record in telling:
+        for model in () if NATIVE in record else {record.get("model"), None}:
+            cached[model] += 1
+            below[model] += _cached(record) > record["input"] and not record.get("contradictory")
+    return {None: False} | {model: 2 * below[model] > count for model, count in cached.items()}
+
+
+def _cached(record: Record) -> int:
+    return int(record.get("read", 0) + (_written(record) or 0))
+
+
+def _described(column: str, cell: Any) -> str:
+    """Never quotes what may be part of a prompt."""
+    letters = sum(map(str.isalpha, shown(cell)))
+    if may_hold_content(column) or letters > _MAX_SHOWN_LETTERS:
+        return f"{column} cannot be read"
+    return f"{column} is {shown(cell)}"
 
 
 def _exceeds(cached: int, total: int) -> str:

@@ -44,6 +44,7 @@ _NAMES = {
     "cache_write_12h cache_write_12h_tokens ttl_12h_tokens",
     "output": "output_tokens output completion_tokens generated_tokens output_token_count "
     "candidates_token_count tokens_out out_tokens gen_ai.usage.output_tokens gen_ai.usage.completion_tokens",
+    "requests": "num_model_requests num_requests request_count api_requests requests call_count calls",
     "prefix": "prefix_tokens",
     "hit": "hit cache_hit is_hit",
 }
@@ -64,7 +65,15 @@ _NATIVE = re.compile(r"cache(?:read|write|creation)inputtoken")
 def match_columns(names: Iterable[str]) -> dict[str, str]:
     """The name that gives each field."""
     found = sorted((_FIELDS[plain], name) for name in names if (plain := _plain(name)) in _FIELDS)
-    return {field: name for (_, field), name in reversed(found)}
+    columns = {field: name for (_, field), name in reversed(found)}
+    if "inclusive" in columns and may_hold_content(columns.get("input", "")):
+        del columns["input"]
+    return columns
+
+
+def may_hold_content(name: str) -> bool:
+    """Some tables count tokens under these names, and others keep the prompt and the answer there."""
+    return _plain(name) in ("input", "output")
 
 
 def holds_counts(names: Iterable[str]) -> bool:

@@ -16,11 +16,18 @@ import msgspec
 from otel_cache.errors import OtelCacheError
 from otel_cache.ingest.file_summary import OnProgress
 from otel_cache.ingest.files import BOM, MAX_LINE_BYTES, TOO_LONG, Content, Kind, open_content
-from otel_cache.ingest.usage_table_columns import holds_counts, match_columns, no_counts_message
+from otel_cache.ingest.usage_table_columns import (
+    has_native_cache_names,
+    holds_counts,
+    match_columns,
+    no_counts_message,
+)
 from otel_cache.wire.formats.base import decode
 
 # A line number, and the cells or the reason why there are none.
 Row = tuple[int, dict[str, Any] | str]
+# Among the cells of a row whose own names say that its input leaves out cached tokens.
+NATIVE = "native"
 
 _TITLE_LINES = 20
 _PROGRESS_ROWS = 10_000
@@ -57,7 +64,7 @@ class Source:
         for column in self.columns.values():
             if header.count(column) > 1:
                 raise OtelCacheError(f"{self.path} has two columns named {column}. Remove or rename one.")
-        needed = max(places.values()) + 1
+        needed, marks = max(places.values()) + 1, _marks(self.columns)
         csv.field_size_limit(MAX_LINE_BYTES)
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
         while True:
@@ -75,7 +82,7 @@ class Source:
             if len(cells) < needed or "".join(cells[len(header) :]).strip():
                 yield number, f"the row has {len(cells)} cells, and the header has {len(header)}"
             else:
-                yield number, {name: cells[place] for name, place in places.items()}
+                yield number, {name: cells[place] for name, place in places.items()} | marks
 
     def _find_header(self, lines: Iterator[str]) -> tuple[int, str, list[str]]:
         """The line that names the most known columns under one delimiter. A title may come before it."""
@@ -101,10 +108,10 @@ class Source:
                 except (ValueError, RecursionError):
                     yield number, "not a JSON object"
                     continue
-                columns, has_counts = _json_columns(tuple(names))
+                columns, has_counts, marks = _json_columns(tuple(names))
                 if has_counts:
                     self.columns.update(columns)
-                    yield number, {name: names[column] for name, column in columns.items()}
+                    yield number, {name: names[column] for name, column in columns.items()} | marks
                 elif not self.columns and number >= _PROGRESS_ROWS:
                     break
                 else:
@@ -129,10 +136,15 @@ class Source:
                 selected = ", ".join(_select(name, types[name]) for name in self.columns.values())
                 picked = connection.execute(f"SELECT {selected} FROM {table}", [literal])
                 batches = iter(lambda: picked.fetchmany(_PROGRESS_ROWS), [])
+                marks = _marks(self.columns)
                 for number, cells in enumerate(chain.from_iterable(batches), 1):
-                    yield number, dict(zip(self.columns, cells, strict=True))
+                    yield number, dict(zip(self.columns, cells, strict=True)) | marks
         except duckdb.Error as error:
             raise OtelCacheError(f"Cannot read {self.path} as Parquet: {error}") from None
+
+
+def _marks(columns: dict[str, str]) -> dict[str, bool]:
+    return {NATIVE: True} if has_native_cache_names(columns) else {}
 
 
 def _select(column: str, kind: str) -> str:
@@ -151,8 +163,10 @@ def _is_total(first: str, cells: list[str], places: dict[str, int]) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _json_columns(names: tuple[str, ...]) -> tuple[dict[str, str], bool]:
-    return match_columns(names), holds_counts(names)
+def _json_columns(names: tuple[str, ...]) -> tuple[dict[str, str], bool, dict[str, bool]]:
+    """Line by line, since one log may hold several providers' usage objects."""
+    columns = match_columns(names)
+    return columns, holds_counts(names), _marks(columns)
 
 
 def _flat(record: dict[str, Any]) -> dict[str, Any]:

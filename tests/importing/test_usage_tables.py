@@ -155,3 +155,48 @@ def test_overlapping_tables_add_only_what_is_new(store):
 def test_published_traces(store, shared_data, name, calls, read_share):
     assert store.load(shared_data / "traces" / name).problems == []
     assert store.select("count(*), sum(cache_read_tokens) / sum(input_tokens)") == [(calls, read_share)]
+
+
+def json_lines(*rows):
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_each_json_line_keeps_the_meaning_of_its_own_names(store, order):
+    claude = {"input_tokens": 2000, "cache_read_input_tokens": 900}
+    responses = {"input_tokens": 1000, "input_tokens_details": {"cached_tokens": 900}}
+    rows = [{"time": 1, "usage": claude}, {"time": 2, "usage": claude}, {"time": 3, "usage": responses}]
+    store.load(json_lines(*rows[::order]))
+    assert store.select("input_tokens", "ORDER BY start_us") == [(2900,), (2900,), (1000,)]
+
+
+def test_a_field_may_first_appear_after_the_sample(store, monkeypatch):
+    monkeypatch.setattr("otel_cache.ingest.usage_table.SAMPLE_ROWS", 1)
+    store.load(json_lines({"time": 1, "input_tokens": 5}, {"time": 2, "input_tokens": 5, "route": "a"}))
+    assert store.select("route", "ORDER BY start_us") == [(None,), ("a",)]
+
+
+def test_columns_of_content_neither_spoil_a_row_nor_reach_a_message(store):
+    summary = store.load(
+        "time,input,output,prompt_tokens,cached_tokens\n1,a secret,a secret,1000,900\n2,a,b,my secret,0\n"
+    )
+    assert store.select(COUNTS) == [(1000, 900, 0)]
+    problems = summary.problems + store.load("time,input\n1,secret\n").problems
+    assert [cause for _, cause in problems] == [
+        "prompt_tokens cannot be read: use a number",
+        "input cannot be read: use a number",
+    ]
+
+
+def test_a_sum_of_requests_is_no_call(store):
+    summary = store.load("time,num_model_requests,input_tokens\n1,500,2000000\n2,0,0\n3,1,4000\n")
+    assert summary.problems == [(2, "the row adds up 500 requests, and import needs one a row")]
+    assert store.select("input_tokens") == [(4000,)]
+
+
+def test_writes_that_a_model_bills_are_unknown_without_a_column(store):
+    models = ["Claude-Sonnet-5", "gpt-5.6-sol", "gpt-6-luna", "gpt-5.5", "gpt-4o"]
+    store.load(json_lines(*({"time": 1, "model": it, "input": 5000, "cached": 2000} for it in models)))
+    assert dict(store.select("model, cache_write_tokens")) == dict(
+        zip(models, [None, None, None, 0, 0], strict=True)
+    )

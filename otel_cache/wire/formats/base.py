@@ -13,6 +13,7 @@ from otel_cache.wire.values import MAX_TOKENS, name, word
 _USAGE = re.compile(r'(?<!\\)"usage(?:Metadata)?"\s*:\s*(?=\{)')
 # Strict JSON forbids these, yet servers send them: NaN in log probabilities, half of a surrogate pair.
 _LAX = re.compile(rb"NaN|Infinity|\\u[dD][89a-fA-F]")
+_BILLS_WRITES = re.compile(r"claude|gpt-(?:5[.-][6-9]|[6-9])(?!\d)", re.IGNORECASE).search
 _UNSET_TIERS = (None, "auto", "unspecified")
 
 
@@ -121,8 +122,8 @@ def settle_counts(
         return False
     if absent_is_zero or read is not None or write is not None:
         read = read or 0
-        # Claude always bills writes, so a source that gives only its reads is hiding them.
-        if write is None and (absent_is_zero or "claude" not in (call.model or "")):
+        # Where the model bills writes, a source that gives only reads is hiding them.
+        if write is None and (absent_is_zero or not _BILLS_WRITES(call.model or "")):
             write = 0
     long = min(long or 0, write) if write is not None and (long is not None or not write) else None
     before = call.input_tokens, call.cache_read_tokens, call.cache_write_tokens, call.output_tokens
