@@ -8,7 +8,10 @@ from msgspec import Struct, field
 
 from otel_cache.errors import OtelCacheError
 from otel_cache.ingest.dialects import READ_NAMES, READ_PREFIXES
-from otel_cache.ingest.span_record import SpanRecord
+from otel_cache.ingest.span_record import MAX_PARTS, SpanRecord, TooManyPartsError
+
+# Real requests spend 15 bytes or more on each object, so their memory is a small multiple of their size.
+_MIN_OBJECT_BYTES = 10
 
 
 # Any field may be absent or null, and a 64-bit number may be a string.
@@ -83,7 +86,9 @@ _decode = msgspec.json.Decoder(_Request, strict=False).decode
 
 
 def decode_json(body: bytes) -> Iterator[SpanRecord]:
-    """Raises OtelCacheError if the body is damaged or nested too deeply."""
+    """Raises OtelCacheError if the body is damaged, nested too deeply or made of tiny parts."""
+    if len(body) > MAX_PARTS and body.count(b"{") > max(MAX_PARTS, len(body) // _MIN_OBJECT_BYTES):
+        raise TooManyPartsError
     try:
         request = _decode(body)
     except RecursionError:

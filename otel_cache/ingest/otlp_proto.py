@@ -13,30 +13,36 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 
 from otel_cache.errors import OtelCacheError
 from otel_cache.ingest.dialects import READ_NAMES, READ_PREFIXES
+from otel_cache.ingest.otlp_proto_parts import check_parts
 from otel_cache.ingest.span_record import SpanRecord
 
 _ERROR = trace_pb2.Status.STATUS_CODE_ERROR
 _UNREAD = ("", None)
 _MAX_REMEMBERED = 10_000
+_DEFERRED = {
+    "ResourceSpans": ("resource",),
+    "ScopeSpans": ("scope", "spans"),
+    "Span": ("attributes", "events", "links"),
+}
 
 
-def _shallow_request() -> Any:
-    """The request's class, except that a span's attributes, events and links stay as bytes."""
+def _shallow_classes(*names: str) -> list[Any]:
+    """OTLP's classes, except that the fields in _DEFERRED stay as bytes until they are needed."""
     file = FileDescriptorProto.FromString(trace_pb2.DESCRIPTOR.serialized_pb)
-    (span,) = (message for message in file.message_type if message.name == "Span")
-    for field in span.field:
-        if field.name in ("attributes", "events", "links"):
-            field.type = FieldDescriptorProto.TYPE_BYTES
-            field.ClearField("type_name")
+    for message in file.message_type:
+        for field in message.field:
+            if field.name in _DEFERRED.get(message.name, ()):
+                field.type = FieldDescriptorProto.TYPE_BYTES
+                field.ClearField("type_name")
     pool = DescriptorPool()
     for serialized in (common_pb2.DESCRIPTOR.serialized_pb, resource_pb2.DESCRIPTOR.serialized_pb):
         pool.AddSerializedFile(serialized)
     pool.AddSerializedFile(file.SerializeToString())
-    # It has the same fields as ExportTraceServiceRequest.
-    return GetMessageClass(pool.FindMessageTypeByName(trace_pb2.TracesData.DESCRIPTOR.full_name))
+    return [GetMessageClass(pool.FindMessageTypeByName(f"{file.package}.{name}")) for name in names]
 
 
-_parse_request = _shallow_request().FromString
+# TracesData has the same fields as ExportTraceServiceRequest.
+_Request, _Span = _shallow_classes("TracesData", "Span")
 _parse_pair = common_pb2.KeyValue.FromString
 
 
@@ -55,9 +61,10 @@ class _Attributes(dict[bytes, tuple[str, Any]]):
 
 
 def decode_protobuf(body: bytes) -> Iterator[SpanRecord]:
-    """Raises OtelCacheError if the body is damaged or nested too deeply."""
+    """Raises OtelCacheError if the body is damaged, nested too deeply or made of too many parts."""
     try:
-        yield from _spans(_parse_request(body))
+        check_parts(body)
+        yield from _spans(_Request.FromString(body))
     except DecodeError as error:
         raise OtelCacheError(f"not an OTLP trace request in protobuf: {error}") from None
 
@@ -65,10 +72,10 @@ def decode_protobuf(body: bytes) -> Iterator[SpanRecord]:
 def _spans(request: Any) -> Iterator[SpanRecord]:
     decoded = _Attributes().__getitem__
     for by_resource in request.resource_spans:
-        resource = _pairs(by_resource.resource.attributes)
+        resource = _pairs(resource_pb2.Resource.FromString(by_resource.resource).attributes)
         for by_scope in by_resource.scope_spans:
-            scope = by_scope.scope.name
-            for span in by_scope.spans:
+            scope = common_pb2.InstrumentationScope.FromString(by_scope.scope).name
+            for span in map(_Span.FromString, by_scope.spans):
                 attributes = dict(map(decoded, span.attributes[:]))
                 attributes.pop("", None)
                 yield SpanRecord(

@@ -9,7 +9,7 @@ from otel_cache.call import Call
 from otel_cache.hash_key import HashKey
 from otel_cache.ingest.dialects import NUMBERED_MESSAGES, NUMBERED_TOOLS
 from otel_cache.ingest.span_record import SpanRecord
-from otel_cache.ingest.span_values import flag, structure, text
+from otel_cache.ingest.span_values import flag, has_too_many_parts, structure, text
 from otel_cache.wire.request import approximate_fingerprint, read_request
 
 Json = dict[str, Any]
@@ -38,7 +38,7 @@ def read_content(call: Call, span: SpanRecord, facts: Mapping[str, Any], key: Ha
 
 def _read_request(call: Call, source: object, key: HashKey) -> bool:
     """The SDK's own arguments, which still hold the markers and the cache key. False for anything else."""
-    if not isinstance(source, str) or not source.startswith('{"'):
+    if not isinstance(source, str) or not source.startswith('{"') or has_too_many_parts(source):
         return False
     body = source.encode(errors="replace")
     try:

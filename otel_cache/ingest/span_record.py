@@ -5,6 +5,11 @@ from typing import Any
 
 from msgspec import Struct
 
+from otel_cache.errors import OtelCacheError
+
+# A part of two bytes takes a hundred once decoded, so the size of a request does not bound its memory.
+MAX_PARTS = 1_000_000
+
 
 class SpanRecord(Struct, gc=False):
     """Ids are lower-case hex, or empty. Attribute values may have their own types or all be strings."""
@@ -22,6 +27,11 @@ class SpanRecord(Struct, gc=False):
     # Its status is ERROR.
     failed: bool = False
     dropped_attributes: int = 0
+
+
+class TooManyPartsError(OtelCacheError):
+    def __init__(self) -> None:
+        super().__init__(f"the request has over {MAX_PARTS:,} spans and values: send smaller batches")
 
 
 class UnusableSpanError(ValueError):

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from otel_cache.ingest.span_record import UnusableSpanError
+from otel_cache.ingest.span_record import MAX_PARTS, UnusableSpanError
 from otel_cache.wire.values import MAX_TOKENS, count
 
 MAX_NAME_LENGTH = 256
@@ -36,9 +36,14 @@ def microseconds(value: object, unit_us: int) -> int | None:
     return round(amount * unit_us) if amount is not None and 0 < amount * unit_us < _MAX_DURATION_US else None
 
 
+def has_too_many_parts(value: object) -> bool:
+    """Whether JSON text may hold more values than any model's context has tokens."""
+    return isinstance(value, str) and len(value) > MAX_PARTS and sum(map(value.count, "{[,")) > MAX_PARTS
+
+
 def structure(value: object) -> Any:
     """Plain lists and dicts, from JSON text if need be. None if the text is cut short or is no JSON."""
-    if value is None:
+    if value is None or has_too_many_parts(value):
         return None
     try:
         # The SDK holds structured values as tuples and read-only mappings.

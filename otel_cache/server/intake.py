@@ -13,7 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from otel_cache.errors import OtelCacheError
 from otel_cache.hash_key import load_hash_key
-from otel_cache.ingest.span_record import SpanRecord
+from otel_cache.ingest.span_record import SpanRecord, TooManyPartsError
 from otel_cache.ingest.spans import spans_to_calls
 from otel_cache.server.metrics import Health
 from otel_cache.server.settings import Settings
@@ -94,6 +94,8 @@ class Intake:
         with self._working:
             try:
                 batch = spans_to_calls(decode(self._decompress(body, encoding)), self._key)
+            except TooManyPartsError as error:
+                raise RefusedError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, str(error)) from None
             except OtelCacheError as error:
                 raise RefusedError(HTTPStatus.BAD_REQUEST, str(error)) from None
             if batch.calls:
