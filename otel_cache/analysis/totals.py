@@ -99,6 +99,8 @@ def _totals(service: str, models: list[Row], caches: list[Row], price_date: date
     calls, with_usage, priced = (_sum(models, it) for it in ("calls", "calls_with_usage", "priced_calls"))
     read = _sum(models, "read_tokens")
     written = _sum(models, "written_tokens") + _sum(caches, "created_tokens")
+    # Reads whose writes went unreported would pass for a perfect rate.
+    matched_read = read - _sum(models, "unreported_write_read_tokens")
     creation, storage = float(_sum(caches, "creation_cost_usd")), float(_sum(caches, "storage_cost_usd"))
     has_money = bool(priced or creation or storage)
     cost, uncached = _sum(models, "cost_usd") + creation + storage, float(_sum(models, "uncached_usd"))
@@ -112,9 +114,9 @@ def _totals(service: str, models: list[Row], caches: list[Row], price_date: date
         coverage="sampled" if _sum(models, "sampled_calls") else "complete" if all_rated else "unknown",
         status=_status(models, caches, cost, uncached),
         hit_rate=ratio(read, _sum(models, "total_tokens")),
-        prefix_hit_rate=ratio(read, read + written),
+        prefix_hit_rate=ratio(matched_read, matched_read + written),
         call_hit_rate=ratio(_sum(models, "reading_calls"), with_usage),
-        reads_per_write=ratio(read, written),
+        reads_per_write=ratio(matched_read, written),
         break_even_reads=_break_even(models, caches, cost - uncached),
         input_cost_usd=cost if has_money else None,
         uncached_cost_usd=uncached if has_money else None,

@@ -13,6 +13,8 @@ WITH grouped AS (
         count(CASE WHEN has_usage AND cache_read_tokens > 0 THEN 1 END) AS reading_calls,
         sum(CASE WHEN has_usage THEN input_tokens END) AS total_tokens,
         sum(CASE WHEN has_usage THEN cache_read_tokens END) AS read_tokens,
+        -- Reads whose writes went unreported would pass for a perfect rate.
+        sum(CASE WHEN has_usage AND cache_write_tokens IS NOT NULL THEN cache_read_tokens END) AS matched_read_tokens,
         sum(CASE WHEN has_usage THEN cache_write_tokens END) AS written_tokens
     FROM counted_calls
     GROUP BY 1, 2, 3, 4, 5
@@ -30,8 +32,8 @@ SELECT
     read_tokens AS cache_read_tokens,
     written_tokens AS cache_write_tokens,
     read_tokens / nullif(total_tokens, 0) AS hit_rate,
-    read_tokens / nullif(read_tokens + coalesce(written_tokens, 0), 0) AS prefix_hit_rate,
+    matched_read_tokens / nullif(matched_read_tokens + written_tokens, 0) AS prefix_hit_rate,
     reading_calls / nullif(calls_with_usage, 0) AS call_hit_rate,
-    read_tokens / nullif(written_tokens, 0) AS reads_per_write
+    matched_read_tokens / nullif(written_tokens, 0) AS reads_per_write
 FROM grouped
 ORDER BY service, time_us, total_tokens DESC NULLS LAST, route, model, version

@@ -6,6 +6,8 @@ WITH counted AS (
         *,
         input_cost_usd IS NOT NULL AS priced,
         coalesce(cache_write_tokens, 0) AS written,
+        has_usage AND input_cost_usd IS NULL AND cache_write_tokens IS NULL AND write_price <> input_price
+            AS write_unreported,
         -- A span cannot know of sampling further down the line, so the stated rate replaces a rate of 1.
         CASE WHEN sample_rate < 1 THEN sample_rate ELSE coalesce(getvariable('sample_rate'), sample_rate) END
             AS recorded_share
@@ -21,8 +23,8 @@ SELECT
     count(CASE WHEN priced THEN 1 END) AS priced_calls,
     count(CASE WHEN contradictory THEN 1 END) AS contradictory_calls,
     count(CASE WHEN input_price IS NULL THEN 1 END) AS unlisted_calls,
-    count(CASE WHEN has_usage AND NOT priced AND input_price IS NOT NULL AND cache_write_tokens IS NULL
-        AND write_price <> input_price THEN 1 END) AS unreported_write_calls,
+    count(CASE WHEN write_unreported THEN 1 END) AS unreported_write_calls,
+    sum(CASE WHEN write_unreported THEN cache_read_tokens END) AS unreported_write_read_tokens,
     count(CASE WHEN has_usage AND cache_read_tokens > 0 THEN 1 END) AS reading_calls,
     count(CASE WHEN input_tokens IS NOT NULL AND min_tokens IS NOT NULL THEN 1 END) AS measured_calls,
     count(CASE WHEN coalesce(prompt_tokens, input_tokens) < min_tokens THEN 1 END) AS short_calls,

@@ -191,3 +191,13 @@ def test_coverage(totals, store):
     with open_session(store, service="patchy", sample_rate=0.1) as session:
         (stated,) = service_totals(session)
     assert (stated.coverage, stated.sample_rate) == ("sampled", pytest.approx(0.1))
+
+
+def test_reads_with_unreported_writes_do_not_raise_the_rates_on_writes(tmp_path):
+    calls = [call("mixed", 5000, 1000, 3000), call("mixed", 5000, 4000), call("hidden", 5000, 4000)]
+    with open_session(store_of(tmp_path, calls)) as session:
+        totals = [(it.hit_rate, it.prefix_hit_rate, it.reads_per_write) for it in service_totals(session)]
+        rows = [
+            (it["hit_rate"], it["prefix_hit_rate"], it["reads_per_write"]) for it in session.rows("hit_rate")
+        ]
+    assert totals == rows == [(0.8, None, None), (0.5, 0.25, pytest.approx(1 / 3))]
