@@ -113,7 +113,7 @@ def _facts(verdict: Verdict) -> list[tuple[str, object]]:
         ("Hit rate", f"{percent(totals.hit_rate)} of input tokens, {percent(totals.call_hit_rate)} of calls"),
         (
             "Reads per write",
-            f"{number(totals.reads_per_write) if totals.cache_write_tokens else 'no writes'}{_break_even(totals)}",
+            f"{number(totals.reads_per_write) if totals.cache_write_tokens else 'no writes reported'}{_break_even(totals)}",
         ),
         ("Input cost", f"{usd(totals.input_cost_usd)}, against {usd(totals.uncached_cost_usd)} uncached"),
     ]

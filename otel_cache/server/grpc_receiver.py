@@ -1,7 +1,7 @@
 """OTLP/gRPC. It needs the `grpc` extra."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from http import HTTPStatus
@@ -16,6 +16,8 @@ from otel_cache.server.intake import MAX_WAITING_REQUESTS, Intake, RefusedError
 from otel_cache.server.metrics import Health
 from otel_cache.server.settings import Settings
 
+Handler = Callable[[Iterator[bytes]], Message]
+
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
 _log = logging.getLogger("otel_cache")
 
@@ -23,17 +25,18 @@ _log = logging.getLogger("otel_cache")
 def start_grpc(settings: Settings, address: str, intake: Intake, health: Health) -> tuple[grpc.Server, int]:
     """The running server, and the port that it got."""
 
-    def traces(body: bytes) -> Message:
+    def traces(bodies: Iterator[bytes]) -> Message:
         with intake.admission() as hold:
+            body = next(bodies, b"")
             hold(len(body))
             return intake.accept(body, decode_protobuf)
 
-    def export(handle: Callable[[bytes], Message], body: bytes, context: grpc.ServicerContext) -> bytes:
+    def export(handle: Handler, bodies: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
         status, message = HTTPStatus.OK, ""
         try:
             if not settings.admits(str(dict(context.invocation_metadata()).get("authorization")).encode()):
                 raise RefusedError(HTTPStatus.UNAUTHORIZED, NEEDS_TOKEN)
-            return handle(body).SerializeToString()
+            return handle(bodies).SerializeToString()
         except RefusedError as refusal:
             status, message = refusal.status, str(refusal)
         except Exception:
@@ -45,7 +48,7 @@ def start_grpc(settings: Settings, address: str, intake: Intake, health: Health)
         context.set_details(message)
         return b""
 
-    services: dict[str, Callable[[bytes], Message]] = {
+    services: dict[str, Handler] = {
         "trace.v1.TraceService": traces,
         "metrics.v1.MetricsService": lambda _: discarded(),
         "logs.v1.LogsService": lambda _: discarded(),
@@ -56,7 +59,8 @@ def start_grpc(settings: Settings, address: str, intake: Intake, health: Health)
         [
             grpc.method_handlers_generic_handler(
                 f"opentelemetry.proto.collector.{name}",
-                {"Export": grpc.unary_unary_rpc_method_handler(partial(export, handle))},
+                # The same on the wire as a unary call, but the body is read only once the request is admitted.
+                {"Export": grpc.stream_unary_rpc_method_handler(partial(export, handle))},
             )
             for name, handle in services.items()
         ],
