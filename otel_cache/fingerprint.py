@@ -8,7 +8,8 @@ from msgspec import Meta, Struct
 
 # Hashes have 48 bits, so SQL can combine several by adding them, with no overflow.
 HASH_BYTES = 6
-Hash = Annotated[int, Meta(ge=0, lt=1 << 8 * HASH_BYTES)]
+HASH_RANGE = 1 << 8 * HASH_BYTES
+Hash = Annotated[int, Meta(ge=0, lt=HASH_RANGE)]
 Count = Annotated[int, Meta(ge=0, lt=1 << 31)]
 Place = Annotated[int, Meta(ge=0, lt=1 << 62)]
 

@@ -64,6 +64,11 @@ def test_a_clock_is_found_even_among_many_constant_numbers():
     assert same(claude(f"09:05:00 {table}"), claude(f"09:06:10 {table}")) == (True, False, True)
 
 
+def test_a_value_that_runs_through_a_text_is_its_subject():
+    one, other = (claude(f"Document {number} says that all is well. " * 50) for number in (1, 2))
+    assert same(one, other)[0] is False
+
+
 def test_a_number_in_a_short_question_is_the_question():
     one, other = (claude(messages=[{"role": "user", "content": f"Where is order {it}?"}]) for it in (1, 2))
     assert same(one, other)[0] is False

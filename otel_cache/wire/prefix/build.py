@@ -1,7 +1,5 @@
 """Puts a request's fingerprint together."""
 
-from functools import lru_cache
-
 from otel_cache.fingerprint import Fingerprint
 from otel_cache.hash_key import HashKey
 from otel_cache.wire.prefix.blocks import encode_sorted

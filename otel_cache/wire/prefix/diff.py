@@ -46,7 +46,7 @@ def first_difference(api: str | None, body_a: bytes, body_b: bytes) -> Differenc
         if setting:
             cause, name, before, after = setting
             return Difference(cause, name, None, None, before, after, shared, total, marked)
-        byte = len(commonprefix([old.data, new.data]))
+        byte = len(commonprefix([old.data, new.data]))  # noqa: RUF071 (bytes, not paths)
         return Difference(
             _cause(first.blocks[number:], second.blocks[number:], section),
             f"{SECTION_NAMES[section]}[{index}]",

@@ -10,7 +10,7 @@ from otel_cache.hash_key import HashKey
 from otel_cache.wire.prefix.blocks import SYSTEM_ROLE, Block, with_sorted_keys
 from otel_cache.wire.prefix.digests import DIGEST_BYTES, digest_opening, spread
 from otel_cache.wire.prefix.masking import mask_values
-from otel_cache.wire.prefix.points import Point, bounded, cut_points, hash_values, with_flags
+from otel_cache.wire.prefix.points import Point, add_values, bounded, cut_points, with_flags
 from otel_cache.wire.prefix.positions import ladder, tool_ends
 
 _EVERY_SYSTEM_BLOCK = 8
@@ -21,7 +21,7 @@ class Head(Struct, gc=False):
 
     points: list[Point]
     stable: bytes = b""
-    values: bytes = b""
+    values: int = 0
     order: int = 0
     size: int = 0
     blocks: int = 0
@@ -50,9 +50,9 @@ def read_tools(tools: list[Block], key: HashKey) -> Head:
         head.size += tool.size
         if number in kept:
             head.stable = stable_sum.to_bytes(16)
-            head.values = values_sum.to_bytes(16) if values_sum else b""
+            head.values = add_values(key, 0, 0, values_sum.to_bytes(16)) if values_sum else 0
             head.order, head.blocks = key.hash(b"order" + order), number
-            hashes = key.hash(head.stable), hash_values(key, head.values), head.order
+            hashes = key.hash(head.stable), head.values, head.order
             flags = OPENING | markers.get(number, 0)
             head.points.append((*hashes, head.size, number, number, pack_place(TOOLS, number - 1), flags))
     masked_values.sort()
@@ -78,11 +78,10 @@ def read_head(tools: Head, system: list[tuple[int, Block]], key: HashKey) -> Hea
             if index == masked.cut_block:
                 points += cut_points(key, masked.cuts, stable, values, tools.order, size, number, place)
             stable = xxh3_64_digest(stable + digest.hashes[index * DIGEST_BYTES : (index + 1) * DIGEST_BYTES])
-            if masked.digests[index]:
-                values = xxh3_64_digest(values + masked.digests[index])
+            values = add_values(key, values, number, masked.digests[index])
             size += block.size
             if index + 1 in kept or index in markers:
-                hashes = key.hash(stable), hash_values(key, values), tools.order
+                hashes = key.hash(stable), values, tools.order
                 points.append((*hashes, size, number, number, place, OPENING | markers.get(index, 0)))
         pooled = [*samples, *masked.samples]
         weights = [masked_bytes] * len(samples) + [masked.total_bytes] * len(masked.samples)

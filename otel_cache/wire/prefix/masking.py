@@ -2,7 +2,9 @@
 
 import re
 import string
+from collections import Counter
 from collections.abc import Callable
+from itertools import chain
 
 # Never a byte of UTF-8, so the masked text and its values together give back the original.
 PLACEHOLDER = b"\xff"
@@ -18,6 +20,7 @@ _TIME_OR_UUID = re.compile(_TIME.pattern + rb"|-[0-9a-f]{4}-[0-9a-f]{4}-")
 _DATA_SHARE = 1 / 3
 # One line of values never makes data, even in a block that holds little else.
 _ONE_LINE = 120
+_MOST_REPEATS = 8
 
 Masked = tuple[bytes, list[bytes]]
 
@@ -59,4 +62,14 @@ def _mask(text: bytes, classes: bytes, find: Callable[[int], int], allowance: in
             return None
         values.append(text[start:end])
     kept.append(text[end:])
+    if len(values) > _MOST_REPEATS and len(set(values)) <= len(values) - _MOST_REPEATS:
+        return _without_subjects(kept, values)
     return PLACEHOLDER.join(kept), values
+
+
+def _without_subjects(kept: list[bytes], values: list[bytes]) -> Masked:
+    """A value that runs all through a text is its subject, and could not be moved out of it."""
+    counts = Counter(values)
+    marks = [value if counts[value] > _MOST_REPEATS else PLACEHOLDER for value in values]
+    text = b"".join(chain.from_iterable(zip(kept, [*marks, b""], strict=True)))
+    return text, [value for value in values if counts[value] <= _MOST_REPEATS]

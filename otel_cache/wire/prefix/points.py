@@ -1,6 +1,6 @@
 """The growing list of a fingerprint's positions."""
 
-from otel_cache.fingerprint import OPENING, WIDTH_SHIFT, WIDTH_UNIT
+from otel_cache.fingerprint import HASH_RANGE, OPENING, WIDTH_SHIFT, WIDTH_UNIT
 from otel_cache.hash_key import HashKey
 from otel_cache.wire.prefix.digests import Cut
 
@@ -26,7 +26,7 @@ def cut_points(
     key: HashKey,
     cuts: list[Cut],
     stable: bytes,
-    values: bytes,
+    values: int,
     order: int,
     start: int,
     block: int,
@@ -34,10 +34,10 @@ def cut_points(
 ) -> list[Point]:
     """Positions inside a block, given the running digests and the byte count where it starts."""
     points = []
-    last_values, values_hash = None, 0
+    last_values, values_hash = b"", values
     for cut in cuts:
         if cut.values != last_values:
-            last_values, values_hash = cut.values, hash_values(key, values + cut.values)
+            last_values, values_hash = cut.values, add_values(key, values, block, cut.values)
         inside = place + 10**11 * min(cut.offset, 40_000_000)
         flags = OPENING | min(cut.width // WIDTH_UNIT, 1 << 18) << WIDTH_SHIFT
         stable_hash = key.hash(stable + cut.stable)
@@ -45,5 +45,6 @@ def cut_points(
     return points
 
 
-def hash_values(key: HashKey, digests: bytes) -> int:
-    return key.hash(b"values" + digests) if digests else 0
+def add_values(key: HashKey, earlier: int, block: int, digest: bytes) -> int:
+    """A sum over the blocks, so that the difference between two points shows whose values vary."""
+    return (earlier + key.hash(b"values %d " % block + digest)) % HASH_RANGE if digest else earlier

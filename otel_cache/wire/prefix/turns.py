@@ -13,7 +13,7 @@ from otel_cache.wire.prefix.blocks import ASSISTANT_ROLE, SYSTEM_ROLE, TOOL_ROLE
 from otel_cache.wire.prefix.digests import DIGEST_BYTES, Digest
 from otel_cache.wire.prefix.envelope import Envelope
 from otel_cache.wire.prefix.head import Head
-from otel_cache.wire.prefix.points import Point, bounded, cut_points, hash_values, with_flags
+from otel_cache.wire.prefix.points import Point, add_values, bounded, cut_points, with_flags
 from otel_cache.wire.prefix.positions import ladder
 
 # Past its second turn, a conversation no longer needs positions inside its first message.
@@ -92,7 +92,9 @@ class Turns:
         sizes = [*accumulate(chain.from_iterable([message.sizes for message in messages]), initial=start)]
         steps = self._steps(numbers)
         opening_end = ends[1] if masked else 0
-        values, values_hash = head.values, head.points[-1][1] if head.points else 0
+        values = [head.values]
+        for number, digest in enumerate(masked.digests if masked else (), head.blocks + 1):
+            values.append(add_values(key, values[-1], number, digest))
         cut_number = masked.cut_block + 1 if masked and len(messages) <= _MESSAGES_WITH_CUTS else 0
         points: list[Point] = []
         for number, step in zip(numbers, steps, strict=True):
@@ -102,7 +104,7 @@ class Turns:
                     key,
                     masked.cuts,
                     seed + xxh3_64_digest(hashes[: before * DIGEST_BYTES]),
-                    head.values + b"".join(masked.digests[:before]),
+                    values[before],
                     head.order,
                     sizes[before],
                     head.blocks + cut_number,
@@ -110,16 +112,14 @@ class Turns:
                 )
                 cut_number = 0
             point_flags = flags.get(number, 0)
-            if masked and number <= opening_end:
+            if number <= opening_end:
                 point_flags |= flag.OPENING
-                if (so_far := head.values + b"".join(masked.digests[:number])) != values:
-                    values, values_hash = so_far, hash_values(key, so_far)
             index = bisect_left(ends, number) - 1
             part = messages[index].parts[number - ends[index] - 1]
             points.append(
                 (
                     key.hash(seed + xxh3_64_digest(hashes[: number * DIGEST_BYTES])),
-                    values_hash,
+                    values[min(number, opening_end)],
                     head.order,
                     sizes[number],
                     head.blocks + number,
