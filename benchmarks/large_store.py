@@ -2,6 +2,9 @@
 
 import random
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from multiprocessing import get_context
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,6 +14,12 @@ from otel_cache.store.maintenance import compact_if_due
 from otel_cache.store.writer import open_writer
 
 HASH_RANGE = 1 << 48
+SEGMENT_CALLS = 50_000
+
+
+@cache
+def _originals():
+    return list(simulated_calls())
 
 
 def _copy(call, number, rng, salt, shift_us, services):
@@ -28,8 +37,8 @@ def _copy(call, number, rng, salt, shift_us, services):
         start_us=call.start_us + shift_us,
         fingerprint=replace(
             prints,
-            point_stable=[salted(value) for value in prints.point_stable],
-            point_values=[salted(value) for value in prints.point_values],
+            point_stable=[value * salt % HASH_RANGE for value in prints.point_stable],
+            point_values=[value * salt % HASH_RANGE for value in prints.point_values],
             head_hash=salted(prints.head_hash),
             exact_head_hash=salted(prints.exact_head_hash),
             turn_hash=salted(prints.turn_hash),
@@ -38,18 +47,32 @@ def _copy(call, number, rng, salt, shift_us, services):
     )
 
 
-def build(directory: Path, calls: int, *, fleets: int = 1) -> Path:
-    """`fleets` multiplies the demo's six services."""
-    originals, writer, rng = list(simulated_calls()), open_writer(directory), random.Random(1)
-    batch = []
-    for number in range(-(-calls // len(originals))):
-        salt, shift_us = rng.getrandbits(48) | 1, rng.randrange(86_400_000_000)
-        wanted = originals[: calls - number * len(originals)]
-        batch += [_copy(call, number, rng, salt, shift_us, fleets) for call in wanted]
-        if len(batch) >= 50_000:
-            writer.write(batch)
-            batch = []
-    writer.write(batch)
+def copied_calls(numbers: range, *, fleets: int = 1, one_prompt: bool = False):
+    """`fleets` multiplies the demo's six services. With `one_prompt`, every call has the same hashes."""
+    originals, rng = _originals(), random.Random(numbers.start)
+    for number in numbers:
+        copy, index = divmod(number, len(originals))
+        if index == 0 or number == numbers.start:
+            own = random.Random(f"copy {copy}")
+            salt, shift_us = own.getrandbits(48) | 1, own.randrange(86_400_000_000)
+        if one_prompt:
+            yield _copy(originals[0], 0, rng, 1, number * 100_000, 1)
+        else:
+            yield _copy(originals[index], copy, rng, salt, shift_us, fleets)
+
+
+def _write(directory, options, numbers):
+    open_writer(directory).write(list(copied_calls(numbers, **options)))
+
+
+def fill(directory: Path, calls: int, segment_calls: int = SEGMENT_CALLS, **options) -> None:
+    parts = [range(calls)[start : start + segment_calls] for start in range(0, calls, segment_calls)]
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        list(pool.map(partial(_write, directory, options), parts))
+
+
+def build(directory: Path, calls: int, **options) -> Path:
+    fill(directory, calls, **options)
     compact_if_due(directory, force=True)
     return directory
 

@@ -1,0 +1,127 @@
+"""Generated logs, stores, tables and OTLP requests. Each is seeded, and built once."""
+
+import csv
+import gzip
+import json
+import shutil
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, TracesData
+
+from benchmarks import large_store
+from benchmarks.measure import kept
+from otel_cache.attributes import SCOPE, to_attributes
+from otel_cache.capture.conventions import request_attributes, response_attributes
+from otel_cache.demo.provider import Provider
+from otel_cache.demo.workload import Workload, clock, exchanges
+from otel_cache.store.compaction import sweep
+from otel_cache.store.directory import Directory
+from tests.support import otlp
+
+BATCH_SPANS = 512
+_VALUE_FIELDS = {str: "string_value", int: "int_value", float: "double_value", bool: "bool_value"}
+
+
+def _workloads(calls):
+    """Four faults and a healthy agent, a fifth of the calls each. A request averages about 7 KB."""
+    each = Workload("", model="claude-sonnet-4-6", system_tokens=1050, markers={"system": "5m"})
+    each = replace(each, conversations=calls // 5, question_tokens=40, reply_tokens=40)
+    yield replace(each, service="clock", volatile=clock)
+    yield replace(each, service="tools", system_tokens=400, tools=4, shuffled_tools=True)
+    yield replace(each, service="gaps", gap_s=(1100, 1300))
+    yield replace(each, service="fan-out", fan_out=20, gap_s=(400, 900))
+    agent = replace(each, service="agent", markers={"system": "5m", "last": "5m"})
+    yield replace(agent, conversations=calls // 25, turns=5)
+
+
+def _for_cacheeconomics(exchange):
+    def moment(seconds):
+        return datetime.fromtimestamp(seconds, UTC).isoformat()
+
+    send = exchange.send
+    return {
+        "request_id": exchange.response_id,
+        "sent_at": moment(send.start_s),
+        "first_token_at": moment(send.start_s + send.ttft_s),
+        "agent": send.service,
+        "session": send.conversation,
+        "target_id": "anthropic/direct",
+        "request": send.body,
+        "response": exchange.record["response"],
+    }
+
+
+@kept
+def logs(directory, calls):
+    """The same exchanges in our format, also compressed, and in the peer's."""
+    sends = [send for workload in _workloads(calls) for send in workload.sends()]
+    with open(directory / "ours.jsonl", "w") as ours, open(directory / "peer.jsonl", "w") as peer:
+        for exchange in exchanges(sends, Provider()):
+            print(json.dumps(exchange.record), file=ours)
+            print(json.dumps(_for_cacheeconomics(exchange)), file=peer)
+    with (
+        open(directory / "ours.jsonl", "rb") as plain,
+        gzip.open(directory / "ours.jsonl.gz", "wb", 1) as packed,
+    ):
+        shutil.copyfileobj(plain, packed)
+
+
+@kept
+def store(directory, calls, fleets=1, one_prompt=False):
+    large_store.build(directory, calls, fleets=fleets, one_prompt=one_prompt)
+    sweep(Directory(directory), grace_s=0)
+
+
+@kept
+def scattered_store(directory, segments):
+    large_store.fill(directory, segments * 10, segment_calls=10)
+
+
+@kept
+def usage_table(directory, rows):
+    counts = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
+    with open(directory / "usage.csv", "w", newline="") as file:
+        table = csv.writer(file)
+        table.writerow(("time", "service", "model", *counts))
+        for call in large_store.copied_calls(range(rows)):
+            table.writerow((call.start_us, call.service, call.model, *(getattr(call, n) for n in counts)))
+
+
+def _attributes(call):
+    return request_attributes(call) | response_attributes(call, None, with_usage=True) | to_attributes(call)
+
+
+def _as_protobuf(calls):
+    request = TracesData()
+    by_resource = request.resource_spans.add()
+    by_resource.resource.attributes.add(key="service.name", value={"string_value": "support"})
+    by_resource.scope_spans.add(scope={"name": SCOPE}).spans.extend(
+        Span(
+            trace_id=bytes.fromhex(call.trace_id),
+            span_id=bytes.fromhex(call.span_id),
+            name="chat",
+            start_time_unix_nano=call.start_us * 1000,
+            end_time_unix_nano=(call.start_us + call.duration_us) * 1000,
+            attributes=[
+                {"key": k, "value": {_VALUE_FIELDS[type(v)]: v}} for k, v in _attributes(call).items()
+            ],
+        )
+        for call in calls
+    )
+    return request.SerializeToString()
+
+
+def _as_json(calls):
+    spans = (otlp.span(int(call.span_id, 16), _attributes(call)) for call in calls)
+    return otlp.request(*spans, scope=SCOPE)
+
+
+@kept
+def otlp_requests(directory, batches):
+    """Our own spans: a protobuf file for each request, and all the requests as lines of JSON."""
+    with open(directory / "spans.jsonl", "wb") as lines:
+        for number in range(batches):
+            calls = list(large_store.copied_calls(range(number * BATCH_SPANS, (number + 1) * BATCH_SPANS)))
+            (directory / f"{number}.pb").write_bytes(_as_protobuf(calls))
+            lines.write(_as_json(calls) + b"\n")

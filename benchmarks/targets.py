@@ -1,0 +1,150 @@
+"""Each speed target, measured beside its peer. `scale` is 1, or a tenth in quick mode."""
+
+import sys
+import time
+from functools import cache, partial
+from typing import NamedTuple
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from benchmarks import inputs, jobs
+from benchmarks.measure import OTEL_CACHE, Cost, best, run
+
+HEADER = ("Work", "otel-cache", "Peer", "Result", "Target", "")
+
+_STARTUP = """
+import time
+from opentelemetry.sdk.trace import TracerProvider, export
+def resident_mb():
+    return int(open("/proc/self/status").read().partition("VmRSS:")[2].split()[0]) / 1024
+provider = TracerProvider()
+held, began = resident_mb(), time.perf_counter()
+from otel_cache import CacheInstrumentor
+CacheInstrumentor().instrument(tracer_provider=provider)
+print(time.perf_counter() - began, resident_mb() - held)
+"""
+_AGGREGATE = """
+import sys, duckdb
+print(duckdb.execute(
+    "SELECT service, count(*), sum(cache_read_tokens) / sum(input_tokens), sum(cache_write_tokens) "
+    "FROM read_parquet(?) GROUP BY service", [sys.argv[1] + "/data/*.parquet"]).fetchall())
+"""
+
+
+class Row(NamedTuple):
+    work: str
+    ours: str
+    peer: str
+    result: str
+    target: str
+    verdict: str
+
+
+def duration(seconds: float) -> str:
+    if abs(seconds) < 0.002:
+        return f"{seconds * 1e6:,.0f} µs"
+    return f"{seconds * 1e3:.1f} ms" if seconds < 0.1 else f"{seconds:.2f} s"
+
+
+def _at_most(work: str, value: float, limit: float, unit: str, ours: str = "", peer: str = "") -> Row:
+    result = f"{value:,.0f}{unit}" if value >= 100 else f"{value:.3g}{unit}"
+    return Row(
+        work, ours, peer, result, f"at most {limit:,g}{unit}", "met" if value <= limit else "**missed**"
+    )
+
+
+def _ratio(work: str, ours_s: float, peer: str, peer_s: float, limit: float) -> Row:
+    return _at_most(work, ours_s / peer_s, limit, "x", duration(ours_s), f"{peer}: {duration(peer_s)}")
+
+
+def overhead(scale):
+    cases = [("4 KB", "", 4000, 0.8), ("400 KB", "", 400_000, 1), ("500-chunk stream", "-stream", 500, 0.1)]
+    for label, kind, size, limit in cases:
+        for sdk in ("anthropic", "openai"):
+            added = jobs.app(sdk + kind, size, max(round(50 * scale), 10), f"official-{sdk}")[0]["added_s"]
+            work = f"CPU added to an `{sdk}` call, {label}"
+            yield _ratio(work, added["ours"], "official GenAI", added[f"official-{sdk}"], limit)
+
+
+def recorder(scale):
+    found, _ = jobs.app("anthropic", 100_000, max(round(50 * scale), 10), "cacheeconomics")
+    ours, peer = found["added_s"].values()
+    yield _ratio("CPU added to an `anthropic` call, 100 KB", ours, "cacheeconomics", peer, 0.2)
+    # "About 1 KB" is taken to mean what rounds to it.
+    yield _at_most("Our attributes on its span", found["span_bytes"] / 1000, 1.5, " KB")
+
+
+def startup(scale):
+    [cost] = best(7, lambda: Cost(*map(float, run(sys.executable, "-c", _STARTUP).output.split())))
+    yield _at_most("Import and instrument, beyond the OpenTelemetry SDK", cost.seconds * 1000, 50, " ms")
+    yield _at_most("Its memory", cost.peak_mb, 10, " MB")
+
+
+@cache
+def _analysed_log(calls: int) -> list[Cost]:
+    logs = inputs.logs(calls)
+    ours = partial(jobs.on_new_store, ("import", logs / "ours.jsonl"), ("verdict",))
+    options = (logs / "peer.jsonl", "--from", "bodies", "--allow-unreconciled")
+    return best(
+        3, ours, partial(run, sys.executable, "-m", "cacheeconomics", "analyze", *options, peers=True)
+    )
+
+
+def log(scale):
+    calls = round(30_000 * scale)
+    ours, peer = (cost.seconds for cost in _analysed_log(calls))
+    verdict = "met" if peer / ours >= 7 else "**missed**"
+    figures = duration(ours), f"cacheeconomics: {duration(peer)}", f"{peer / ours:.1f}x faster"
+    yield Row(f"`import` and `verdict`, {calls:,} logged calls", *figures, "at least 7x", verdict)
+
+
+def verdict(scale):
+    logged, calls = round(30_000 * scale), round(1_000_000 * scale)
+    [usual] = best(2, partial(jobs.on_store, inputs.store(calls), "verdict"))
+    peer = _analysed_log(logged)[1].seconds
+    yield _ratio(f"`verdict`, {calls:,} calls", usual.seconds, f"cacheeconomics on {logged:,}", peer, 1)
+    yield _at_most("Its memory", usual.peak_mb, 1500, " MB")
+    large = jobs.on_store(inputs.store(calls * 10), "verdict")
+    yield _ratio(f"`verdict`, {calls * 10:,} calls", large.seconds, "a tenth of them", usual.seconds, 12)
+    yield _at_most("Its memory", large.peak_mb, 4000, " MB")
+
+
+def hit_rate(scale):
+    db = inputs.store(calls := round(10_000_000 * scale))
+    ours, bare = best(
+        3, partial(jobs.on_store, db, "hit-rate"), partial(run, sys.executable, "-c", _AGGREGATE, db)
+    )
+    yield _ratio(f"`hit-rate`, {calls:,} calls", ours.seconds, "bare DuckDB", bare.seconds, 3)
+
+
+def ingest(scale):
+    bodies = jobs.request_bodies(inputs.otlp_requests(10), "protobuf")
+
+    def parse():
+        began = time.perf_counter()
+        for body in bodies:
+            ExportTraceServiceRequest.FromString(body)
+        return Cost(time.perf_counter() - began, 0)
+
+    with jobs.receiver("protobuf") as send_all:
+        ours, bare = (cost.seconds for cost in best(10, partial(send_all, bodies), parse))
+    spans = len(bodies) * inputs.BATCH_SPANS
+    rates = f"{spans / ours:,.0f} spans/s", f"parsing only: {spans / bare:,.0f} spans/s"
+    yield _at_most("Durable OTLP ingest over HTTP", ours / bare, 20, "x", *rates)
+
+
+def size(scale):
+    calls = round(1_000_000 * scale)
+    stored = sum(path.stat().st_size for path in inputs.store(calls).rglob("*") if path.is_file())
+    yield _at_most("Compacted size of a call", stored / calls, 200, " bytes")
+
+
+def cli(scale):
+    helped, judged = best(
+        5, partial(run, *OTEL_CACHE, "--help"), partial(jobs.on_store, inputs.store(1000), "verdict")
+    )
+    yield _at_most("`--help`", helped.seconds, 0.25, " s")
+    yield _at_most("`verdict`, 1,000 calls", judged.seconds, 1, " s")
+
+
+GROUPS = (overhead, recorder, startup, log, verdict, hit_rate, ingest, size, cli)
