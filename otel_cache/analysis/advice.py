@@ -97,34 +97,31 @@ def describe_cause(row: Row, workload: Workload) -> tuple[str, str | None]:
             advice = "This cache is best effort. A steady cache key, where the API has one, raises the odds."
     if row["cause"] == "expired" and workload.long_life_s == workload.short_life_s:
         advice = "This model has one lifetime. Group the calls that share a prefix closer together."
+    if row["cause"] in ("volatile_value", "reordered") and workload.unstable_at:
+        advice = _repairs(workload)
     facts = {
         "marker": _marker(workload),
         "minimum": workload.minimum_tokens,
         "reach": workload.look_back_steps,
         "distance": f" (a turn added up to {row['longest_turn']})" if row["longest_turn"] else "",
-        "gap": f" (the mean gap was {_rounded_time(row['mean_gap_s'])})" if row["mean_gap_s"] else "",
+        "gap": f" (the median gap was {_rounded_time(row['median_gap_s'])})" if row["median_gap_s"] else "",
     }
     return explanation.format_map(facts), advice and advice.format_map(facts)
 
 
-def describe_change(policy: Policy, action: Action, where: str | None) -> str:
+def describe_change(policy: Policy, action: Action) -> str:
     workload = policy.workload
     implicit = workload.cache_kind == "implicit"
     match action:
-        case "stabilize_prefix" if where == "tools":
-            return "Send the tools sorted by name, with fixed key order and no changing values in them."
         case "stabilize_prefix":
-            return f"Move the time, id or number that changes in {where or 'the prefix'} behind the last breakpoint."
+            return _repairs(workload)
         case "lengthen_prefix":
             return (
-                f"Grow the system prompt by about {workload.pad_tokens or 0:,.0f} tokens, to the minimum of "
-                f"{workload.minimum_tokens:,}, with stable material such as examples."
+                f"Add about {workload.pad_tokens or 0:,.0f} tokens of stable material, such as examples, to "
+                f"the system prompt. That clears the minimum of {workload.minimum_tokens:,} with a margin."
             )
         case "turn_on" | "move_breakpoint":
-            places = " and on ".join(map(_place, policy.markers))
-            mode = ' Set "prompt_cache_options": {"mode": "explicit"}.' if implicit else ""
-            only = "" if action == "turn_on" else ", and nowhere else"
-            return f"Put {_marker(workload)} on {places}{only}.{mode}"
+            return _placement(policy, action)
         case "turn_off" if implicit:
             return 'Set "prompt_cache_options": {"mode": "explicit"} and send no breakpoints.'
         case "turn_off" if (workload.api or "").startswith("gemini"):
@@ -135,13 +132,14 @@ def describe_change(policy: Policy, action: Action, where: str | None) -> str:
             return "Remove the cache markers: the writes cost more than the reads save."
         case "change_ttl":
             head, tail = _ttl(policy.head_ttl_s), _ttl(policy.tail_ttl_s)
+            if workload.asks_for_long and policy.extends_lifetime:
+                return f'The requests ask for "{head}" and do not get it: check the gateway and account.'
             if head != tail:
                 return f'Set "ttl": "{head}" on the fixed markers, and "{tail}" on the one that moves.'
             if implicit and workload.api == "openai.chat" and head == "12h":
                 return 'Move to the Responses API, and set "ttl": "12h" in prompt_cache_options.'
-            return f'Set "ttl": "{head}" ' + (
-                "on every marker." if _takes_ttl(workload) else "in prompt_cache_options."
-            )
+            where = "on every marker" if workload.cache_kind == "explicit" else "in prompt_cache_options"
+            return f'Set "ttl": "{head}" {where}.'
         case "keep_warm":
             how = '"prewarm": true' if implicit else "the least output allowed"
             return (
@@ -152,8 +150,39 @@ def describe_change(policy: Policy, action: Action, where: str | None) -> str:
             return "Send one request of each fan-out first, and the rest once its response has begun."
 
 
-def _takes_ttl(workload: Workload) -> bool:
-    return workload.cache_kind == "explicit"
+def for_one_prompt(advice: str, workload: Workload) -> str:
+    size = f"of about {workload.head_tokens or 0:,} tokens"
+    if workload.prompt:
+        return f"Only for prompt {workload.prompt}, with tools and system prompt {size}: {advice}"
+    return f"Only for calls whose system prompt is none of the route's common ones: {advice}"
+
+
+def _repairs(workload: Workload) -> str:
+    blocks = [where for where in workload.unstable_at if where != "tools"]
+    target = "behind the last breakpoint" if workload.takes_markers else "to the end of the prompt"
+    tools = "Send the tools sorted by name, with fixed key order and no changing values in them."
+    values = f"Move every time, id or number that changes in {' and '.join(blocks) or 'the prefix'} {target}."
+    if "tools" not in workload.unstable_at:
+        return values
+    return f"{tools} {values}" if blocks else tools
+
+
+def _placement(policy: Policy, action: Action) -> str:
+    workload, markers = policy.workload, policy.markers
+    implicit = workload.cache_kind == "implicit"
+    mode = '"prompt_cache_options": {"mode": "%s"}'
+    ending = "." if action == "turn_on" else ", and nowhere else."
+    # OpenAI's own breakpoint follows a conversation, even one whose history the request does not carry.
+    if implicit and markers[-1].rule == "last_block":
+        markers = tuple(marker for marker in markers if marker.rule == "fixed")
+        ending += f" {'Keep' if workload.in_implicit_mode else 'Set'} {mode % 'implicit'}."
+        if not markers:
+            return f"Set {mode % 'implicit'}, and send no breakpoints."
+    elif implicit:
+        ending += f" Set {mode % 'explicit'}."
+    if implicit and any(marker.where == "system[0]" for marker in markers):
+        ending += " `instructions` takes no marker: move its text into a developer message, and mark that."
+    return f"Put {_marker(workload)} on {' and on '.join(map(_place, markers))}{ending}"
 
 
 def _marker(workload: Workload) -> str:

@@ -1,11 +1,11 @@
 """Chooses among a service's priced policies: each fix alone, and the best combination."""
 
-from collections.abc import Sequence
+from collections import Counter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from otel_cache.analysis.advice import describe_change
-from otel_cache.analysis.findings import Finding
+from otel_cache.analysis.advice import describe_change, for_one_prompt
 from otel_cache.analysis.policies import ACTIONS, Action, Marker, Policy
 
 # A change is worth making if it saves this share of today's cost.
@@ -55,18 +55,16 @@ class Plan(Estimate, frozen=True, kw_only=True):
 class Planner:
     """`options` holds each workload's policies, with keeping things as they are among them."""
 
-    def __init__(self, options: list[list[Policy]], findings: Sequence[Finding], cost_usd: float) -> None:
+    def __init__(self, options: list[list[Policy]], cost_usd: float, replay_error: float) -> None:
         self.options, self.cost_usd = options, cost_usd
-        self.unstable_at: dict[int, str | None] = {}
-        for finding in findings:
-            if finding.cause in ("volatile_value", "reordered"):
-                self.unstable_at.setdefault(finding.workload, finding.where)
+        self.least_saving_usd = max(WORTHWHILE, replay_error) * cost_usd
+        self.prompts_on_route = Counter(policies[0].workload.stratum for policies in options)
 
     def fixes(self) -> list[Fix]:
         fixes = []
         for action in ACTIONS:
             chosen = self._best({action})
-            if chosen and _saving(chosen) >= WORTHWHILE * self.cost_usd:
+            if chosen and _saving(chosen) >= self.least_saving_usd:
                 changes = self._changes(chosen)
                 fixes.append(
                     Fix(action=action, where=changes[0].where, changes=changes, **self._money(chosen))
@@ -76,7 +74,7 @@ class Planner:
     def plan(self) -> Plan | None:
         """Drops the action that adds least, until each one left adds enough."""
         allowed = set(ACTIONS)
-        while chosen := self._best(allowed):
+        while (chosen := self._best(allowed)) and _saving(chosen) >= self.least_saving_usd:
             used = [action for action in ACTIONS if any(action in policy.actions for policy in chosen)]
             adds = {action: _saving(chosen) - _saving(self._best(set(used) - {action})) for action in used}
             weakest = min(adds, key=adds.__getitem__)
@@ -105,31 +103,43 @@ class Planner:
         }
 
     def _changes(self, chosen: list[Policy]) -> list[Change]:
-        return [self._change(it, action) for action in ACTIONS for it in chosen if action in it.actions]
+        taken = [(it, _change(it, action)) for action in ACTIONS for it in chosen if action in it.actions]
+        alike = Counter((policy.workload.stratum, change.advice) for policy, change in taken)
+        changes = []
+        for policy, change in taken:
+            stratum = policy.workload.stratum
+            # A repair cannot harm the route's other prompts. Anything else must say which calls it means.
+            for_all = alike[stratum, change.advice] == self.prompts_on_route[stratum]
+            if policy.workload.shares_route and not for_all and change.action != "stabilize_prefix":
+                change = replace(change, advice=for_one_prompt(change.advice, policy.workload))
+            changes.append(change)
+        return changes
 
-    def _change(self, policy: Policy, action: Action) -> Change:
-        workload = policy.workload
-        places = action in ("turn_on", "move_breakpoint")
-        where = None
-        if action == "stabilize_prefix":
-            where = self.unstable_at.get(workload.workload)
-        elif places:
-            follows = any(marker.rule != "fixed" for marker in policy.markers)
-            where = "messages" if follows else policy.markers[-1].where
-        return Change(
-            route=workload.route,
-            model=workload.model,
-            prompt=workload.prompt,
-            action=action,
-            where=where,
-            markers=policy.markers if places else (),
-            head_ttl_s=policy.head_ttl_s,
-            tail_ttl_s=policy.tail_ttl_s,
-            refresh_every_s=policy.refresh_every_s if action == "keep_warm" else None,
-            max_refreshes=policy.max_refreshes if action == "keep_warm" else None,
-            pad_tokens=int(workload.pad_tokens or 0) if action == "lengthen_prefix" else None,
-            advice=describe_change(policy, action, where),
-        )
+
+def _change(policy: Policy, action: Action) -> Change:
+    workload = policy.workload
+    places = action in ("turn_on", "move_breakpoint")
+    where = None
+    if action == "stabilize_prefix":
+        # A varying value outranks the tools' order, as it does among the causes.
+        where = min(workload.unstable_at, key="tools".__eq__, default=None)
+    elif places:
+        follows = any(marker.rule != "fixed" for marker in policy.markers)
+        where = "messages" if follows else policy.markers[-1].where
+    return Change(
+        route=workload.route,
+        model=workload.model,
+        prompt=workload.prompt,
+        action=action,
+        where=where,
+        markers=policy.markers if places else (),
+        head_ttl_s=policy.head_ttl_s,
+        tail_ttl_s=policy.tail_ttl_s,
+        refresh_every_s=policy.refresh_every_s if action == "keep_warm" else None,
+        max_refreshes=policy.max_refreshes if action == "keep_warm" else None,
+        pad_tokens=int(workload.pad_tokens or 0) if action == "lengthen_prefix" else None,
+        advice=describe_change(policy, action),
+    )
 
 
 def _saving(chosen: list[Policy]) -> float:

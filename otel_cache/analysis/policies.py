@@ -29,8 +29,8 @@ _MOVING_RULES = {
     fingerprint.BEFORE_LAST_BLOCK: "before_last_block",
     fingerprint.BEFORE_LAST_MESSAGE: "before_last_message",
 }
-# Turning off rests on reads that did not happen, which a handful of calls cannot show.
-_CALLS_TO_TURN_OFF = 10
+# Caching less rests on reads that did not happen, which a handful of calls cannot show.
+_CALLS_TO_CACHE_LESS = 10
 # Recorded calls to best-effort caches miss about this share of the reads that they should get.
 _UNMEASURED_MISSES = 0.3
 
@@ -68,22 +68,24 @@ def policy_rows(session: Session) -> dict[int, list[Row]]:
 
 
 def workload_policies(workload: Workload, rows: list[Row]) -> list[Policy]:
-    """Those that save more than the replay's error. Keeping things as they are comes first."""
+    """Those that save money over their whole range. Keeping things as they are comes first."""
     policies = [Policy(workload=workload, actions=frozenset(), saving_usd=0)]
     cost, uncached = workload.cost_usd, workload.uncached_cost
     if cost is None or uncached is None or workload.cache_kind is None:
         return policies
-    if cost > uncached and workload.calls >= _CALLS_TO_TURN_OFF:
+    may_cache_less = workload.calls >= _CALLS_TO_CACHE_LESS
+    if cost > uncached and may_cache_less:
         policies.append(
             Policy(workload=workload, actions=frozenset(["turn_off"]), saving_usd=cost - uncached)
         )
     today = next((row for row in rows if _is_today(row)), None)
     if today is not None:
+        # A placement that reads nothing is caching off by another name.
+        least_read = 0 if may_cache_less else today["tokens_read"]
         for row in rows:
-            error = abs(workload.error_usd or 0) + row["sampling_usd"]
-            # A placement that reads nothing is caching off by another name.
-            if today["cost_usd"] - row["cost_usd"] > error and row["tokens_read"] > 0:
-                policies.append(_policy(workload, row, today, error))
+            policy = _policy(workload, row, today)
+            if policy.saving_usd > policy.below_usd and row["tokens_read"] > least_read:
+                policies.append(policy)
     return policies
 
 
@@ -91,7 +93,7 @@ def _is_today(row: Row) -> bool:
     return bool(row["layout"] == 0 and row["lifetime"] == "today" and not row["waits"])
 
 
-def _policy(workload: Workload, row: Row, today: Row, error: float) -> Policy:
+def _policy(workload: Workload, row: Row, today: Row) -> Policy:
     taken: dict[Action, bool] = {
         "stabilize_prefix": row["stabilised"],
         "lengthen_prefix": row["padded"],
@@ -106,7 +108,7 @@ def _policy(workload: Workload, row: Row, today: Row, error: float) -> Policy:
         "mixed": (True, False),
         "long": (True, True),
     }[row["lifetime"]]
-    doubt = row["slack_usd"] + error
+    error = abs(workload.error_usd or 0) + row["sampling_usd"]
     unmeasured = not workload.takes_markers and not workload.is_measured
     new_reads_usd = max(row["read_saving_usd"] - today["read_saving_usd"], 0)
     longer = head_long > workload.head_long or tail_long > workload.tail_long
@@ -114,8 +116,8 @@ def _policy(workload: Workload, row: Row, today: Row, error: float) -> Policy:
         workload=workload,
         actions=frozenset(action for action, is_taken in taken.items() if is_taken),
         saving_usd=today["cost_usd"] - row["cost_usd"],
-        below_usd=doubt + unmeasured * _UNMEASURED_MISSES * new_reads_usd,
-        above_usd=doubt,
+        below_usd=row["below_usd"] + error + unmeasured * _UNMEASURED_MISSES * new_reads_usd,
+        above_usd=row["above_usd"] + error,
         markers=_markers(row),
         head_ttl_s=workload.long_life_s if head_long else workload.short_life_s,
         tail_ttl_s=workload.long_life_s if tail_long else workload.short_life_s,

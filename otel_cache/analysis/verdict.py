@@ -1,27 +1,26 @@
 """Per service: does caching pay, why does it miss, what should change, and what will that save?"""
 
-from datetime import timedelta
-from math import ceil
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
+from otel_cache.analysis.caveats import against_rule_of_thumb, data_notes, doubt_about_gaps
 from otel_cache.analysis.findings import Cause, Finding, merge_causes, service_findings
 from otel_cache.analysis.gaps import Gaps, service_gaps
-from otel_cache.analysis.period import format_time
 from otel_cache.analysis.plan import WORTHWHILE, Fix, Plan, Planner
 from otel_cache.analysis.policies import Policy, policy_rows, workload_policies
 from otel_cache.analysis.session import Session
 from otel_cache.analysis.totals import Totals, ratio, service_totals
-from otel_cache.analysis.workload import FROM_A_SAMPLE, Workload, service_workloads
+from otel_cache.analysis.workload import Workload, service_workloads
 from otel_cache.store.engine import Row
 
 # Less than this misses the daily rhythm of traffic, so a month cannot be projected from it.
-_SPAN_FOR_MONTH = timedelta(days=2)
+_DAYS_FOR_MONTH = 2
 _DAYS_IN_MONTH = 30
 _FEW_CALLS = 10
 _FEW_TIMINGS = 3
+_LARGE_ERROR = 0.1
 _PRICED_CAUSES = ("not_marked", "concurrent", "look_back", "expired", "breakpoint_misplaced")
 
 
@@ -43,6 +42,8 @@ class Verdict(Struct, frozen=True, kw_only=True):
     # An estimate: the plan's saving at the observed pace, over 30 days.
     monthly_saving_usd: float | None
     enough_data: bool
+    # Missing calls or a poor replay may hide a change that would pay.
+    advice_withheld: bool
     gaps: Gaps
     first_token: FirstToken | None
     # Sentences on what limits this verdict, or where it departs from a rule of thumb.
@@ -54,16 +55,16 @@ class Verdict(Struct, frozen=True, kw_only=True):
 
     @property
     def dearest_fault(self) -> Finding | None:
-        """What to look into, of the faults whose remedy the replay has not priced already."""
-        worth = WORTHWHILE * (self.totals.input_cost_usd or 0)
+        """What to look into, of the faults whose remedy is not priced and may be worth more than the plan."""
+        worth = max(WORTHWHILE * (self.totals.input_cost_usd or 0), self.plan.saving_usd if self.plan else 0)
+        priced: tuple[str, ...] = () if self.advice_withheld and not self.plan else _PRICED_CAUSES
+        if self.plan and any(step.action == "stabilize_prefix" for step in self.plan.steps):
+            priced += ("volatile_value", "reordered")
         faults = (
             it
             for it in self.findings
             if it.advice
-            and (
-                it.cost_usd is None
-                or (it.cost_usd >= worth and (it.inferred or it.cause not in _PRICED_CAUSES))
-            )
+            and (it.cost_usd is None or (it.cost_usd >= worth and (it.inferred or it.cause not in priced)))
         )
         return next(faults, None) if self.enough_data else None
 
@@ -114,19 +115,27 @@ def _verdict(
     totals: Totals, options: list[list[Policy]], findings: list[Finding], gaps: Gaps, evidence: Row
 ) -> Verdict:
     workloads = [policies[0].workload for policies in options]
-    doubts = [_doubt_about_gaps(totals, workload, evidence) for workload in workloads]
+    doubts = [doubt_about_gaps(totals, workload, evidence) for workload in workloads]
+    if (
+        totals.coverage == "complete"
+        and not evidence.get("keys_overlap")
+        and any(it.partly_seen for it in workloads)
+    ):
+        totals = msgspec.structs.replace(totals, coverage="unknown", sample_rate=None)
     trusted = [
         [policy for policy in policies if not (doubt and policy.extends_lifetime)]
         for policies, doubt in zip(options, doubts, strict=True)
     ]
+    error = _replay_error(workloads)
     planner = Planner(
-        trusted + _explicit_cache_options(totals, workloads), findings, totals.input_cost_usd or 0
+        trusted + _explicit_cache_options(totals, workloads), totals.input_cost_usd or 0, error or 0
     )
     plan = planner.plan()
     notes = [doubt for doubt in dict.fromkeys(doubts) if doubt]
-    notes += _notes(workloads, evidence)
-    if not any(doubts) and (rule_of_thumb := _rule_of_thumb(gaps, plan, workloads)):
-        notes.append(rule_of_thumb)
+    notes += data_notes(workloads, evidence)
+    withheld = any(doubts) or (error or 0) > _LARGE_ERROR
+    if not withheld and (departure := against_rule_of_thumb(gaps, plan, workloads)):
+        notes.append(departure)
     timed = min(evidence.get("timed_hits", 0), evidence.get("timed_misses", 0)) >= _FEW_TIMINGS
     return Verdict(
         totals=totals,
@@ -135,9 +144,10 @@ def _verdict(
         findings=findings,
         fixes=planner.fixes(),
         plan=plan,
-        replay_error=_replay_error(workloads),
-        monthly_saving_usd=_monthly(totals, plan, workloads),
+        replay_error=error,
+        monthly_saving_usd=_monthly(totals, plan, evidence),
         enough_data=plan is not None or totals.calls - totals.calls_without_usage >= _FEW_CALLS,
+        advice_withheld=withheld,
         gaps=gaps,
         first_token=FirstToken(evidence["hit_s"], evidence["miss_s"]) if timed else None,
         notes=notes,
@@ -156,56 +166,6 @@ def _explicit_cache_options(totals: Totals, workloads: list[Workload]) -> list[l
     return [[keep, Policy(workload=users[0], actions=frozenset(["turn_off"]), saving_usd=saving)]]
 
 
-def _doubt_about_gaps(totals: Totals, workload: Workload, evidence: Row) -> str | None:
-    """Calls that were not recorded make gaps look longer than they are."""
-    withheld = "so gaps look longer than they are, and no longer lifetime is advised."
-    if evidence.get("keys_overlap"):
-        return f"Several hash keys are in use, {withheld} Give every process one OTEL_CACHE_HASH_KEY."
-    if totals.coverage == "sampled":
-        return f"The calls are sampled, {withheld} Dollars cover the recorded calls only."
-    if workload.partly_seen:
-        return f"Calls that were not recorded warm this cache too, {withheld}"
-    if totals.coverage == "unknown" and workload.hashed_calls and not workload.tokens_cached:
-        return "These spans may be sampled, so no longer lifetime is advised. If not, pass --sample-rate 1."
-    return None
-
-
-def _notes(workloads: list[Workload], evidence: Row) -> list[str]:
-    notes = [FROM_A_SAMPLE] if any(it.is_sampled for it in workloads) else []
-    if unhashed := round(sum((it.calls - it.hashed_calls) * it.call_weight for it in workloads)):
-        notes.append(
-            f"{unhashed:,} of the calls have no prefix hashes: their causes are inferred from counts and timing. "
-            "`otel-cache run` adds exact causes, their places and priced fixes."
-        )
-    if evidence.get("approximate_calls"):
-        notes.append(
-            "Hashes come from another instrumentation's copy of the prompts, so causes are approximate."
-        )
-    if len(workloads) == 1 and evidence.get("first_long_us") and evidence.get("first_short_us"):
-        for old, new, change in (("long", "short", "shorter"), ("short", "long", "longer")):
-            if evidence[f"last_{old}_us"] < (since := evidence[f"first_{new}_us"]):
-                notes.append(f"Writes have had a {change} lifetime since {format_time(since)} UTC.")
-    return notes
-
-
-def _rule_of_thumb(gaps: Gaps, plan: Plan | None, workloads: list[Workload]) -> str | None:
-    """The rule: take the long lifetime when the 75th-percentile gap lies between the two."""
-    if gaps.p75_s is None or len(gaps.lifetimes_s) < 2:
-        return None
-    short, long = gaps.lifetimes_s
-    changes = [change for change in plan.changes if change.action == "change_ttl"] if plan else []
-    goes_long = any((change.head_ttl_s or 0) > short for change in changes)
-    if short < gaps.p75_s <= long:
-        if not goes_long and not any(it.head_long for it in workloads):
-            gain = f"{WORTHWHILE:.0%}"
-            return (
-                f"The 75th-percentile gap suggests the long lifetime, but in the replay it adds under {gain}."
-            )
-    elif goes_long:
-        return "The 75th-percentile gap does not suggest the long lifetime, but in the replay it pays."
-    return None
-
-
 def _replay_error(workloads: list[Workload]) -> float | None:
     hashed = [it for it in workloads if it.hashed_calls]
     if not any(it.tokens_cached for it in hashed):
@@ -213,13 +173,10 @@ def _replay_error(workloads: list[Workload]) -> float | None:
     return ratio(abs(sum(it.error_usd or 0 for it in hashed)), sum(it.cost_usd or 0 for it in hashed))
 
 
-def _monthly(totals: Totals, plan: Plan | None, workloads: list[Workload]) -> float | None:
-    if not (plan and totals.sample_rate and totals.first_call and totals.last_call):
+def _monthly(totals: Totals, plan: Plan | None, evidence: Row) -> float | None:
+    """From the last whole days, so that the day's quiet and busy hours count equally."""
+    days = evidence.get("whole_days") or 0
+    if not (plan and totals.sample_rate) or days < _DAYS_FOR_MONTH or totals.calls < _FEW_CALLS:
         return None
-    span = totals.last_call - totals.first_call
-    if span < _SPAN_FOR_MONTH or totals.calls < _FEW_CALLS:
-        return None
-    if totals.coverage == "complete" and any(it.partly_seen for it in workloads):
-        return None
-    # Whole days, since the quiet hours at either end belong to the traffic too.
-    return plan.saving_usd / totals.sample_rate * _DAYS_IN_MONTH / ceil(span / timedelta(days=1))
+    share: float = evidence["share_in_whole_days"]
+    return plan.saving_usd * share / days * _DAYS_IN_MONTH / totals.sample_rate

@@ -5,7 +5,9 @@ from collections import defaultdict
 import msgspec
 from msgspec import Struct
 
+from otel_cache.analysis.places import path
 from otel_cache.analysis.session import Session
+from otel_cache.fingerprint import unpack_place
 
 FROM_A_SAMPLE = "Causes, gaps and savings are estimated from a sample of the calls; --exact replays them all."
 
@@ -24,6 +26,11 @@ class Workload(Struct, frozen=True, kw_only=True):
     cache_kind: str | None
     # Not zero where the route mixes several prompts, and this is one of them.
     prompt_family: int
+    shares_route: bool
+    stratum: int
+    head_tokens: int | None
+    # Every place to repair before the prefix is stable, in the prompt's order.
+    unstable_at: tuple[str, ...] = ()
 
     # The counts are of the replayed calls: all of them, or a sample of one in `call_weight`.
     is_sampled: bool
@@ -43,6 +50,8 @@ class Workload(Struct, frozen=True, kw_only=True):
     look_back_steps: int
     head_long: bool
     tail_long: bool
+    asks_for_long: bool
+    in_implicit_mode: bool
 
     # The replay of the unchanged traffic, minus the bill.
     error_usd: float | None
@@ -63,8 +72,14 @@ class Workload(Struct, frozen=True, kw_only=True):
 
 
 def service_workloads(session: Session) -> dict[str, list[Workload]]:
-    found = defaultdict(list)
-    workloads = msgspec.convert(session.rows("replay_accuracy"), list[Workload], strict=False)
+    found, places = defaultdict(list), defaultdict(list)
+    for row in sorted(session.rows("unstable_places"), key=lambda row: unpack_place(row["place"])):
+        places[row["workload"]].append(path(row["place"], whole_section=row["place"] == 0))
+    rows = [
+        row | {"unstable_at": [*dict.fromkeys(places[row["workload"]])]}
+        for row in session.rows("replay_accuracy")
+    ]
+    workloads = msgspec.convert(rows, list[Workload], strict=False)
     for workload in sorted(
         workloads, key=lambda it: (it.service, it.route or "", it.model or "", it.prompt_family)
     ):

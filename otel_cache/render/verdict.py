@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from otel_cache.analysis.findings import Cause
-from otel_cache.analysis.plan import Estimate
+from otel_cache.analysis.plan import Estimate, Plan
 from otel_cache.analysis.totals import Totals, ratio
 from otel_cache.analysis.verdict import Verdict
 from otel_cache.analysis.workload import FROM_A_SAMPLE
@@ -94,28 +94,28 @@ def headline(verdict: Verdict) -> str:
         cut = percent(ratio(verdict.plan.saving_usd, totals.input_cost_usd), 0)
         state += f" The plan below would cut the input cost by about {cut}."
     elif not verdict.enough_data:
-        state += f" Not enough data for advice: {plural(totals.calls - totals.calls_without_usage, 'call')}."
+        counted = plural(totals.calls - totals.calls_without_usage, "call")
+        state += f" Not enough data for advice: {counted} with usage."
     return f"{totals.service}: {state}"
 
 
 def saving_range(estimate: Estimate) -> str | None:
-    if estimate.saving_high_usd - estimate.saving_low_usd <= _WIDE_RANGE * estimate.saving_usd:
-        return None
-    return f"{usd(estimate.saving_low_usd)} to {usd(estimate.saving_high_usd)}"
+    low, high = usd(estimate.saving_low_usd), usd(estimate.saving_high_usd)
+    wide = estimate.saving_high_usd - estimate.saving_low_usd > _WIDE_RANGE * estimate.saving_usd
+    return f"{low} to {high}" if wide and low != high else None
 
 
 def _facts(verdict: Verdict) -> list[tuple[str, object]]:
     totals = verdict.totals
     short = percent(totals.below_minimum_share, 0)
     unknown = f"{totals.calls_without_usage:,} without usage"
+    reuse = number(totals.reads_per_write) if totals.cache_write_tokens else "no writes reported"
+    cost = f"{usd(totals.input_cost_usd)}, against {usd(totals.uncached_cost_usd)} uncached"
     pairs: list[tuple[str, object]] = [
         ("Calls", f"{totals.calls:,} ({unknown}, {short} below the minimum length)"),
         ("Hit rate", f"{percent(totals.hit_rate)} of input tokens, {percent(totals.call_hit_rate)} of calls"),
-        (
-            "Reads per write",
-            f"{number(totals.reads_per_write) if totals.cache_write_tokens else 'no writes reported'}{_break_even(totals)}",
-        ),
-        ("Input cost", f"{usd(totals.input_cost_usd)}, against {usd(totals.uncached_cost_usd)} uncached"),
+        ("Reads per write", reuse + _break_even(totals)),
+        ("Input cost", "unknown" if totals.input_cost_usd is None else cost),
     ]
     if totals.storage_cost_usd or totals.cache_creation_cost_usd:
         costs = f"{usd(totals.cache_creation_cost_usd)} to create and {usd(totals.storage_cost_usd)} to store"
@@ -160,21 +160,30 @@ def _now_and_after(verdict: Verdict) -> "RenderableType":
 
 
 def _advice(verdict: Verdict) -> list[tuple[str, object]]:
-    if not verdict.plan:
-        if fault := verdict.dearest_fault:
-            return [("Look into", f"{fault.explanation} {fault.advice}")]
-        return [("Do", "Nothing: no change would save 2% of the cost.")] if verdict.enough_data else []
+    lines = _steps(verdict, verdict.plan) if verdict.plan else []
+    if fault := verdict.dearest_fault:
+        lines.append(("Look into", f"{fault.explanation} {fault.advice}"))
+    if not lines and verdict.enough_data:
+        sure = not verdict.advice_withheld and verdict.totals.input_cost_usd is not None
+        lines.append(
+            ("Do", "Nothing: no change would save 2%." if sure else "Nothing that this data can show.")
+        )
+    return lines
+
+
+def _steps(verdict: Verdict, plan: Plan) -> list[tuple[str, object]]:
     routes: dict[str, list[str]] = {}
-    for change in verdict.plan.changes:
-        name = " ".join(filter(None, (change.route, change.prompt and f"prompt {change.prompt}")))
-        routes.setdefault(change.advice, []).append(name or change.model or "")
-    mixed = len({finding.workload for finding in verdict.findings}) > 1
+    for change in plan.changes:
+        routes.setdefault(change.advice, []).append(change.route or change.model or "")
+    mixed = len({(finding.route, finding.model) for finding in verdict.findings}) > 1
     lines: list[tuple[str, object]] = [
         ("Then" if position else "Do this first", f"{advice} ({_listed(names)})" if mixed else advice)
         for position, (advice, names) in enumerate(list(routes.items())[:_TOP_CHANGES])
     ]
     if len(routes) > _TOP_CHANGES:
         lines.append(("And", f"{len(routes) - _TOP_CHANGES} more changes: see --format json."))
+    if verdict.action not in [fix.action for fix in verdict.fixes]:
+        lines.append(("Note", "Make these changes together: the first does not pay alone."))
     if verdict.monthly_saving_usd is not None:
         lines.append(("A month", f"about {usd(verdict.monthly_saving_usd)} saved, at this pace"))
     return lines

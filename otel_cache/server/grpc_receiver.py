@@ -39,6 +39,9 @@ def start_grpc(settings: Settings, address: str, intake: Intake, health: Health)
             return handle(bodies).SerializeToString()
         except RefusedError as refusal:
             status, message = refusal.status, str(refusal)
+        except grpc.RpcError:
+            # gRPC has ended the call already, as it does for a body over the limit.
+            status = HTTPStatus.BAD_REQUEST
         except Exception:
             _log.exception("failed on a gRPC request")
             status, message = HTTPStatus.SERVICE_UNAVAILABLE, "the receiver failed: see its log"
@@ -59,7 +62,7 @@ def start_grpc(settings: Settings, address: str, intake: Intake, health: Health)
         [
             grpc.method_handlers_generic_handler(
                 f"opentelemetry.proto.collector.{name}",
-                # The same on the wire as a unary call, but the body is read only once the request is admitted.
+                # A unary call on the wire, but its body is read only once the request is admitted.
                 {"Export": grpc.stream_unary_rpc_method_handler(partial(export, handle))},
             )
             for name, handle in services.items()

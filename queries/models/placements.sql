@@ -20,7 +20,7 @@ WITH placed AS (
 
         -- A split falls where the shared text ends, which the hashes place only roughly: so every position up
         -- to it stands for the one marker. A text that nobody shares is written whole.
-        is_moved AND coalesce(
+        is_moved AND (NOT t.held_on_server OR p.flags & 1024 <> 0) AND coalesce(
             p.place = l.base_at OR p.place = l.head_marker_at OR p.place = l.deep_at
             OR CASE
                 WHEN l.split_at IS NULL OR p.place % 100000000000 <> l.split_at THEN FALSE

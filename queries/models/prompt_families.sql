@@ -5,7 +5,12 @@
 WITH turns AS (
     SELECT stratum, head_hash, message_count, count(*) AS calls
     FROM replayed_calls
-    WHERE selected
+    -- Other hash keys, and history held on the server, make one prompt look like several.
+    WHERE selected AND stratum IN (
+        SELECT stratum FROM replayed_calls
+        GROUP BY stratum
+        HAVING min(key_id) = max(key_id) AND count(previous_response_id) + count(conversation_hash) = 0
+    )
     GROUP BY stratum, head_hash, message_count
 ),
 

@@ -20,8 +20,8 @@ SELECT
     selected AND has_usage AS judged,
     key_id IS NOT NULL AS hashed,
     start_us,
-    -- A write can be read once its response has begun.
-    start_us + greatest(coalesce(ttft_us, duration_us, 1), 1) AS ready_us,
+    -- A write can be read once its response has begun, which takes half a second where nothing says.
+    start_us + greatest(coalesce(ttft_us, duration_us, 500000), 1) AS ready_us,
     coalesce(cache_kind, 'automatic') IN ('explicit', 'implicit') AS needs_markers,
     coalesce(cache_kind, 'automatic') = 'automatic' AND coalesce(cache_mode, '') <> 'off' AS caches_all,
     coalesce(cache_kind, '') = 'implicit' AND coalesce(cache_mode, '') <> 'explicit' AS marks_itself,

@@ -30,7 +30,8 @@ markers AS (
         workload,
         -- A marker is the head's if it is in the opening, and on neither this turn's end nor the last one's.
         avg(CAST(is_long AS INTEGER)) FILTER (WHERE flags & (1024 + 128 + 16) = 1024) > 0.5 AS head_is_long,
-        avg(CAST(is_long AS INTEGER)) FILTER (WHERE flags & (1024 + 128 + 16) <> 1024) > 0.5 AS tail_is_long
+        avg(CAST(is_long AS INTEGER)) FILTER (WHERE flags & (1024 + 128 + 16) <> 1024) > 0.5 AS tail_is_long,
+        avg(CAST(flags & 2 <> 0 AS INTEGER)) > 0.9 AS asks_long
     FROM positions AS p
     INNER JOIN traffic AS t ON p.call_key = t.call_key
     WHERE p.marked AND t.judged
@@ -45,6 +46,8 @@ summed AS (
         count(*) FILTER (WHERE NOT beyond_replay) AS replayed_calls,
         count(*) FILTER (WHERE marked_end IS NOT NULL OR cached_tokens > 0) AS marked_calls,
         bool_or(needs_markers) AS takes_markers,
+        CAST(round(avg(head_end)) AS BIGINT) AS head_tokens,
+        bool_or(marks_itself) AS in_implicit_mode,
         max(minimum) AS minimum_tokens,
         max(short_s) AS short_life_s,
         max(long_s) AS long_life_s,
@@ -77,6 +80,8 @@ SELECT
     n.* EXCLUDE (workload),
     coalesce(m.head_is_long, m.tail_is_long, FALSE) AS head_long,
     coalesce(m.tail_is_long, m.head_is_long, FALSE) AS tail_long,
+    coalesce(m.asks_long, FALSE) AS asks_for_long,
+    count(*) OVER (PARTITION BY n.stratum) > 1 AS shares_route,
     coalesce(v.head_share, 0) AS varying_head_share,
     CASE WHEN s.unstable_messages > 0 THEN coalesce(v.message_share, 0) ELSE 0 END AS varying_message_share
 FROM summed AS s

@@ -14,7 +14,7 @@ WITH grouped AS (
         sum(cost_usd) AS replayed_usd,
         min(start_us) AS first_us,
         max(start_us) AS last_us,
-        avg(gap_s) AS mean_gap_s,
+        quantile_cont(gap_s, 0.5) AS median_gap_s,
         max(turn_steps) AS longest_turn,
         max(provider_reason) AS stated_reason,
         count(provider_reason) AS replayed_stated,

@@ -46,7 +46,8 @@ priced AS (
         hoped * (input_price - read_price) + least(hoped, written_to) * (write_price - input_price)
             + least(hoped, long_to) * (long_price - write_price) AS hoped_usd,
         assured * (input_price - read_price) + least(assured, written_to) * (write_price - input_price)
-            + least(assured, long_to) * (long_price - write_price) AS assured_usd
+            + least(assured, long_to) * (long_price - write_price) AS assured_usd,
+        CASE WHEN hoped > 0 AND hoped <> expected THEN write_price - read_price ELSE 0 END AS doubted_price
     FROM reads
 ),
 
@@ -57,8 +58,9 @@ folds AS (
         sum(cold_usd - assured_usd + refreshes_sent * (written_to * read_price + (sent - written_to) * input_price))
             AS certain_usd,
         sum(hoped_usd - assured_usd) AS hit_usd,
-        sum(CASE WHEN hoped <> expected THEN least(slack, hoped) * (write_price - read_price) ELSE 0 END + moving_usd)
-            AS fold_slack,
+        -- A prefix holds at least a third of its estimate.
+        sum(doubted_price * least(slack, hoped * 2 / 3) + moving_usd) AS fold_below,
+        sum(doubted_price * slack) AS fold_above,
         sum(hoped) AS fold_reads
     FROM priced
     GROUP BY workload, layout, lifetime, waits, refreshes, fold
@@ -69,7 +71,8 @@ summed AS (
         f.workload AS workload, layout, lifetime, waits, refreshes,
         sum(certain_usd - r.delivered_share * hit_usd) AS cost,
         sum(r.delivered_share * hit_usd) AS read_saving,
-        sum(fold_slack) AS slack,
+        sum(fold_below) AS below,
+        sum(fold_above) AS above,
         -- About 95% of samples lie within this of the whole. Without sampling there is one fold, and no spread.
         2.4 * sum(fold_billed)
             * sqrt(var_pop((certain_usd - r.delivered_share * hit_usd) / greatest(fold_billed, 1e-12)) / 7) AS spread,
@@ -83,7 +86,8 @@ SELECT
     c.workload AS workload, c.layout AS layout, c.lifetime AS lifetime, c.waits AS waits, c.refreshes AS refreshes,
     c.cost * w.cost_weight AS cost_usd,
     c.read_saving * w.cost_weight AS read_saving_usd,
-    c.slack * w.cost_weight AS slack_usd,
+    c.below * w.cost_weight AS below_usd,
+    c.above * w.cost_weight AS above_usd,
     c.spread * w.cost_weight AS sampling_usd,
     c.tokens_read, s.keeps_lifetime, s.refresh_every_s,
     l.stabilised, l.padded, l.moved, l.base_at, l.head_marker_at, l.deep_at, l.split_at, l.split_at_byte,

@@ -1,9 +1,24 @@
--- Question: Is a hit faster than a miss, and were a service's prompts hashed under one key?
+-- Question: Is a hit faster than a miss, how many whole days are there, and is there one hash key?
 -- Row: a service. Times are medians of the time to the first token, in seconds.
 -- Parameters: service, version, since_us, until_us
-WITH timed AS (
+WITH key_spans AS (
+    SELECT service, key_id, min(start_us) AS first_us, max(start_us) AS last_us
+    FROM counted_calls
+    GROUP BY service, key_id
+),
+
+spans AS (
+    SELECT service, max(last_us) AS end_us, (max(last_us) - min(first_us)) // 86400000000 AS days
+    FROM key_spans
+    GROUP BY service
+),
+
+timed AS (
     SELECT
-        service,
+        c.service AS service,
+        max(s.days) AS whole_days,
+        sum(CASE WHEN start_us > s.end_us - s.days * 86400000000 THEN input_tokens ELSE 0 END)
+            / greatest(sum(input_tokens), 1) AS share_in_whole_days,
         quantile_cont(ttft_us, 0.5) FILTER (WHERE cache_read_tokens > 0) / 1e6 AS hit_s,
         count(ttft_us) FILTER (WHERE cache_read_tokens > 0) AS timed_hits,
         quantile_cont(ttft_us, 0.5) FILTER (WHERE cache_read_tokens = 0) / 1e6 AS miss_s,
@@ -14,15 +29,9 @@ WITH timed AS (
         min(start_us) FILTER (WHERE cache_write_long_tokens > 0) AS first_long_us,
         max(start_us) FILTER (WHERE cache_write_tokens > 0 AND cache_write_long_tokens = 0) AS last_short_us,
         min(start_us) FILTER (WHERE cache_write_tokens > 0 AND cache_write_long_tokens = 0) AS first_short_us
-    FROM selected_calls
-    GROUP BY service
-),
-
-key_spans AS (
-    SELECT service, key_id, min(start_us) AS first_us, max(start_us) AS last_us
-    FROM selected_calls
-    WHERE key_id IS NOT NULL
-    GROUP BY service, key_id
+    FROM counted_calls AS c
+    INNER JOIN spans AS s ON c.service = s.service
+    GROUP BY c.service
 ),
 
 ordered AS (
@@ -32,6 +41,7 @@ ordered AS (
             PARTITION BY service ORDER BY first_us, key_id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
         ) AS others_until_us
     FROM key_spans
+    WHERE key_id IS NOT NULL
 ),
 
 key_counts AS (

@@ -8,8 +8,8 @@ import pytest
 from tests.support.workloads import bill
 
 CONTRACT = """service calls calls_without_usage unpriced_calls coverage status action hit_rate prefix_hit_rate
-call_hit_rate reads_per_write break_even_reads input_cost_usd uncached_cost_usd net_saving_usd causes fixes plan
-replay_error"""
+call_hit_rate reads_per_write break_even_reads input_cost_usd uncached_cost_usd net_saving_usd causes
+fixes plan replay_error"""
 
 
 def assert_fits(text, lines):

@@ -142,8 +142,8 @@ def _calls(session: Session, location: str, now: datetime) -> Iterator[Diagnosis
             f"All {row['calls']:,} calls have usage, prices and prefix hashes.",
             None,
         )
-        for level, check, message, remedy in found or [healthy]:
-            yield Diagnosis(level, check, message, remedy, row["service"])
+        for symptom in found or [healthy]:
+            yield Diagnosis(*symptom, row["service"])
 
 
 _Found = tuple[Level, str, str, str | None]

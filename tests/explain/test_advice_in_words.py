@@ -1,0 +1,105 @@
+"""Someone who does only what the advice says must get the saving, so it has to say everything."""
+
+import pytest
+
+from otel_cache.analysis.session import open_session
+from otel_cache.analysis.verdict import verdicts
+from otel_cache.demo.prompt import text_block
+from otel_cache.hash_key import HashKey
+from tests.closed_loop import alterations as alter
+from tests.support.workloads import RESPONSES, Workload, calls_of, clock, run, store
+
+HEAD, BOTH = {"system": "5m"}, {"system": "5m", "last": "5m"}
+GPT = {"url": RESPONSES, "model": "gpt-6-sol"}
+DAY_S = 86_400
+
+
+def _second_value(prompt, turn):
+    prompt.system += [
+        text_block("Rule 12 and rule 31 never change."),
+        text_block(f"Seen {turn.start_s:.0f}."),
+    ]
+
+
+def _without_timing(calls):
+    for call in calls:
+        call.ttft_us = call.duration_us = None
+    return calls
+
+
+def _under_four_keys(log):
+    return [calls_of([it], HashKey.from_text(str(at * 7 % 11 % 4)))[0] for at, it in enumerate(log)]
+
+
+def _as_instructions(log):
+    for exchange in log:
+        request = exchange.record["request"]
+        request["instructions"] = request["input"].pop(0)["content"][0]["text"]
+    return log
+
+
+@pytest.fixture(scope="module")
+def found(tmp_path_factory):
+    logs = [
+        run(Workload("tools-and-clock", markers=HEAD, volatile=clock, tools=6, shuffled_tools=True)),
+        run(Workload("two-values", markers={"last": "5m"}, volatile=clock, alter=_second_value)),
+        run(Workload("two-calls", markers=HEAD, volatile=clock, conversations=2)),
+        run(Workload("held", **GPT, held=True, turns=4, conversations=20)),
+        run(
+            Workload("mixed", markers=HEAD, conversations=20),
+            Workload("mixed", markers=HEAD, alter=alter.own_system_prompt, seed="b"),
+        ),
+        _as_instructions(run(Workload("instructions", **GPT))),
+        run(Workload("steady", markers=HEAD, gap_s=(1200, 1200), conversations=148)),
+        run(Workload("short-chat", markers=BOTH, alter=alter.rewritten_summary, turns=3, conversations=1)),
+    ]
+    calls = [call for log in logs for call in calls_of(log)]
+    calls += _without_timing(calls_of(run(Workload("untimed", markers=HEAD, fan_out=12, conversations=12))))
+    calls += _under_four_keys(run(Workload("keys", markers=BOTH, turns=5, conversations=30)))
+    with open_session(store(tmp_path_factory.mktemp("words"), calls)) as session:
+        return {verdict.service: verdict for verdict in verdicts(session)}
+
+
+def advice(verdict):
+    return " ".join(change.advice for change in verdict.plan.changes)
+
+
+def test_every_place_to_repair_is_named(found):
+    assert "sorted by name" in advice(found["tools-and-clock"])
+    assert "changes in system[0] behind" in advice(found["tools-and-clock"])
+    assert "changes in system[0] and system[2] behind" in advice(found["two-values"])
+    assert found["two-calls"].plan.steps[0].where == "system[0]"
+
+
+def test_history_on_the_server_keeps_the_providers_own_breakpoint(found):
+    assert 'on messages[0].content[0], and nowhere else. Keep "prompt_cache_options"' in advice(found["held"])
+    assert "Only for" not in advice(found["held"])
+
+
+def test_advice_for_part_of_a_route_says_which_part(found):
+    assert advice(found["mixed"]).startswith(
+        "Only for calls whose system prompt is none of the route's common"
+    )
+
+
+def test_no_marker_is_advised_where_the_api_takes_none(found):
+    assert "move its text into a developer message" in advice(found["instructions"])
+
+
+def test_a_fan_out_is_recognised_without_timings(found):
+    assert (found["untimed"].causes[0].cause, found["untimed"].action) == ("concurrent", "warm_first")
+
+
+def test_conversations_spread_over_hash_keys_get_no_advice(found):
+    assert (found["keys"].action, found["keys"].advice_withheld) == ("keep", True)
+
+
+def test_three_calls_do_not_show_that_a_marker_is_useless(found):
+    assert found["short-chat"].action == "keep"
+
+
+def test_a_month_is_thirty_days_at_the_observed_pace(found):
+    plan = found["steady"].plan
+    assert found["steady"].monthly_saving_usd == pytest.approx(
+        plan.saving_usd / 148 * 30 * DAY_S / 1200, rel=0.01
+    )
