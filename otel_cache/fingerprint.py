@@ -36,7 +36,8 @@ SECTION_NAMES = ("tools", "system", "messages")
 
 def pack_place(section: int, index: int, part: int = 0, offset: int = 0) -> int:
     """Decimal digits, from the right: the section, the index in it, the content block, a byte inside."""
-    return section + 10 * min(index, 999_999) + 10**7 * min(part, 9_999) + 10**11 * min(offset, 40_000_000)
+    place = section + 10 * (index if index < 10**6 else 999_999) + 10**7 * (part if part < 10**4 else 9_999)
+    return place + 10**11 * min(offset, 40_000_000) if offset else place
 
 
 def unpack_place(place: int) -> tuple[int, int, int, int]:
@@ -120,7 +121,8 @@ _decode = msgspec.msgpack.Decoder(Fingerprint).decode
 
 
 def _changes(hashes: list[int]) -> list[int]:
-    return [0 if now == before else now for before, now in zip([0, *hashes], hashes, strict=False)]
+    last = 0
+    return [0 if last == (last := now) else now for now in hashes]
 
 
 def _repeats(changes: list[int]) -> list[int]:

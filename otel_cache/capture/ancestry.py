@@ -6,6 +6,7 @@ OpenTelemetry is looked up, never imported: an application that has not loaded i
 
 import sys
 import weakref
+from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
@@ -41,14 +42,18 @@ def global_provider() -> Any:
     return None if type(provider).__name__ in ("ProxyTracerProvider", "NoOpTracerProvider") else provider
 
 
+def attributes_of(span: Any) -> Mapping[str, Any]:
+    """For look-ups only. The SDK's public view is built on each use, and is slow to find a name missing."""
+    attributes = getattr(span, "_attributes", None)
+    return getattr(attributes, "_dict", attributes) or {}
+
+
 def traced_route(span: Any) -> str | None:
     """The name of the nearest agent or server route, from this span upwards."""
     for _ in range(_MAX_DEPTH):
         if span is None:
             break
-        # The SDK's `attributes` property builds a view on each use.
-        attributes = getattr(span, "_attributes", None)
-        if attributes is not None:
+        if attributes := attributes_of(span):
             # A client span's `http.route` is the provider's path.
             name = attributes.get(AGENT_NAME) or (span.kind.name != "CLIENT" and attributes.get(HTTP_ROUTE))
             if name and type(name) is str:

@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 from otel_cache.call import Call
@@ -22,6 +23,7 @@ from otel_cache.wire.request import read_request
 from otel_cache.wire.response import ResponseReader
 
 _MAX_ROUTE_LENGTH = 200
+_needs_prompt = attrgetter("needs_prompt")
 
 # The body, if it can be read without using it up, and the `anthropic-beta` header.
 ReadRequest = Callable[[], tuple[bytes | None, str | None]]
@@ -71,15 +73,16 @@ class Recorder:
         if not self.outputs or (call := recognize(method, address := str(url))) is None:
             return None
         # One client can run on another, as httpx does on aiohttp. The outer one records.
-        outer = _in_flight.get()
-        if outer or is_suppressed() or any(re.search(pattern, address) for pattern in self._excluded):
+        if _in_flight.get() or is_suppressed():
+            return None
+        if self._excluded and any(re.search(pattern, address) for pattern in self._excluded):
             return None
         parent = current_span()
         outputs = [output for output in self.outputs if output.wants(parent)]
         if not outputs:
             return None
         # InvokeModel serves embeddings too, and only the body tells.
-        needs_body = call.api == "bedrock.invoke" or any(output.needs_prompt for output in outputs)
+        needs_body = call.api == "bedrock.invoke" or any(map(_needs_prompt, outputs))
         body, betas = read() if needs_body else (None, None)
         headers = {"anthropic-beta": betas} if betas else None
         understood = bool(body and read_request(call, body, self._key, headers))

@@ -8,7 +8,7 @@ from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, TracerProvid
 from otel_cache import __version__
 from otel_cache.attributes import API, OPERATION_NAME, PREFIX, SCOPE, Value, to_attributes
 from otel_cache.call import Call
-from otel_cache.capture.ancestry import global_provider
+from otel_cache.capture.ancestry import attributes_of, global_provider
 from otel_cache.capture.conventions import request_attributes, response_attributes, span_name
 from otel_cache.capture.exchange import Exchange, Listener, Output
 from otel_cache.capture.sampling import policy_of, sample_rate
@@ -48,8 +48,8 @@ class SpanOutput(Output):
 
     def listen(self, exchange: Exchange) -> Listener:
         parent = exchange.parent
-        attributes = getattr(parent, "_attributes", None)
-        if attributes is None or attributes.get(OPERATION_NAME) not in _CALL_OPERATIONS:
+        attributes = attributes_of(parent)
+        if attributes.get(OPERATION_NAME) not in _CALL_OPERATIONS:
             return _OwnSpan(self._tracer, with_usage=not exchange.counted_elsewhere)
         own = _OwnSpan(self._tracer, with_usage=False)
         limit = parent._limits.max_span_attributes

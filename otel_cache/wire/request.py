@@ -8,6 +8,7 @@ import msgspec
 from otel_cache.call import Call
 from otel_cache.fingerprint import HEAD_END, LONG_LIFETIME, MARKED, Fingerprint, unpack_place
 from otel_cache.hash_key import HashKey
+from otel_cache.wire.prefix.bookmarks import LONG_BODY, LongBody
 from otel_cache.wire.prefix.build import build_fingerprint
 from otel_cache.wire.prefix.envelope import read_envelope
 
@@ -15,7 +16,8 @@ from otel_cache.wire.prefix.envelope import read_envelope
 def read_request(call: Call, body: bytes, key: HashKey, headers: Mapping[str, str] | None = None) -> bool:
     """Fills in the call. False if the body is no inference request."""
     try:
-        envelope = read_envelope(call.api, body)
+        long_body = LongBody(call.api, body) if len(body) >= LONG_BODY else None
+        envelope = long_body.envelope if long_body else read_envelope(call.api, body)
     except (ValueError, RecursionError):
         return False
     if envelope is None:
@@ -32,7 +34,7 @@ def read_request(call: Call, body: bytes, key: HashKey, headers: Mapping[str, st
         betas = headers.get("anthropic-beta", "") if headers else ""
         try:
             call.fingerprint = build_fingerprint(
-                envelope, key, direct=call.host == "api.anthropic.com", betas=betas
+                envelope, key, call.host == "api.anthropic.com", betas, long_body
             )
         except (ValueError, RecursionError):
             call.fingerprint = None

@@ -105,11 +105,13 @@ def message_blocks(raw: Raw, by_message: bool, default_lifetime: int) -> tuple[s
         if thought := message.get("reasoning_content") or message.get("reasoning_details"):
             blocks.append(_json_block(thought, THINKING, label, 0, 0))
     _add_parts(blocks, content, label, default_lifetime)
-    for part, call in enumerate(_as_list(message.get("tool_calls") or message.get("function_call"))):
-        blocks.append(_json_block(call, TOOL_USE, label, part, default_lifetime))
+    if calls := message.get("tool_calls") or message.get("function_call"):
+        for part, call in enumerate(_as_list(calls)):
+            blocks.append(_json_block(call, TOOL_USE, label, part, default_lifetime))
     if not blocks:
         blocks.append(_json_block(message, OTHER, label, 0, default_lifetime))
-    blocks[-1].marker |= marker_flags(message.get("cache_control"))
+    if "cache_control" in message:
+        blocks[-1].marker |= marker_flags(message["cache_control"])
     if by_message:
         blocks[0].label += b"^"
     return role, blocks
@@ -173,9 +175,13 @@ def _text_block(part: dict[str, Any], label: bytes, index: int, default_lifetime
     text = part["text"].encode()
     marker = 0
     if len(part) > 2 or "type" not in part:
-        for name in _MARKERS:
-            marker |= marker_flags(part.get(name), default_lifetime)
-        if extras := {key: value for key, value in part.items() if value and key not in _NOT_RENDERED}:
+        extras = {}
+        for key, value in part.items():
+            if key in _MARKERS:
+                marker |= marker_flags(value, default_lifetime)
+            elif value and key not in _NOT_RENDERED:
+                extras[key] = value
+        if extras:
             label += encode_sorted(extras)
     return Block(THINKING if part.get("thought") is True else TEXT, text, label, len(text) + 1, index, marker)
 
@@ -191,7 +197,7 @@ def _parse(raw: Raw) -> Any:
     try:
         return _decode(raw)
     except (ValueError, RecursionError):
-        # Half a surrogate pair, say. Providers accept some such text, and its bytes still hash.
+        # Text that is not UTF-8, say. Its bytes still hash.
         return bytes(raw).decode(errors="replace")
 
 

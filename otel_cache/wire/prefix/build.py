@@ -1,56 +1,69 @@
 """Puts a request's fingerprint together."""
 
+from xxhash import xxh3_64_intdigest
+
 from otel_cache.fingerprint import Fingerprint
 from otel_cache.hash_key import HashKey
 from otel_cache.wire.prefix.blocks import encode_sorted
+from otel_cache.wire.prefix.bookmarks import UNSETTLED_MESSAGES, LongBody
 from otel_cache.wire.prefix.digests import SAMPLES
 from otel_cache.wire.prefix.envelope import Envelope
 from otel_cache.wire.prefix.head import sketch
+from otel_cache.wire.prefix.history import NO_HISTORY
 from otel_cache.wire.prefix.layout import count_system_messages
-from otel_cache.wire.prefix.memory import recall_head, recall_messages
+from otel_cache.wire.prefix.memory import Memory, recall_head, recall_messages
 from otel_cache.wire.prefix.turns import Turns
+
+_known_settings = Memory[list[int]](256)
 
 
 def build_fingerprint(
-    envelope: Envelope, key: HashKey, *, direct: bool = False, betas: str = ""
+    envelope: Envelope, key: HashKey, direct: bool = False, betas: str = "", body: LongBody | None = None
 ) -> Fingerprint | None:
     """None for an empty prompt. `direct` says that the request goes to Anthropic's own API."""
-    history = (envelope.previous_response_id or "").encode()
-    conversation = (
-        key.hash(b"conversation" + envelope.conversation.encode()) if envelope.conversation else None
-    )
-    if conversation is not None:
-        history = b"conversation %d" % conversation
-    system_count = 0 if history else count_system_messages(envelope)
-    head = recall_head(envelope, envelope.messages[:system_count], key, direct)
-    messages = recall_messages(envelope, envelope.messages[system_count:], opening=not history)
-    turns = Turns(envelope, messages, system_count)
-    points = turns.points(head, history, key)
+    held = envelope.previous_response_id.encode() if envelope.previous_response_id else b""
+    conversation = None
+    if envelope.conversation:
+        conversation = key.hash(b"conversation" + envelope.conversation.encode())
+        held = b"conversation %d" % conversation
+    bookmark = body.bookmark if body else None
+    first_index = bookmark.first_index if bookmark else 0 if held else count_system_messages(envelope)
+    head = recall_head(envelope, envelope.messages[:first_index], key, direct)
+    messages = envelope.messages[first_index:]
+    digests = recall_messages(envelope, messages, opening=not (held or bookmark))
+    settled = bookmark.history if bookmark else NO_HISTORY
+    settled_count = max(len(digests) - UNSETTLED_MESSAGES, 0) if body and not held else 0
+    if settled_count:
+        settled = settled.extended(digests[:settled_count], envelope.by_message)
+    history = settled.extended(digests[settled_count:], envelope.by_message)
+
+    turns = Turns(history, first_index, head, held, key)
+    points = turns.points(envelope, bookmark.points if bookmark and bookmark.head is head else {})
     if not points:
         return None
+    if body and settled_count:
+        last = settled.ends[-1]
+        kept = {number: point for number, point in turns.plain.items() if number <= last}
+        body.advance(messages[:settled_count], first_index, settled, head, kept)
 
-    previous = turns.previous_count
-    thinking = [message.thinking_blocks for message in messages]
-    images = envelope.images_in_key and any([message.has_image for message in messages])  # noqa: C419
-    masked = messages[0].values if messages else None
+    count, previous, masked = len(history.roles), turns.previous_count, history.masked
     message_sample = sketch(masked.samples, key) if masked and masked.samples else 0
-    beta_set = sorted({name.strip() for name in betas.split(",")}) if betas else None
-    levels = envelope.tools_settings, envelope.system_settings, (*envelope.message_settings, images, beta_set)
+    tools_settings, system_settings, message_settings = _settings(envelope, history.has_image, betas, key)
     return Fingerprint(
         key.id,
         False,
         envelope.cache_mode,
         key.hash(b"partition" + encode_sorted(envelope.partition)) if envelope.partition else 0,
-        _settings(key, levels[:1]),
-        _settings(key, levels[:2]),
-        _settings(key, levels),
-        len(messages),
+        tools_settings,
+        system_settings,
+        message_settings,
+        count,
         previous,
-        turns.link(len(messages), key),
-        turns.link(previous, key) if previous and not history else None,
+        turns.link(count),
+        turns.link(previous) if previous and not held else None,
         conversation,
-        sum(thinking),
-        sum(thinking[:previous]),
+        history.thinking_blocks[-1],
+        history.thinking_blocks[previous],
         head.masked_bytes,
         masked.total_bytes if masked else 0,
         head.masked_sample | message_sample << 4 * SAMPLES,
@@ -62,9 +75,19 @@ def build_fingerprint(
     )
 
 
-def _settings(key: HashKey, levels: tuple[tuple[object, ...], ...]) -> int:
+def _settings(envelope: Envelope, has_image: bool, betas: str, key: HashKey) -> list[int]:
+    """A hash for each level, which covers the levels before it too."""
+    beta_set = sorted({name.strip() for name in betas.split(",")}) if betas else None
+    last = (*envelope.message_settings, envelope.images_in_key and has_image, beta_set)
+    levels = envelope.tools_settings, envelope.system_settings, last
+    name = key.id, xxh3_64_intdigest(encode_sorted(levels))
+    return _known_settings.get(name) or _known_settings.keep(
+        name, [_hash_settings(sum(levels[:depth], ()), key) for depth in (1, 2, 3)]
+    )
+
+
+def _hash_settings(values: tuple[object, ...], key: HashKey) -> int:
     """A request that sets nothing hashes to zero, in every format."""
-    values = sum(levels, ())
     if all(value is None for value in values[:-2]) and not any(values[-2:]):
         return 0
     return key.hash(b"settings" + encode_sorted(values))

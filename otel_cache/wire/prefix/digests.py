@@ -44,12 +44,8 @@ class Digest(Struct, gc=False):
 
     role: str
     hashes: bytes
-    sizes: tuple[int, ...]
-    parts: tuple[int, ...]
-    # 0 where a block continues a run of tool calls or results, else 1.
-    steps: tuple[int, ...]
-    # Pairs of a block's number, from 0, and its marker.
-    markers: tuple[tuple[int, int], ...]
+    # Each block's size; false if it continues a run of tool calls or results; its part; and its marker.
+    blocks: tuple[tuple[int, bool, int, int], ...]
     # Leaves out thinking, which clients often drop from history.
     link: bytes
     thinking_blocks: int
@@ -58,37 +54,27 @@ class Digest(Struct, gc=False):
 
 
 def digest_message(role: str, blocks: list[Block]) -> Digest:
-    if len(blocks) == 1:
-        (block,) = blocks
-        only = _digest(block, block.data)
-        markers = ((0, block.marker),) if block.marker else ()
-        thinking = int(block.kind == THINKING)
-        return Digest(
-            role, only, (block.size,), (block.part,), (1,), markers, only, thinking, block.has_image
-        )
-    hashes = [_digest(block, block.data) for block in blocks]
-    kinds = [block.kind for block in blocks]
-    spoken = [digest for digest, kind in zip(hashes, kinds, strict=True) if kind != THINKING]
-    return Digest(
-        role,
-        b"".join(hashes),
-        tuple(block.size for block in blocks),
-        tuple(block.part for block in blocks),
-        tuple(
-            int(kind != before or kind not in (TOOL_USE, TOOL_RESULT))
-            for before, kind in zip([None, *kinds], kinds, strict=False)
-        ),
-        tuple((number, block.marker) for number, block in enumerate(blocks) if block.marker),
-        spoken[0] if len(spoken) == 1 else xxh3_64_digest(b"".join(spoken)),
-        len(blocks) - len(spoken),
-        any(block.has_image for block in blocks),
-    )
+    hashes, spoken, outlines = [], [], []
+    before, has_image = None, False
+    for block in blocks:
+        kind = block.kind
+        hashes.append(digest := _digest(block, block.data))
+        if kind != THINKING:
+            spoken.append(digest)
+        is_step = kind != before or kind not in (TOOL_USE, TOOL_RESULT)
+        outlines.append((block.size, is_step, block.part, block.marker))
+        before = kind
+        has_image |= block.has_image
+    # Thinking that is a whole message is still a link.
+    linked = hashes if len(hashes) == 1 else spoken
+    link = linked[0] if len(linked) == 1 else xxh3_64_digest(b"".join(linked))
+    return Digest(role, b"".join(hashes), tuple(outlines), link, len(hashes) - len(spoken), has_image)
 
 
 def digest_opening(role: str, blocks: list[Block], *, may_be_question: bool) -> Digest:
     """Like `digest_message`, but the hashes are of the masked text and the values are kept apart."""
     digest = digest_message(role, blocks)
-    remaining = sum(digest.sizes)
+    remaining = sum([block.size for block in blocks])
     hashes, value_digests, all_values = [], [], []
     long_block, long_masked = -1, None
     for number, block in enumerate(blocks):
@@ -101,15 +87,22 @@ def digest_opening(role: str, blocks: list[Block], *, may_be_question: bool) -> 
             if len(text) >= LONG_TEXT:
                 long_block, long_masked = number, (text, values)
         remaining -= block.size
-        hashes.append(_digest(block, text))
+        plain = digest.hashes[number * DIGEST_BYTES : (number + 1) * DIGEST_BYTES]
+        hashes.append(_digest(block, text) if values else plain)
         value_digests.append(digest_values(values))
         all_values += values
     digest.hashes = b"".join(hashes)
     inside = _cuts(blocks[long_block], *long_masked) if long_masked else []
-    lengths = [len(value) for value in all_values]
-    samples = [xxh3_64_digest(all_values[number]) for number in spread(lengths)]
-    digest.values = Values(value_digests, sum(lengths), samples, long_block, inside)
+    digest.values = Values(value_digests, *sample_values(all_values), long_block, inside)
     return digest
+
+
+def sample_values(values: list[bytes]) -> tuple[int, list[bytes]]:
+    """Their length in all, and the digests of a few."""
+    if not values:
+        return 0, []
+    lengths = list(map(len, values))
+    return sum(lengths), [xxh3_64_digest(values[number]) for number in spread(lengths)]
 
 
 def digest_values(values: Sequence[bytes]) -> bytes:

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from otel_cache.fingerprint import LONG_LIFETIME, MARKED
+from otel_cache.wire.formats.base import decode
 from otel_cache.wire.formats.gemini import cache_name
 from otel_cache.wire.values import name, word
 
@@ -96,13 +97,13 @@ class Envelope(Struct, gc=False):
     cache_name: str | None = None
 
 
-_decode_body = msgspec.json.Decoder(_Body).decode
+_BODY = msgspec.json.Decoder(_Body)
 _decode_tool_config = msgspec.json.Decoder(_ToolConfig | None).decode
 
 
 def read_envelope(api: str | None, body: bytes) -> Envelope | None:
     """None for a body that holds no prompt. Raises ValueError or RecursionError for bad JSON."""
-    fields = _decode_body(body)
+    fields = decode(_BODY, body)
     envelope = _READERS.get(api or "", _claude)(fields)
     if envelope is not None:
         envelope.model = name(fields.model)

@@ -8,7 +8,7 @@ from xxhash import xxh3_64_digest, xxh3_64_intdigest
 from otel_cache.fingerprint import HEAD_END, MESSAGES, OPENING, TOOLS, pack_place, unpack_place
 from otel_cache.hash_key import HashKey
 from otel_cache.wire.prefix.blocks import SYSTEM_ROLE, Block, with_sorted_keys
-from otel_cache.wire.prefix.digests import DIGEST_BYTES, digest_opening, spread
+from otel_cache.wire.prefix.digests import DIGEST_BYTES, digest_opening, sample_values, spread
 from otel_cache.wire.prefix.masking import mask_values
 from otel_cache.wire.prefix.points import Point, add_values, bounded, cut_points, with_flags
 from otel_cache.wire.prefix.positions import ladder, tool_ends
@@ -55,10 +55,7 @@ def read_tools(tools: list[Block], key: HashKey) -> Head:
             hashes = key.hash(head.stable), head.values, head.order
             flags = OPENING | markers.get(number, 0)
             head.points.append((*hashes, head.size, number, number, pack_place(TOOLS, number - 1), flags))
-    masked_values.sort()
-    lengths = [len(value) for value in masked_values]
-    head.masked_bytes = sum(lengths)
-    head.samples = [xxh3_64_digest(masked_values[number]) for number in spread(lengths)]
+    head.masked_bytes, head.samples = sample_values(sorted(masked_values))
     return head
 
 
@@ -71,7 +68,7 @@ def read_head(tools: Head, system: list[tuple[int, Block]], key: HashKey) -> Hea
         digest = digest_opening(SYSTEM_ROLE, [block for _, block in system], may_be_question=False)
         masked = digest.values
         assert masked is not None
-        markers = bounded(dict(digest.markers))
+        markers = bounded({index: block.marker for index, (_, block) in enumerate(system) if block.marker})
         kept = ladder(len(system)) if len(system) > _EVERY_SYSTEM_BLOCK else range(1, len(system) + 1)
         for index, (place, block) in enumerate(system):
             number = tools.blocks + index + 1

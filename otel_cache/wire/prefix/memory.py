@@ -19,7 +19,7 @@ from otel_cache.wire.prefix.layout import placed_system
 Value = TypeVar("Value")
 
 
-class _Memory(dict[Hashable, Value]):
+class Memory(dict[Hashable, Value]):
     """Forgets everything when full: single dict operations need no lock, and survive a fork."""
 
     def __init__(self, budget: int) -> None:
@@ -36,10 +36,10 @@ class _Memory(dict[Hashable, Value]):
 
 
 # About 5 MB together when full. Messages are counted in blocks.
-_tools = _Memory[Head](64)
-_heads = _Memory[Head](128)
-_openings = _Memory[Digest](512)
-_messages = _Memory[Digest](10_000)
+_tools = Memory[Head](64)
+_heads = Memory[Head](128)
+_openings = Memory[Digest](512)
+_messages = Memory[Digest](10_000)
 
 
 def recall_head(envelope: Envelope, system_messages: list[Raw], key: HashKey, direct: bool) -> Head:
@@ -53,22 +53,27 @@ def recall_head(envelope: Envelope, system_messages: list[Raw], key: HashKey, di
     return _heads.keep(name, read_head(tools, system, key))
 
 
+def message_seed(envelope: Envelope) -> int:
+    """Stands for all that a message's digest depends on, beside its bytes."""
+    return envelope.default_lifetime * 2 + envelope.by_message
+
+
 def recall_messages(envelope: Envelope, messages: list[Raw], *, opening: bool) -> list[Digest]:
     """With `opening`, the first message is masked."""
     by_message, lifetime = envelope.by_message, envelope.default_lifetime
-    seed = lifetime * 2 + by_message
+    seed = message_seed(envelope)
     digests = []
     if opening and messages:
         name = xxh3_64_intdigest(messages[0], seed)
         if (first := _openings.get(name)) is None:
             first = digest_opening(*message_blocks(messages[0], by_message, lifetime), may_be_question=True)
-            _openings.keep(name, first, len(first.sizes))
+            _openings.keep(name, first, len(first.blocks))
         digests.append(first)
     recall = _messages.get
     for message in messages[len(digests) :]:
         name = xxh3_64_intdigest(message, seed)
         if (digest := recall(name)) is None:
             digest = digest_message(*message_blocks(message, by_message, lifetime))
-            _messages.keep(name, digest, len(digest.sizes))
+            _messages.keep(name, digest, len(digest.blocks))
         digests.append(digest)
     return digests

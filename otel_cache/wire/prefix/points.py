@@ -19,7 +19,8 @@ def bounded(markers: dict[int, int]) -> dict[int, int]:
 
 
 def with_flags(point: Point, flags: int) -> Point:
-    return (*point[:7], point[7] | flags)
+    stable, values, order, size, block, step, place, own = point
+    return stable, values, order, size, block, step, place, own | flags
 
 
 def cut_points(
