@@ -123,13 +123,15 @@ def describe_change(policy: Policy, action: Action) -> str:
         case "turn_on" | "move_breakpoint":
             return _placement(policy, action)
         case "turn_off" if implicit:
-            return 'Set "prompt_cache_options": {"mode": "explicit"} and send no breakpoints.'
+            return 'Set "prompt_cache_options": {"mode": "explicit"} and send no breakpoints.' + _unless(
+                workload
+            )
         case "turn_off" if (workload.api or "").startswith("gemini"):
             return (
                 "Send the content with each request: creating and storing the cache costs more than it saves."
             )
         case "turn_off":
-            return "Remove the cache markers: the writes cost more than the reads save."
+            return f"Remove the cache markers: the writes cost more than the reads save.{_unless(workload)}"
         case "change_ttl":
             head, tail = _ttl(policy.head_ttl_s), _ttl(policy.tail_ttl_s)
             if workload.asks_for_long and policy.extends_lifetime:
@@ -155,6 +157,15 @@ def for_one_prompt(advice: str, workload: Workload) -> str:
     if workload.prompt:
         return f"Only for prompt {workload.prompt}, with tools and system prompt {size}: {advice}"
     return f"Only for calls whose system prompt is none of the route's common ones: {advice}"
+
+
+def _unless(workload: Workload) -> str:
+    """A name at the top of a prompt looks like new content, and only the text can show otherwise."""
+    return (
+        ""
+        if workload.reads
+        else " If the prompts should share a start, `explain --diff` shows where they part."
+    )
 
 
 def _repairs(workload: Workload) -> str:

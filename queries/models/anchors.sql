@@ -24,6 +24,8 @@ places AS (
         workload, stabilised, block_place, in_head, inner_byte > 0 AS is_split,
         sum(gain) AS total_gain,
         avg(tokens) AS mean_tokens,
+        -- Past the first message, only examples that nearly all calls share are worth a fixed marker.
+        bool_or(flags & 1024 <> 0) OR count(*) FILTER (WHERE warm) >= 0.8 * count(*) AS can_be_fixed,
         count(*) FILTER (WHERE warm) AS warm_calls,
         min(inner_byte) FILTER (WHERE warm) AS first_byte
     FROM candidates
@@ -36,7 +38,8 @@ best AS (
         workload, stabilised,
         arg_max(block_place, total_gain) FILTER (WHERE in_head AND NOT is_split) AS head_place,
         arg_max(warm_calls, total_gain) FILTER (WHERE in_head AND NOT is_split) AS head_warm_calls,
-        arg_max(block_place, total_gain) FILTER (WHERE NOT in_head AND NOT is_split AND total_gain > 0) AS deep_place,
+        arg_max(block_place, total_gain) FILTER (WHERE NOT in_head AND NOT is_split AND can_be_fixed AND total_gain > 0)
+            AS deep_place,
         arg_max(block_place, total_gain) FILTER (WHERE is_split AND total_gain > 0) AS split_place,
         arg_max(first_byte, total_gain) FILTER (WHERE is_split AND total_gain > 0) AS split_byte
     FROM places
