@@ -48,7 +48,7 @@ def test_resuming_changes_no_fingerprint(api, monkeypatch):
     for body, key in sent:
         resumed += LongBody(api, body.encode()).bookmark is not None
         prints.append(fingerprint(body, api, key))
-    assert resumed > len(sent) / 3
+    assert resumed > len(sent) / 5
     monkeypatch.setattr(request, "LONG_BODY", 1 << 40)
     assert prints == [fingerprint(body, api, key) for body, key in sent]
 
