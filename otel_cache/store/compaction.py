@@ -20,7 +20,6 @@ from otel_cache.store.duck import DuckSession, connect, literal, read_parquet
 from otel_cache.store.segments import Merge, report_damage, sound_snapshot
 
 DAY_US = 86_400_000_000
-MEMORY_LIMIT = "1GB"
 # One round takes at most this much of the inbox, which bounds its memory.
 ROUND_ROWS = 200_000
 ROUND_SEGMENTS = 1_000
@@ -45,7 +44,7 @@ def compact(directory: Directory) -> None:
 
 def _compact_round(directory: Directory, inbox: list[Path]) -> None:
     live = {path: file for path, file in directory.snapshot().live.items() if path.exists()}
-    with closing(DuckSession(connect(MEMORY_LIMIT))) as session:
+    with closing(DuckSession(connect())) as session:
         merge = Merge(session, Snapshot(inbox, live))
         small = sorted((path for path in live if rows_in(path) < FULL_ROWS), key=rows_in)
         totals = accumulate(map(rows_in, small))
@@ -69,7 +68,7 @@ def remove_before(directory: Directory, before_us: int) -> int:
     ]
     if not old:
         return 0
-    with closing(DuckSession(connect(MEMORY_LIMIT))) as session:
+    with closing(DuckSession(connect())) as session:
         lapsed_rows = f"FROM {read_parquet(old)} WHERE start_us < {before_us}"
         [found] = session.fetch(f"SELECT count(*) AS calls {lapsed_rows} AND is_merged IS NOT false")
         # A merged call goes with its copies, or stays with them, whichever side of the line they are on.

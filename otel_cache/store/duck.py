@@ -11,15 +11,18 @@ import duckdb
 from otel_cache.errors import OtelCacheError
 from otel_cache.store.engine import Parameter, Row
 
-DEFAULT_MEMORY_LIMIT = "3GB"
+# DuckDB needs working memory for each thread, so the limit grows with them.
+_THREADS = min(os.cpu_count() or 1, 8)
+_MEMORY_LIMIT = f"{max(_THREADS, 2) * 500}MB"
 
 
-def connect(memory_limit: str = DEFAULT_MEMORY_LIMIT) -> duckdb.DuckDBPyConnection:
+def connect() -> duckdb.DuckDBPyConnection:
     """Work beyond the memory limit spills to a directory that DuckDB makes on need and removes on close."""
     try:
         connection = duckdb.connect(
             config={
-                "memory_limit": os.environ.get("OTEL_CACHE_MEMORY_LIMIT") or memory_limit,
+                "memory_limit": os.environ.get("OTEL_CACHE_MEMORY_LIMIT") or _MEMORY_LIMIT,
+                "threads": _THREADS,
                 "temp_directory": str(Path(gettempdir(), f"otel-cache-{os.urandom(8).hex()}")),
                 "autoinstall_known_extensions": False,
                 "autoload_known_extensions": False,

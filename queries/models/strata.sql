@@ -33,10 +33,10 @@ relevant AS (
 
 SELECT
     stratum, judged_calls, unread_tokens, cost_usd, uncached_usd,
-    -- One run of calls in every `stride` is replayed: by default some 40,000, and 2,000 or more of each stratum.
+    -- One run of calls in every `stride` is replayed: by default some 40,000, and 500 or more of each stratum.
     CAST(CASE
         WHEN total_calls <= call_limit THEN 1
-        ELSE greatest(least(total_calls * 4 // call_limit, all_calls * 75 // call_limit), 1)
+        ELSE greatest(least(total_calls * 4 // call_limit, all_calls * 300 // call_limit), 1)
     END AS BIGINT) AS stride,
     greatest(all_calls // stride // 128, 1) AS run_length
 FROM relevant
