@@ -118,6 +118,8 @@ class Exchange:
         self._process = os.getpid()
         self._reader: ResponseReader | None = None
         self._awaits_output = False
+        # True of a chunk that need not be fed, as nearly all of a stream's are.
+        self.is_plain: Callable[[bytes], object] | None = None
         self._listeners = [output.listen(self) for output in outputs]
         self.is_open = True
 
@@ -155,6 +157,7 @@ class Exchange:
             if self._awaits_output and reader.saw_output:
                 self._awaits_output, changed = False, True
                 self.call.ttft_us = self.elapsed_us() if self.call.streamed else None
+                self.is_plain = reader.sieve()
             if reader.done:
                 self.end()
             elif changed:

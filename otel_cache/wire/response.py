@@ -9,7 +9,7 @@ from otel_cache.wire.formats.base import Format
 from otel_cache.wire.formats.bedrock import Converse, Invoke
 from otel_cache.wire.formats.gemini import CachedContent, GenerateContent, Interactions
 from otel_cache.wire.formats.openai import Chat, Responses
-from otel_cache.wire.framing import Document, Framing, framing_for
+from otel_cache.wire.framing import Document, EventStream, Framing, framing_for
 from otel_cache.wire.values import name
 
 _FORMATS: dict[str | None, Callable[[Call, Mapping[str, str]], Format]] = {
@@ -52,6 +52,11 @@ class ResponseReader:
     def done(self) -> bool:
         """The response's last event or byte, as far as the format tells, has passed."""
         return self._format.done
+
+    def sieve(self) -> Callable[[bytes], object] | None:
+        """Once output has begun: a quick test for the chunks that need not be fed."""
+        plain = self._format.plain_event
+        return plain.fullmatch if plain and type(self._framing) is EventStream and not self._inflate else None
 
     def feed(self, chunk: bytes) -> bool:
         """True when this chunk changed the usage or the ids. Never raises on bad bytes."""

@@ -32,11 +32,12 @@ class _Tee:
 
 class _SyncTee(_Tee):
     def __iter__(self) -> Iterator[bytes]:
-        exchange = self._exchange
-        feed = exchange.feed
+        exchange, is_plain = self._exchange, None
         try:
             for chunk in self._stream:
-                feed(chunk)
+                if not (is_plain and type(chunk) is bytes and is_plain(chunk)):
+                    exchange.feed(chunk)
+                    is_plain = exchange.is_plain
                 yield chunk
         except BaseException as error:
             exchange.abandon(error)
@@ -76,7 +77,9 @@ class _Chunks:
         except BaseException as error:
             self._exchange.abandon(error)
             raise
-        self._exchange.feed(chunk)
+        is_plain = self._exchange.is_plain
+        if not (is_plain and type(chunk) is bytes and is_plain(chunk)):
+            self._exchange.feed(chunk)
         return chunk
 
     def asend(self, value: None) -> Awaitable[bytes]:

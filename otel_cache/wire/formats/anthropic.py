@@ -1,5 +1,6 @@
 """Anthropic Messages. Its input count leaves out reads and writes."""
 
+import re
 from typing import Any, NamedTuple
 
 import msgspec
@@ -48,6 +49,7 @@ def _add(passes: list[_Pass]) -> _Pass:
 class Messages(Format):
     decoder = msgspec.json.Decoder(_Event)
     needles = (b'"usage"', b'"message_stop"', b'"error"')
+    plain_event = re.compile(rb"event: content_block_delta\ndata: [^\n]*+\n\n")
 
     _latest: _Pass | None = None
     _first_total = 0

@@ -41,6 +41,8 @@ class Format:
     decoder: ClassVar[msgspec.json.Decoder[Any]]
     # Once output has begun, an event that holds none of these is not parsed.
     needles: ClassVar[tuple[bytes, ...]]
+    # Matches a server-sent event that holds only more output, which needs no framing either.
+    plain_event: ClassVar[re.Pattern[bytes] | None] = None
 
     saw_output = False
     done = False

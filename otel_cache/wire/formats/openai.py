@@ -89,6 +89,10 @@ class Chat(_OpenAiUsage):
     decoder = msgspec.json.Decoder(_Chunk)
     # Every chunk may say "usage":null, so the needle is the ending of a count's name.
     needles = (b'_tokens"', b"[DONE]", b'"error"', b'"cache_n"')
+    # Its only objects are the event, one choice and its delta. Usage, timings and errors would be a fourth.
+    plain_event = re.compile(
+        rb'data: \{[^{]*+(?<=\[)\{[^{]*+(?:(?<="delta":)|(?<="delta": ))\{[^{]*+(?<=\}\n\n)'
+    )
 
     _OUTPUT = re.compile(
         rb'"(?:content|text|reasoning|reasoning_content|refusal)"\s*:\s*(?:"[^"]|\[\s*\{)'
@@ -150,6 +154,7 @@ class _Response(msgspec.Struct, gc=False):
 class Responses(_OpenAiUsage):
     decoder = msgspec.json.Decoder(_Response)
     needles = (b'"response"', b'"error"')
+    plain_event = re.compile(rb"event: response\.\w++\.delta\ndata: [^\n]*+\n\n")
 
     def on_event(self, event: _Response, payload: bytes) -> None:
         kind = event.type
