@@ -1,6 +1,7 @@
 """What is kept of a prompt: lengths and keyed hashes at a bounded number of positions, and no text."""
 
-from base64 import b64decode, b64encode
+from binascii import b2a_base64
+from operator import attrgetter
 from typing import Annotated
 
 import msgspec
@@ -99,23 +100,23 @@ class Fingerprint(Struct, array_like=True, gc=False):
         brief = msgspec.structs.replace(
             self, point_values=_changes(self.point_values), point_order=_changes(self.point_order)
         )
-        return b64encode(_encode(brief)).decode()
+        return b2a_base64(_encode(brief), newline=False).decode()
 
     @staticmethod
     def from_text(text: str) -> "Fingerprint":
         """Raises ValueError if the text was cut short or is no fingerprint."""
         try:
-            found = _decode(b64decode(text, validate=True))
+            found = _decode(msgspec.convert(text, bytes))
         except msgspec.DecodeError as error:
             raise ValueError(f"not a fingerprint: {error}") from None
-        if len({len(getattr(found, name)) for name in _POINT_FIELDS}) != 1:
+        if len(set(map(len, _point_lists(found)))) != 1:
             raise ValueError("not a fingerprint: its lists differ in length")
         found.point_values = _repeats(found.point_values)
         found.point_order = _repeats(found.point_order)
         return found
 
 
-_POINT_FIELDS = [name for name in Fingerprint.__struct_fields__ if name.startswith("point_")]
+_point_lists = attrgetter(*(name for name in Fingerprint.__struct_fields__ if name.startswith("point_")))
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Fingerprint).decode
 

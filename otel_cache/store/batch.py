@@ -2,10 +2,11 @@
 
 from array import array
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from io import BytesIO
-from itertools import accumulate, chain
+from itertools import accumulate
 from math import isfinite
-from operator import attrgetter
+from operator import attrgetter, iadd
 from typing import Any
 
 from arro3.core import Array, DataType, Table, list_array
@@ -36,7 +37,10 @@ def to_segments(calls: Sequence[Call]) -> Iterator[tuple[bytes, int]]:
     for start in range(0, len(calls), SEGMENT_ROWS):
         table = _to_table(calls[start : start + SEGMENT_ROWS])
         content = BytesIO()
-        write_parquet(table, content, compression="zstd(1)", skip_arrow_metadata=True)
+        # A quarter of the time that zstd takes. Compaction is what makes the store small.
+        write_parquet(
+            table, content, compression="lz4_raw", dictionary_enabled=False, skip_arrow_metadata=True
+        )
         yield content.getvalue(), table.num_rows
 
 
@@ -69,10 +73,10 @@ def _to_array(column: Column, values: Sequence[Any]) -> Array:
 
 def _convert(kind: type, values: Sequence[Any]) -> Array:
     if kind is list:
-        lists = [value or () for value in values]
+        lists = [value or () for value in values] if None in values else values
         offsets = array("i", accumulate(map(len, lists), initial=0))
-        missing = Array([value is None for value in values], DataType.bool())
-        elements = Array(list(chain.from_iterable(lists)), DataType.int64())
+        missing = None if lists is values else Array([value is None for value in values], DataType.bool())
+        elements = Array(reduce(iadd, lists, list[int]()), DataType.int64())
         return list_array(Array.from_buffer(offsets), elements, mask=missing)
     if kind is int and max(map(abs, filter(None, values)), default=0) > LARGEST_NUMBER:
         raise OverflowError
