@@ -78,7 +78,9 @@ def main(scenario, size, rounds, *names):
     provider.add_span_processor(last := LastSpan())
     send, requests = SCENARIOS[scenario](int(size))
     cpu_per_call(send, requests, 1)
-    calls = max(round(ROUND_S / cpu_per_call(send, requests, 1)), 1)
+    began = time.thread_time()
+    cpu_per_call(send, requests, 1)
+    calls = max(round(ROUND_S / (time.thread_time() - began)), 1)
     times = {name: [] for name in ("bare", *names)}
     for number in range(int(rounds)):
         for name in random.Random(number).sample(list(times), len(times)):

@@ -1,11 +1,8 @@
 """Each speed target, measured beside its peer. `scale` is 1, or a tenth in quick mode."""
 
 import sys
-import time
 from functools import cache, partial
 from typing import NamedTuple
-
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from benchmarks import inputs, jobs
 from benchmarks.measure import OTEL_CACHE, Cost, best, run
@@ -18,10 +15,16 @@ from opentelemetry.sdk.trace import TracerProvider, export
 def resident_mb():
     return int(open("/proc/self/status").read().partition("VmRSS:")[2].split()[0]) / 1024
 provider = TracerProvider()
+{before}
 held, began = resident_mb(), time.perf_counter()
-from otel_cache import CacheInstrumentor
-CacheInstrumentor().instrument(tracer_provider=provider)
+{work}
 print(time.perf_counter() - began, resident_mb() - held)
+"""
+_PARSE = """
+import pathlib, sys, timeit
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest as Request
+bodies = [path.read_bytes() for path in pathlib.Path(sys.argv[1]).glob("*.pb")]
+print(min(timeit.repeat("for body in bodies: Request.FromString(body)", globals=globals(), number=1)), 0)
 """
 _AGGREGATE = """
 import sys, duckdb
@@ -57,6 +60,10 @@ def _ratio(work: str, ours_s: float, peer: str, peer_s: float, limit: float) -> 
     return _at_most(work, ours_s / peer_s, limit, "x", duration(ours_s), f"{peer}: {duration(peer_s)}")
 
 
+def _timed_inside(program: str, *arguments) -> Cost:
+    return Cost(*map(float, run(sys.executable, "-c", program, *arguments).output.split()))
+
+
 def overhead(scale):
     cases = [("4 KB", "", 4000, 0.8), ("400 KB", "", 400_000, 1), ("500-chunk stream", "-stream", 500, 0.1)]
     for label, kind, size, limit in cases:
@@ -75,9 +82,16 @@ def recorder(scale):
 
 
 def startup(scale):
-    [cost] = best(7, lambda: Cost(*map(float, run(sys.executable, "-c", _STARTUP).output.split())))
-    yield _at_most("Import and instrument, beyond the OpenTelemetry SDK", cost.seconds * 1000, 50, " ms")
-    yield _at_most("Its memory", cost.peak_mb, 10, " MB")
+    ours = (
+        "from otel_cache import CacheInstrumentor; CacheInstrumentor().instrument(tracer_provider=provider)"
+    )
+    base = "from opentelemetry.instrumentation.instrumentor import BaseInstrumentor"
+    for label, before in [("the OpenTelemetry SDK", ""), ("that SDK and `openai`", "import openai")]:
+        programs = (_STARTUP.format(before=before, work=work) for work in (ours, base))
+        cost, floor = best(5, *(partial(_timed_inside, program) for program in programs))
+        work, peer = f"Import and instrument, beyond {label}", "`BaseInstrumentor` alone: "
+        yield _at_most(work, cost.seconds * 1000, 50, " ms", peer=peer + duration(floor.seconds))
+        yield _at_most("Its memory", cost.peak_mb, 10, " MB", peer=f"{peer}{floor.peak_mb:.1f} MB")
 
 
 @cache
@@ -118,14 +132,8 @@ def hit_rate(scale):
 
 
 def ingest(scale):
-    bodies = jobs.request_bodies(inputs.otlp_requests(10), "protobuf")
-
-    def parse():
-        began = time.perf_counter()
-        for body in bodies:
-            ExportTraceServiceRequest.FromString(body)
-        return Cost(time.perf_counter() - began, 0)
-
+    requests = inputs.otlp_requests(10)
+    bodies, parse = jobs.request_bodies(requests, "protobuf"), partial(_timed_inside, _PARSE, requests)
     with jobs.receiver("protobuf") as send_all:
         ours, bare = (cost.seconds for cost in best(10, partial(send_all, bodies), parse))
     spans = len(bodies) * inputs.BATCH_SPANS
