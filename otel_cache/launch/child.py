@@ -9,10 +9,11 @@ from types import ModuleType
 from otel_cache.capture.patching import CLIENTS, ImportWatcher
 
 SETTINGS_VARIABLE = "OTEL_CACHE_RUN"
-# Empty files in the spool, from which `run` explains a run without calls.
+# Empty files in the spool, from which `run` explains calls that it has not seen.
 PYTHON_STARTED = "python-started"
 CLIENT_LOADED = "client-loaded"
 OTHER_PYTHON = "other-python"
+SPOOL_BYPASSED = "spool-bypassed"
 
 
 @cache
@@ -30,7 +31,7 @@ def start() -> None:
         if watcher not in sys.meta_path:
             return
         watcher.stop()
-        _mark(spool, CLIENT_LOADED)
+        mark(spool, CLIENT_LOADED)
         try:
             from otel_cache.capture.watch import add_outputs
             from otel_cache.launch.output import SpoolOutput
@@ -39,11 +40,11 @@ def start() -> None:
         except Exception as error:
             print(f"otel-cache: cannot record calls from {sys.executable}: {error}", file=sys.stderr)
 
-    _mark(spool, PYTHON_STARTED)
+    mark(spool, PYTHON_STARTED)
     watcher = ImportWatcher(dict.fromkeys(CLIENTS, record))
     watcher.start()
 
 
-def _mark(spool: str, name: str) -> None:
+def mark(spool: str, name: str) -> None:
     with suppress(OSError):
         open(os.path.join(spool, name), "a").close()

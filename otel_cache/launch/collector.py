@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -16,12 +18,18 @@ from filelock import FileLock
 
 from otel_cache.call import Call
 from otel_cache.launch import spool
+from otel_cache.launch.child import SPOOL_BYPASSED
 from otel_cache.store.maintenance import compact_if_due
 from otel_cache.store.writer import open_writer
 
 _DRAIN_EVERY_S = 1
 _COMPACT_EVERY_S = 60
+_COMPACT = "import sys, otel_cache.store.maintenance as store; store.compact_if_due(sys.argv[1])"
+_RETRY_EVERY_S = 10
 _BATCH_CALLS = 20_000
+# The temporary directory may be memory, or a disk that the application needs.
+MAX_WAITING_BYTES = 256 << 20
+_SMALLEST_FILE_BYTES = 4096
 
 
 @dataclass
@@ -36,6 +44,8 @@ class Tally:
     marks: set[str] = field(default_factory=set)
     # Why calls are still in the spool.
     problem: str | None = None
+    waiting: int = 0
+    dropped: int = 0
 
     def add(self, call: Call) -> None:
         if call.outcome == "rejected":
@@ -60,6 +70,8 @@ class Collector:
         self.directory = Path(tempfile.mkdtemp(prefix=self._prefix))
         self._lock = FileLock(self.directory / "lock", thread_local=False)
         self._lock.acquire()
+        self._waiting_bytes = 0
+        self._compaction: subprocess.Popen[bytes] | None = None
         self._tally = Tally()
         self._just_seen: set[str] = set()
         self._stopping = Event()
@@ -69,45 +81,66 @@ class Collector:
     def close(self) -> Tally:
         self._stopping.set()
         self._thread.join()
-        self._lock.release()
         with suppress(OSError):
             # From here on, a process that outlives us finds no spool and writes to the store itself.
             self.directory = self.directory.rename(f"{self.directory}-ended")
         self._tally.marks = {path.name for path in self.directory.glob("*")}
+        if not self.directory.is_dir():
+            self._tally.marks.add(SPOOL_BYPASSED)
         self._drain()
+        # Any sooner, and a run that starts now would take our last calls as abandoned.
+        self._lock.release()
+        if self._compaction is not None:
+            self._compaction.wait()
         if self._tally.problem is None:
             shutil.rmtree(self.directory, ignore_errors=True)
-            self._compact()
+            # Only a matter of speed, and every report tries again.
+            with suppress(Exception):
+                compact_if_due(self._db)
         return self._tally
 
     def _drain_regularly(self) -> None:
         self._adopt_abandoned()
         compacted = time.monotonic()
-        while not self._stopping.wait(_DRAIN_EVERY_S):
+        while not self._stopping.wait(_RETRY_EVERY_S if self._tally.problem else _DRAIN_EVERY_S):
             had_problem = self._tally.problem
             self._drain()
             if self._tally.problem and not had_problem:
                 self._warn(f"{self._tally.problem} Calls wait in {self.directory}.")
             if time.monotonic() - compacted > _COMPACT_EVERY_S:
-                self._compact()
+                self._start_compaction()
                 compacted = time.monotonic()
 
     def _drain(self) -> None:
-        seen = set()
+        seen: set[str] = set()
         try:
             for path in spool.take(self.directory):
-                for record in spool.read(path):
-                    if record.call.span_id not in self._just_seen:
-                        seen.add(record.call.span_id)
-                        self._tally.add(record.call)
-                        if record.forward and self._forward:
-                            self._forward(record)
+                self._admit(path, seen)
             self._just_seen = seen or self._just_seen
             self._store(self.directory)
-            self._tally.problem = None
+            self._tally.problem, self._tally.waiting, self._waiting_bytes = None, 0, 0
         # Whatever went wrong, `run` still owes its caller the application's exit code.
         except Exception as error:
             self._tally.problem = str(error) or type(error).__name__
+
+    def _admit(self, path: Path, seen: set[str]) -> None:
+        is_kept = self._tally.problem is None or self._waiting_bytes < MAX_WAITING_BYTES
+        for record in spool.read(path):
+            call = record.call
+            if call.span_id in seen or call.span_id in self._just_seen:
+                continue
+            seen.add(call.span_id)
+            if is_kept:
+                self._tally.add(call)
+                self._tally.waiting += 1
+            else:
+                self._tally.dropped += 1
+            if record.forward and self._forward:
+                self._forward(record)
+        if is_kept:
+            self._waiting_bytes += max(path.stat().st_size, _SMALLEST_FILE_BYTES)
+        else:
+            path.unlink()
 
     def _store(self, directory: Path) -> None:
         waiting = list(directory.glob("*.taken"))
@@ -126,7 +159,7 @@ class Collector:
         for directory in self.directory.parent.glob(f"{self._prefix}*"):
             # Its run is alive and holds the lock, or it cannot be stored yet. Either way it stays.
             with suppress(Exception):
-                if directory != self.directory and self._is_ours(directory) and _holds_calls(directory):
+                if directory != self.directory and self._is_ours(directory) and _was_used(directory):
                     with FileLock(directory / "lock", timeout=0):
                         spool.take(directory)
                         self._store(directory)
@@ -135,14 +168,17 @@ class Collector:
     def _is_ours(self, directory: Path) -> bool:
         return not directory.is_symlink() and directory.stat().st_uid == self.directory.stat().st_uid
 
-    def _compact(self) -> None:
-        # Only a matter of speed, and every report tries again.
-        with suppress(Exception):
-            compact_if_due(self._db)
+    def _start_compaction(self) -> None:
+        """In a process of its own, which gives its memory back, and whose death ends no container."""
+        if self._tally.calls and (self._compaction is None or self._compaction.poll() is not None):
+            command, quiet = [sys.executable, "-P", "-c", _COMPACT, self._db], subprocess.DEVNULL
+            with suppress(OSError):
+                self._compaction = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet)
 
 
-def _holds_calls(directory: Path) -> bool:
-    return any(path.suffix in (".open", ".taken") for path in directory.iterdir())
+def _was_used(directory: Path) -> bool:
+    """Otherwise its run may be about to take the lock."""
+    return any(path.name != "lock" for path in directory.iterdir())
 
 
 def _remove_if_drained(directory: Path) -> None:

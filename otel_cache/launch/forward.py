@@ -32,16 +32,17 @@ class Forwarder(SpanExporter):
             self._exporter: SpanExporter = import_module(
                 f"opentelemetry.exporter.otlp.proto.{package}.trace_exporter"
             ).OTLPSpanExporter()
+            self._batches = BatchSpanProcessor(self, max_queue_size=20_000)
         except ImportError:
             raise OtelCacheError(
                 f"No spans go to the OTLP endpoint: install opentelemetry-exporter-otlp-proto-{package}."
             ) from None
-        except ValueError as error:
+        # A wrong OTEL_ variable must not keep the application from starting.
+        except Exception as error:
             raise OtelCacheError(f"No spans go to the OTLP endpoint: {error}") from None
         # A dead backend would log each retry. The closing line reports it once.
         logging.getLogger("opentelemetry").setLevel(logging.CRITICAL)
         self._queued = self._sent = 0
-        self._batches = BatchSpanProcessor(self, max_queue_size=20_000)
 
     def send(self, record: Record) -> None:
         for span in _spans(record):

@@ -1,6 +1,7 @@
 """Records every call of a process under `run`, whatever the application's own tracing does."""
 
 import os
+import time
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
@@ -12,7 +13,12 @@ from otel_cache.capture.ancestry import current_span, global_provider
 from otel_cache.capture.exchange import Exchange, Listener, Output
 from otel_cache.capture.guard import logger
 from otel_cache.errors import OtelCacheError
+from otel_cache.launch.child import SPOOL_BYPASSED, mark
 from otel_cache.launch.spool import Record, Settings, append
+
+# A store that fails slowly, as a dead server does, may take only this share of the application's time.
+_FAILING_SHARE = 0.02
+_SLOW_S = 0.5
 
 
 class SpoolOutput(Output):
@@ -20,6 +26,7 @@ class SpoolOutput(Output):
         self.settings = msgspec.json.decode(settings, type=Settings)
         self._declared = _declared_resource()
         self._has_dropped = False
+        self._retry_at = 0.0
 
     def listen(self, exchange: Exchange) -> Listener:
         return _Spooled(self)
@@ -37,14 +44,18 @@ class SpoolOutput(Output):
         call.version = str(version) if version else None
 
     def save(self, record: Record) -> None:
-        if append(self.settings.spool, record):
+        if append(self.settings.spool, record) or time.monotonic() < self._retry_at:
             return
-        # This process has outlived `run`, as a daemon does.
+        # This process has outlived `run`, as a daemon does, or the temporary directory is full or gone.
         from otel_cache.store.writer import open_writer
 
+        mark(self.settings.spool, SPOOL_BYPASSED)
+        began = time.monotonic()
         try:
             open_writer(self.settings.db).write([record.call])
         except OtelCacheError as error:
+            if (lost_s := time.monotonic() - began) > _SLOW_S:
+                self._retry_at = began + lost_s / _FAILING_SHARE
             if not self._has_dropped:
                 self._has_dropped = True
                 logger.warning("otel-cache is dropping the calls of process %d. %s", os.getpid(), error)
@@ -56,7 +67,9 @@ class _Spooled(Listener):
         self._forward = False
 
     def sending(self, exchange: Exchange) -> None:
-        if self._output.settings.forwards and current_span() is None and global_provider() is None:
+        if not self._output.settings.forwards or exchange.counted_elsewhere:
+            return
+        if current_span() is None and global_provider() is None:
             from otel_cache.launch.http_spans import HttpDetour
 
             self._forward = True
@@ -65,6 +78,8 @@ class _Spooled(Listener):
     def finished(self, exchange: Exchange) -> None:
         call = exchange.call
         call.sample_rate = 1.0
+        # Ahead of the application's own copy of this span, which may name another service.
+        call.distance = -1
         self._output.name_service(call)
         if not call.span_id:
             _identify(call, exchange.parent)

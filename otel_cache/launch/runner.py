@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +14,13 @@ import msgspec
 
 from otel_cache.errors import OtelCacheError
 from otel_cache.hash_key import load_hash_key
-from otel_cache.launch.child import CLIENT_LOADED, OTHER_PYTHON, PYTHON_STARTED, SETTINGS_VARIABLE
+from otel_cache.launch.child import (
+    CLIENT_LOADED,
+    OTHER_PYTHON,
+    PYTHON_STARTED,
+    SETTINGS_VARIABLE,
+    SPOOL_BYPASSED,
+)
 from otel_cache.launch.collector import Collector, Tally
 from otel_cache.launch.process import run_process
 from otel_cache.launch.spool import Settings
@@ -39,12 +46,12 @@ def run(
     # Made here if it is missing, so that every process reads the same one.
     load_hash_key()
     forwarder = _open_forwarder(say)
-    try:
+    # Without a temporary directory the application still runs, and writes to the store itself.
+    collector = None
+    with suppress(OSError):
         collector = Collector(location, say, forwarder.send if forwarder else None)
-    except OSError as error:
-        raise OtelCacheError(f"Cannot make a temporary directory ({error}). Set TMPDIR.") from None
     settings = Settings(
-        spool=str(collector.directory),
+        spool=str(collector.directory) if collector else os.devnull,
         db=location,
         service=service,
         default_service=name_after(command),
@@ -62,9 +69,9 @@ def run(
         say(f"cannot run {command[0]}: {error.strerror}.{hint}")
         return 127 if isinstance(error, FileNotFoundError) else 126
     finally:
-        tally = collector.close()
+        tally = collector.close() if collector else Tally(marks={SPOOL_BYPASSED})
     unsent = forwarder.close() if forwarder else 0
-    say(closing_line(tally, db, collector.directory, unsent))
+    say(closing_line(tally, db, collector.directory if collector else None, unsent))
     return code
 
 
@@ -100,12 +107,21 @@ def name_after(command: Sequence[str]) -> str:
     return Path(command[0]).stem
 
 
-def closing_line(tally: Tally, db: str | None, spool: Path, unsent: int) -> str:
+def closing_line(tally: Tally, db: str | None, spool: Path | None, unsent: int) -> str:
     total = tally.calls.total()
+    losses = [
+        f"{_count(unsent, 'span')} did not reach the OTLP endpoint" if unsent else "",
+        f"{tally.dropped:,} more dropped while the store was failing" if tally.dropped else "",
+    ]
     if tally.problem:
         return (
-            f"could not store {_count(total, 'call')}. {tally.problem} "
+            f"could not store {_count(tally.waiting, 'call')}{_bracketed(losses)}. {tally.problem} "
             f"They wait in {spool} for the next run on this store."
+        )
+    if SPOOL_BYPASSED in tally.marks:
+        return (
+            f"could not count the calls{_bracketed(losses)}: the temporary directory (TMPDIR) was full or "
+            f"unusable, so the program wrote to the store itself. Next: {_verdict_command([], db)}"
         )
     if not total:
         return f"recorded no LLM calls: {_why_none(tally)}. Next: otel-cache doctor"
@@ -114,17 +130,26 @@ def closing_line(tally: Tally, db: str | None, spool: Path, unsent: int) -> str:
         if tally.input_tokens
         else "",
         f"{tally.without_usage:,} without usage" if tally.without_usage else "",
-        f"{_count(unsent, 'span')} did not reach the OTLP endpoint" if unsent else "",
     ]
-    noted = f" ({'; '.join(filter(None, notes))})" if any(notes) else ""
     services = sorted(tally.calls)
     named = ", ".join(services) if len(services) <= _MOST_SERVICES_NAMED else f"{len(services)} services"
+    return (
+        f"recorded {_count(total, 'call')} for {named}{_bracketed(notes + losses)}. "
+        f"Next: {_verdict_command(services, db)}"
+    )
+
+
+def _bracketed(notes: Sequence[str]) -> str:
+    return f" ({'; '.join(filter(None, notes))})" if any(notes) else ""
+
+
+def _verdict_command(services: Sequence[str], db: str | None) -> str:
     verdict = ["otel-cache", "verdict"]
     if len(services) == 1:
         verdict += ["--service", services[0]]
     if db and db != os.environ.get("OTEL_CACHE_DB"):
         verdict += ["--db", db]
-    return f"recorded {_count(total, 'call')} for {named}{noted}. Next: {shlex.join(verdict)}"
+    return shlex.join(verdict)
 
 
 def _why_none(tally: Tally) -> str:

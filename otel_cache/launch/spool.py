@@ -48,14 +48,19 @@ class Record(Struct, array_like=True):
 
 
 _encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(Record).decode
+decode = msgspec.json.Decoder(Record).decode
+
+
+def encode(record: Record) -> bytes:
+    """The line break comes first, so that a torn record does not spoil the next."""
+    return b"\n" + _encode(record)
 
 
 def append(spool: str, record: Record) -> bool:
     """False if `run` will not see the record. It may see one twice."""
     # Opened for each call: the application could close a descriptor that we kept, and reuse its number.
     path = f"{spool}/{os.getpid()}.open"
-    line = b"\n" + _encode(record)
+    line = encode(record)
     for _ in range(3):
         try:
             file = os.open(path, _FLAGS, 0o600)
@@ -88,4 +93,4 @@ def read(path: Path) -> Iterator[Record]:
         for line in lines:
             # Whoever wrote a broken line knew it, and wrote the record again.
             with suppress(msgspec.DecodeError):
-                yield _decode(line)
+                yield decode(line)

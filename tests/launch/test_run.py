@@ -10,7 +10,6 @@ import venv
 from importlib.util import find_spec
 from pathlib import Path
 
-import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from otel_cache.errors import OtelCacheError
@@ -18,48 +17,6 @@ from tests.support.apps import environment, run_command, stored, write_app
 from tests.support.loopback import Loopback
 
 BIN = Path(sys.executable).parent
-
-
-@pytest.fixture
-def provider():
-    with Loopback() as server:
-        yield server
-
-
-class Launcher:
-    def __init__(self, directory, provider):
-        self.directory, self.provider, self.db = directory, provider, directory / "store"
-        (directory / "tmp").mkdir()
-
-    def start(self, source, *, python=(sys.executable,), options=(), **variables):
-        app = write_app(self.directory, self.provider.url, source)
-        return subprocess.Popen(
-            run_command(self.db, *python, app, options=options),
-            env=environment(TMPDIR=self.directory / "tmp", **variables),
-            start_new_session=True,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-        )
-
-    def __call__(self, source, *, expect=0, **how):
-        process = self.start(source, **how)
-        out, err = process.communicate("typed\n", timeout=120)
-        assert process.returncode == expect, err
-        return out, err
-
-    def assert_all_stored(self):
-        found = [(row["response_id"], row["cache_read_tokens"]) for row in stored(self.db)]
-        assert sorted(found) == sorted(
-            (answer.id, answer.usage.read_tokens) for answer in self.provider.served
-        )
-        assert found
-
-
-@pytest.fixture
-def run(tmp_path, provider):
-    return Launcher(tmp_path, provider)
 
 
 def test_an_unmodified_program_is_recorded_and_otherwise_left_alone(run, tmp_path):
@@ -114,12 +71,12 @@ def test_children_forks_and_abrupt_exits_are_all_recorded_under_one_key(run, tmp
 COUNTS_SIGNALS = """
     import signal, time
     got = []
-    for number in (signal.SIGINT, signal.SIGHUP):
+    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGALRM):
         signal.signal(number, lambda number, _: (got.append(number), os.write(1, b"got\\n")))
     ask()
     print("ready", flush=True)
     input()
-    print(got, flush=True)
+    print(sorted(got), flush=True)
     time.sleep(60)
 """
 
@@ -131,8 +88,12 @@ def test_each_signal_arrives_once_and_ends_run_as_it_ends_the_program(run):
         send(process.pid, number)
         assert process.stdout.readline() == "got\n"
         time.sleep(0.3)
+    # One for the group must not hide another that is for `run` alone.
+    os.kill(process.pid, signal.SIGALRM)
+    os.killpg(process.pid, signal.SIGHUP)
+    assert [process.stdout.readline() for _ in range(2)] == ["got\n"] * 2
     print(file=process.stdin, flush=True)
-    assert process.stdout.readline() == "[2, 1, 2]\n"
+    assert process.stdout.readline() == "[1, 1, 2, 2, 14]\n"
     process.terminate()
 
     assert "recorded 1 call for app" in process.communicate(timeout=60)[1]
@@ -183,6 +144,17 @@ def test_the_programs_own_tracing_is_untouched_and_no_call_is_missed_or_doubled(
     rows = stored(run.db)
     assert rows[0]["route"] == "/buy"
     assert {(row["service"], row["version"], row["sample_rate"]) for row in rows} == {("shop", "3", 1)}
+
+
+def test_the_service_option_also_names_calls_that_the_program_stores_itself(run):
+    run(OWN_TRACING, STORE=run.db, options=["--service", "zoo"])
+    assert [row["service"] for row in stored(run.db)] == ["zoo"] * 4
+
+
+def test_a_wrong_otel_variable_does_not_keep_the_program_from_running(run):
+    _, err = run("ask()", OTEL_EXPORTER_OTLP_ENDPOINT=run.provider.url, OTEL_BSP_MAX_EXPORT_BATCH_SIZE=10**6)
+    assert err.startswith("otel-cache: No spans go to the OTLP endpoint: max_export_batch_size")
+    run.assert_all_stored()
 
 
 def test_a_program_without_tracing_feeds_the_otlp_endpoint(run):
@@ -271,7 +243,7 @@ def test_a_program_in_another_environment_borrows_only_what_recording_needs(run,
     source = """
         from importlib.util import find_spec
         ask("httpx")
-        print([name for name in ("opentelemetry", "httpx2", "typer", "duckdb") if find_spec(name)])
+        print(list(filter(find_spec, ["opentelemetry", "httpx2", "typer", "duckdb", "filelock", "arro3"])))
     """
     out, _ = run(source, python=[tmp_path / "other/bin/python"], OTEL_EXPORTER_OTLP_ENDPOINT=run.provider.url)
     assert out == "[]\n"
@@ -327,6 +299,12 @@ def test_run_records_around_opentelemetry_instrument_whatever_it_samples(run):
     )
     assert "recorded 1 call for auto" in err
     run.assert_all_stored()
+
+
+def test_a_closed_standard_error_changes_neither_output_nor_exit_code(tmp_path):
+    command = ["sh", "-c", '"$@" 2>&-', "sh", *run_command(tmp_path, "echo", "result")]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stdout) == (0, "result\n")
 
 
 def test_a_script_that_is_no_command_gets_a_hint(cli, tmp_path):

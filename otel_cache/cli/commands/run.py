@@ -1,5 +1,6 @@
 """`otel-cache run`."""
 
+import os
 import sys
 from contextlib import suppress
 from typing import Annotated
@@ -37,8 +38,10 @@ def command(
     from otel_cache.render.text import printable
 
     def say(message: str) -> None:
-        # The terminal or pipe may have gone while the program ran.
-        with suppress(OSError):
-            print(f"otel-cache: {printable(message)}", file=sys.stderr)
+        # Standard error may be closed, full or gone. `print` would then use standard output, or keep the
+        # line in a buffer and change the exit code when it cannot flush it.
+        if sys.stderr is not None:
+            with suppress(OSError):
+                os.write(2, f"otel-cache: {printable(message)}\n".encode(sys.stderr.encoding, "replace"))
 
     exit_like(run(application, db=db, service=service, version=service_version, say=say))

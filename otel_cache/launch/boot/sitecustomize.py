@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 # All that recording needs. The application's own copies win.
-_LENT = ("otel_cache", "msgspec", "xxhash", "platformdirs", "filelock")
-_LENT_NAMESPACES = ("arro3", "arro3.core", "arro3.io", "backports", "backports.zstd")
+_LENT = {"otel_cache", "msgspec", "xxhash", "platformdirs", "filelock"}
+_LENT |= {"arro3", "arro3.core", "arro3.io", "backports", "backports.zstd"}
 _CLIENTS = ("httpx", "httpx2", "botocore", "aiohttp")
 
 
@@ -25,9 +25,21 @@ class _Lender:
         self._roots = roots
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
-        if name not in _LENT + _LENT_NAMESPACES:
+        # A library that found an optional package here would behave differently: httpx would ask for zstd.
+        if name not in _LENT or not (name == "otel_cache" or _importer() in _LENT):
             return None
         return PathFinder.find_spec(name, [os.path.join(root, *name.split(".")[:-1]) for root in self._roots])
+
+
+def _importer() -> str:
+    """The top-level package whose code asked for a module."""
+    frame: Any = sys._getframe(2)
+    while frame is not None:
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if "importlib" not in package:
+            return package
+        frame = frame.f_back
+    return ""
 
 
 class _Apology:
