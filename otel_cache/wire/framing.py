@@ -206,7 +206,7 @@ class AwsFrames(Framing):
         kind = data[found.end() : found.end() + found[1][0]]
         if kind == b"chunk":
             if inner := self._BYTES.search(data, payload, end):
-                self._format.offer(a2b_base64(data[inner.end() : data.find(b'"', inner.end(), end)]))
+                self._format.offer(a2b_base64(data[inner.end() : data.index(b'"', inner.end(), end)]))
         elif kind != b"contentBlockDelta" or not self._format.saw_output:
             # Named like this, a Converse event is the same as Nova's own.
             self._format.offer(b'{"%b":%b}' % (kind, data[payload:end]))

@@ -1,0 +1,1 @@
+"""Long checks that stay outside CI: fuzzing of our parsers, and soaks that watch memory."""

@@ -1,0 +1,133 @@
+"""What each parser must do with any bytes: give calls that can be stored, or the error that it documents."""
+
+import json
+from base64 import b64decode, b64encode
+from contextlib import suppress
+
+from fuzz import seeds
+from otel_cache.attributes import from_attributes, to_attributes
+from otel_cache.call import Call
+from otel_cache.errors import OtelCacheError
+from otel_cache.fingerprint import Fingerprint
+from otel_cache.hash_key import HashKey
+from otel_cache.ingest.file_import import import_file
+from otel_cache.ingest.otlp_json import decode_json
+from otel_cache.ingest.otlp_proto import decode_protobuf
+from otel_cache.ingest.spans import spans_to_calls
+from otel_cache.ingest.usage_table import TableOptions
+from otel_cache.launch import spool
+from otel_cache.store.batch import to_segments
+from otel_cache.wire.endpoints import recognize
+from otel_cache.wire.request import read_request
+from tests.support.responses import read
+
+_KEY = HashKey.from_text("fuzz")
+
+
+def _url(data):
+    return seeds.URLS[data[0] % len(seeds.URLS) if data else 0]
+
+
+def _check_travels(call):
+    assert not from_attributes(to_attributes(call)).truncated
+    assert spool.decode(spool.encode(spool.Record(call))).call == call
+
+
+def _store(calls):
+    assert sum(rows for _, rows in to_segments(calls)) == len(calls)
+
+
+def _requested(data):
+    call = recognize("POST", _url(data))
+    return call if read_request(call, data[1:], _KEY) else None
+
+
+def request(data, scratch):
+    call = _requested(data)
+    # The second reading resumes from remembered digests.
+    assert _requested(data) == call
+    if call:
+        _check_travels(call)
+    if call and call.fingerprint:
+        assert call.fingerprint.point_bytes == sorted(set(call.fingerprint.point_bytes))
+
+
+def response(data, scratch):
+    body, size = data[1:], len(data) % 61 + 1
+    call = read(_url(data), body)
+    split = read(_url(data), *(body[at : at + size] for at in range(0, len(body), size)))
+    assert split == call or _has_trailing_bytes(body)
+    _check_travels(call)
+
+
+def _has_trailing_bytes(body):
+    """A reader is done at the chunk that completes a JSON object, so it cannot know what follows."""
+    try:
+        json.loads(body.decode("latin-1"))
+    except ValueError as error:
+        return "Extra data" in str(error)
+    return False
+
+
+def file(data, scratch):
+    """The whole of `import`, from telling the file's kind to writing the segment."""
+    (scratch / "input").write_bytes(data)
+    with suppress(OtelCacheError):
+        import_file(scratch / "input", scratch / "store", _KEY, TableOptions(None, None, None, None))
+    for segment in scratch.glob("store/inbox/*"):
+        segment.unlink()
+
+
+def otlp_json(data, scratch):
+    with suppress(OtelCacheError):
+        _store(spans_to_calls(decode_json(data), _KEY).calls)
+
+
+def otlp_protobuf(data, scratch):
+    with suppress(OtelCacheError):
+        _store(spans_to_calls(decode_protobuf(data), _KEY).calls)
+
+
+def fingerprint(data, scratch):
+    for text in (b64encode(data).decode(), data.decode("latin-1")):
+        try:
+            found = Fingerprint.from_text(text)
+        except ValueError:
+            continue
+        assert Fingerprint.from_text(found.to_text()) == found
+        _store([Call(fingerprint=found)])
+
+
+def spool_file(data, scratch):
+    """Whatever comes before it, the last record is read."""
+    last = spool.Record(Call(span_id="last"))
+    (scratch / "spool").write_bytes(data + spool.encode(last))
+    records = list(spool.read(scratch / "spool"))
+    assert records[-1] == last
+    _store([record.call for record in records])
+
+
+def _calls():
+    return [_requested(data) for data in seeds.requests()]
+
+
+def _otlp_files():
+    framed = [len(body).to_bytes(4) + body for body in seeds.otlp_protobuf()[::8]]
+    return [*framed, *(json.dumps(json.loads(body), indent=1).encode() for body in seeds.otlp_json()[::8])]
+
+
+# Each with the function that makes its seeds.
+TARGETS = {
+    "request": (request, seeds.requests),
+    "response": (response, seeds.responses),
+    "exchange-log": (file, seeds.exchange_logs),
+    "usage-table": (file, seeds.usage_tables),
+    "otlp-json": (otlp_json, seeds.otlp_json),
+    "otlp-protobuf": (otlp_protobuf, seeds.otlp_protobuf),
+    "otlp-file": (file, _otlp_files),
+    "fingerprint": (
+        fingerprint,
+        lambda: [b64decode(call.fingerprint.to_text()) for call in _calls() if call.fingerprint],
+    ),
+    "spool": (spool_file, lambda: [spool.encode(spool.Record(call)) for call in _calls()]),
+}
