@@ -5,7 +5,7 @@ from contextlib import suppress
 from operator import attrgetter
 from typing import Annotated, Any, get_args
 
-from msgspec import Meta, ValidationError, convert, defstruct
+from msgspec import Meta, ValidationError, convert, defstruct, to_builtins
 from msgspec.structs import asdict, fields
 
 from otel_cache.call import Call
@@ -56,12 +56,12 @@ _FIELDS = sorted(
     key=lambda field: field.name != "api",
 )
 _TYPES = {PREFIX + field.name: _CHECKED[(get_args(field.type) or (field.type,))[0]] for field in _FIELDS}
-_DEFAULTS = [field.default for field in _FIELDS]
 _values = attrgetter(*(field.name for field in _FIELDS))
 _Sent = defstruct(
     "_Sent",
     [(field.name, _TYPES[PREFIX + field.name], field.default) for field in _FIELDS],
     rename=lambda name: PREFIX + name,
+    omit_defaults=True,
     gc=False,
 )
 NAMES = [*_TYPES, FINGERPRINT]
@@ -69,8 +69,7 @@ NAMES = [*_TYPES, FINGERPRINT]
 
 def to_attributes(call: Call) -> dict[str, Value]:
     """Our own attributes for a call."""
-    table = zip(_TYPES, _values(call), _DEFAULTS, strict=True)
-    found = {name: value for name, value, default in table if value != default}
+    found: dict[str, Value] = to_builtins(_Sent(*_values(call)))
     if call.fingerprint is not None:
         found[FINGERPRINT] = call.fingerprint.to_text()
     return found
