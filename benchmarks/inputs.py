@@ -24,7 +24,7 @@ _VALUE_FIELDS = {str: "string_value", int: "int_value", float: "double_value", b
 
 
 def _workloads(calls):
-    """Four faults and a healthy agent, a fifth of the calls each. A request averages about 7 KB."""
+    """Four faults and a healthy agent, a fifth of the calls each. A line averages about 9 KB."""
     each = Workload("", model="claude-sonnet-4-6", system_tokens=1050, markers={"system": "5m"})
     each = replace(each, conversations=calls // 5, question_tokens=40, reply_tokens=40)
     yield replace(each, service="clock", volatile=clock)
