@@ -68,14 +68,15 @@ def append(spool: str, record: Record) -> bool:
                 opened = os.fstat(file)
                 if opened.st_size > _ABANDONED_BYTES or os.write(file, line) < len(line):
                     return False
+                # Still under this name, so `run` has yet to take the file. Asked while it is open, because
+                # a new file can be given the inode of one that is closed and deleted.
+                with suppress(FileNotFoundError):
+                    if os.path.samestat(opened, os.stat(path)):
+                        return True
             finally:
                 os.close(file)
         except OSError:
             return False
-        # Still under this name, so `run` has yet to take the file.
-        with suppress(FileNotFoundError):
-            if os.path.samestat(opened, os.stat(path)):
-                return True
     return False
 
 

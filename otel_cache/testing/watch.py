@@ -44,7 +44,7 @@ class PromptCache:
         routes = self._by_route(route)
         if all(len(requests) < 2 for requests in routes):
             raise AssertionError(
-                f"Stability takes two requests of one route, and the test made {self._summary()}. "
+                f"Stability takes two requests of one route and API, and the test made {self._summary()}. "
                 'Call the code twice, or give the calls one name with otel_cache.route("...").'
             )
         _fail(fault for requests in routes for fault in stability_faults(requests, history=history))
@@ -77,12 +77,14 @@ class PromptCache:
                 "The test made no LLM request. Mock the HTTP transport, not the SDK's methods, "
                 "so that a request is built."
             )
-        routes: dict[str | None, list[Request]] = {}
+        # Requests in different formats cannot be compared.
+        routes: dict[tuple[str | None, str | None], list[Request]] = {}
         for request in self.requests:
-            routes.setdefault(request.route, []).append(request)
-        if route is not None and route not in routes:
+            if route in (None, request.route):
+                routes.setdefault((request.route, request.call.api), []).append(request)
+        if not routes:
             raise AssertionError(f"No request has the route {route!r}. The test made {self._summary()}.")
-        return list(routes.values()) if route is None else [routes[route]]
+        return list(routes.values())
 
     def _summary(self) -> str:
         routes = [request.route for request in self.requests]

@@ -1,10 +1,14 @@
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 from otel_cache.call import Call
-from otel_cache.launch import spool
+from otel_cache.launch import collector, spool
 from otel_cache.launch.runner import name_after
+from otel_cache.store.writer import open_writer
+from tests.support.stored import span, stored
 
 
 def test_no_record_is_lost_while_files_are_taken_under_the_writers(tmp_path):
@@ -48,3 +52,17 @@ def test_a_torn_record_does_not_spoil_the_next(tmp_path):
 )
 def test_a_service_is_named_after_what_the_command_runs(command, name):
     assert name_after(command.split()) == name
+
+
+def test_the_store_is_compacted_while_the_program_runs(tmp_path, monkeypatch):
+    monkeypatch.setattr(collector, "_DRAIN_EVERY_S", 0.05)
+    monkeypatch.setattr(collector, "_COMPACT_EVERY_S", 0)
+    for number in range(50):
+        open_writer(tmp_path).write([span(number)])
+    with closing(collector.Collector(str(tmp_path), print, None)) as moving:
+        spool.append(str(moving.directory), spool.Record(span("new")))
+        deadline = time.monotonic() + 60
+        while not any(tmp_path.glob("data/*.parquet")):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+    assert len(stored(tmp_path)) == 51

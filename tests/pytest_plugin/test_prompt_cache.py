@@ -168,3 +168,13 @@ def test_the_documented_test_passes_and_the_plugin_is_free_until_then(tmp_path):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "otel_cache"]
     done = subprocess.run(command, cwd=tmp_path, env=only_ours, capture_output=True, text=True)
     assert "2 passed" in done.stdout, done.stdout + done.stderr
+
+
+def test_a_route_that_uses_two_apis_is_compared_within_each(prompt_cache):
+    for _ in range(2):
+        send(request())
+        send(CHAT, path="/v1/chat/completions")
+    prompt_cache.assert_stable()
+    send(request(system="Be brief."))
+    with pytest.raises(AssertionError, match=r"Between request 3 .* and request 5"):
+        prompt_cache.assert_stable("send")
