@@ -17,7 +17,7 @@ class Call(Struct, kw_only=True, gc=False):
     parent_span_id: str | None = None
     # What produced this row: "otel_cache", "exchange_log", "usage_table" or a dialect's name.
     source: str = "otel_cache"
-    # Of the copies of a call, the one nearest the wire wins: 0 is the wire itself.
+    # Of the copies of a call, the one nearest the wire wins: 0 is the wire itself, and `run`'s copy is -1.
     distance: int = 0
     # The chance that this call was recorded: 1 for a complete source.
     sample_rate: float | None = None

@@ -28,6 +28,8 @@ class Period(Struct, frozen=True):
     left_out: tuple[str, ...] = ()
     # No end was asked for, so the period ends with the newest call.
     open_ended: bool = False
+    # Calls after the end, whose dates lie in the future.
+    misdated_calls: int = 0
 
 
 def to_datetime(time_us: int) -> datetime:
@@ -86,6 +88,7 @@ def choose_period(
         newest_us + 1 if until_us is None else until_us,
         tuple(row["service"] for row in left_out),
         open_ended=until_us is None,
+        misdated_calls=sum(row["misdated_calls"] for row in selected),
     )
 
 

@@ -112,7 +112,8 @@ def open_session(
         if everything:
             period = Period(since_us or 0, LATEST_US if until_us is None else until_us)
         else:
-            services = runner.rows("services", {"until_us": ENDLESS if until_us is None else until_us})
+            open_end = {"until_us": ENDLESS, "tomorrow_us": parse_time("0s") + DAY_US}
+            services = runner.rows("services", open_end if until_us is None else {"until_us": until_us})
             period = choose_period(services, service, since_us, until_us, from_start)
         yield Session(runner, catalog, period, service, sample_rate=sample_rate)
 

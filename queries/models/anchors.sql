@@ -3,7 +3,7 @@
 -- Parameters: service, version, since_us, until_us
 WITH candidates AS (
     SELECT
-        s.workload AS workload, c.stabilised, p.flags, p.tokens,
+        s.workload AS workload, c.stabilised, p.flags, p.tokens, p.in_opening, p.ends_prompt,
         p.place % 100000000000 AS block_place,
         p.place // 100000000000 AS inner_byte,
         p.bytes <= s.head_bytes AS in_head,
@@ -16,6 +16,7 @@ WITH candidates AS (
     FROM positions AS p
     INNER JOIN call_states AS s ON p.call_key = s.call_key
     INNER JOIN chains AS c ON s.workload = c.workload
+    -- History on the server (flag 2048) takes no marker.
     WHERE s.judged AND s.needs_markers AND p.flags & 2048 = 0
 ),
 
@@ -25,7 +26,7 @@ places AS (
         sum(gain) AS total_gain,
         avg(tokens) AS mean_tokens,
         -- Past the first message, only examples that nearly all calls share are worth a fixed marker.
-        bool_or(flags & 1024 <> 0) OR count(*) FILTER (WHERE warm) >= 0.8 * count(*) AS can_be_fixed,
+        bool_or(in_opening) OR count(*) FILTER (WHERE warm) >= 0.8 * count(*) AS can_be_fixed,
         count(*) FILTER (WHERE warm) AS warm_calls,
         min(inner_byte) FILTER (WHERE warm) AS first_byte
     FROM candidates
@@ -58,14 +59,15 @@ bases AS (
 ),
 
 -- A marker follows the conversation at the deepest place that later turns really repeat.
+-- The rules go by their flags: 16 the last block, 32 the block before it, 64 the message before it.
 tails AS (
     SELECT
         workload, stabilised,
-        count(*) FILTER (WHERE flags & 16 <> 0) AS at_last_block,
-        count(*) FILTER (WHERE flags & 32 <> 0 AND flags & 1024 = 0) AS before_last_block,
-        count(*) FILTER (WHERE flags & 64 <> 0 AND flags & 1024 = 0) AS before_last_message
+        count(*) FILTER (WHERE ends_prompt) AS at_last_block,
+        count(*) FILTER (WHERE flags & 32 <> 0 AND NOT in_opening) AS before_last_block,
+        count(*) FILTER (WHERE flags & 64 <> 0 AND NOT in_opening) AS before_last_message
     FROM candidates
-    WHERE sent_again AND flags & 112 <> 0
+    WHERE sent_again
     GROUP BY workload, stabilised
 )
 

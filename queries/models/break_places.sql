@@ -44,7 +44,9 @@ located AS (
 -- the history is lost, and the place is the one that the workload's other calls show.
 usual AS (
     SELECT workload, arg_max(place, calls * 1000 - place % 1000) AS usual_place
-    FROM (SELECT workload, place, count(*) AS calls FROM located WHERE slice = 2 AND is_the_place GROUP BY workload, place) AS counted
+    FROM (
+        SELECT workload, place, count(*) AS calls FROM located WHERE slice = 2 AND is_the_place GROUP BY workload, place
+    ) AS counted
     GROUP BY workload
 )
 

@@ -35,21 +35,23 @@ SELECT
     max(CASE WHEN sorted_age <= l.life_s THEN bytes ELSE 0 END) AS sorted_recent_bytes,
     max(CASE WHEN stable_age <= l.life_s THEN bytes ELSE 0 END) AS stable_recent_bytes,
     -- The last place where an entry could end that a varying value does not spoil.
-    max(CASE WHEN exact_age IS NOT NULL AND (marked OR (l.unmarked AND flags & 8 <> 0)) THEN tokens ELSE 0 END)
+    max(CASE WHEN exact_age IS NOT NULL AND (marked OR (l.unmarked AND ends_head)) THEN tokens ELSE 0 END)
         AS unspoiled_depth,
-    max(CASE WHEN exact_age <= l.life_s AND (marked OR (l.unmarked AND flags & 8 <> 0)) THEN tokens ELSE 0 END)
+    max(CASE WHEN exact_age <= l.life_s AND (marked OR (l.unmarked AND ends_head)) THEN tokens ELSE 0 END)
         AS unspoiled_recent_depth,
     -- What the call has in common with any other, earlier or later.
     max(CASE WHEN exact_age IS NOT NULL OR exact_wait IS NOT NULL THEN bytes ELSE 0 END) AS exact_common_bytes,
     max(CASE WHEN stable_age IS NOT NULL OR stable_wait IS NOT NULL THEN bytes ELSE 0 END) AS stable_common_bytes,
-    coalesce(arg_max(place, CASE WHEN exact_age IS NOT NULL OR exact_wait IS NOT NULL THEN bytes END), -1) AS exact_common_place,
-    coalesce(arg_max(place, CASE WHEN stable_age IS NOT NULL OR stable_wait IS NOT NULL THEN bytes END), -1) AS stable_common_place,
+    coalesce(arg_max(place, CASE WHEN exact_age IS NOT NULL OR exact_wait IS NOT NULL THEN bytes END), -1)
+        AS exact_common_place,
+    coalesce(arg_max(place, CASE WHEN stable_age IS NOT NULL OR stable_wait IS NOT NULL THEN bytes END), -1)
+        AS stable_common_place,
 
-    max(CASE WHEN flags & 8 <> 0 THEN tokens ELSE 0 END) AS head_end,
-    max(CASE WHEN flags & 8 <> 0 THEN bytes ELSE 0 END) AS head_bytes,
-    max(CASE WHEN flags & 8 <> 0 THEN slack ELSE 0 END) AS head_slack,
-    max(CASE WHEN flags & 128 <> 0 THEN tokens END) AS previous_turn_end,
-    max(step) - max(CASE WHEN flags & 128 <> 0 THEN step END) AS turn_steps,
+    max(CASE WHEN ends_head THEN tokens ELSE 0 END) AS head_end,
+    max(CASE WHEN ends_head THEN bytes ELSE 0 END) AS head_bytes,
+    max(CASE WHEN ends_head THEN slack ELSE 0 END) AS head_slack,
+    max(CASE WHEN ends_previous_turn THEN tokens END) AS previous_turn_end,
+    max(step) - max(CASE WHEN ends_previous_turn THEN step END) AS turn_steps,
     max(CASE WHEN marked THEN tokens END) AS marked_end,
     arg_max(place, CASE WHEN marked THEN bytes END) AS marked_place,
     max(CASE WHEN marked THEN slack END) AS marked_slack

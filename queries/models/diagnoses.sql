@@ -49,8 +49,8 @@ SELECT
         WHEN s.marked_end IS NULL AND s.cached_tokens = 0 THEN 'not_marked'
         WHEN s.repeat_depth < s.minimum AND s.read_tokens = 0 THEN 'below_minimum'
         -- The length of a prefix that was never cached is an estimate.
-        WHEN s.cached_tokens = 0 AND s.needs_markers AND s.marked_end - least(s.marked_slack, 0.15 * s.marked_end) < s.minimum
-            THEN 'below_minimum'
+        WHEN s.cached_tokens = 0 AND s.needs_markers
+            AND s.marked_end - least(s.marked_slack, 0.15 * s.marked_end) < s.minimum THEN 'below_minimum'
         WHEN s.ignored THEN 'not_honored'
         WHEN s.marked_end IS NULL THEN 'unexplained'
         -- The provider may keep an entry for less than was asked, and says so in what it writes.
@@ -83,8 +83,7 @@ SELECT
         WHEN b.thinking_blocks > CASE WHEN s.resends_history THEN s.thinking_blocks ELSE s.previous_thinking_blocks END
             THEN 'thinking_removed'
     END AS turn_detail,
-    s.stable_bytes AS same_content_bytes,
-    s.unstable AS is_unstable
+    s.stable_bytes AS same_content_bytes
 FROM sliced AS s
 LEFT JOIN traffic AS b ON s.compared_call = b.call_key
 WHERE s.end_3 > s.read_tokens

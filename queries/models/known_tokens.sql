@@ -22,7 +22,7 @@ WITH revealed AS (
     FROM reuse AS r
     INNER JOIN landmarks AS l ON r.call_key = l.call_key
     INNER JOIN traffic AS t ON r.call_key = t.call_key
-    WHERE t.one_pass AND (r.marked OR r.flags & 16 <> 0)
+    WHERE t.one_pass AND (r.marked OR r.ends_prompt)
 ),
 
 -- A read of a size that no write had ended at an earlier marker: the one whose estimate is nearest.
@@ -37,7 +37,7 @@ fallbacks AS (
     INNER JOIN landmarks AS l ON r.call_key = l.call_key
     INNER JOIN traffic AS t ON r.call_key = t.call_key
     WHERE t.one_pass AND t.needs_markers AND t.read_tokens > 0 AND t.total_tokens > 0
-        AND r.marked_before AND r.exact_age IS NOT NULL AND r.flags & 1024 <> 0
+        AND r.marked_before AND r.exact_age IS NOT NULL AND r.in_opening
         AND t.workload + t.read_tokens NOT IN (SELECT workload + revealed_tokens FROM revealed WHERE evidence <= 2)
     GROUP BY r.call_key
 ),

@@ -5,7 +5,7 @@ SELECT
     r.call_key AS call_key,
     max(bytes) AS end_bytes,
     max(CASE WHEN marked THEN bytes END) AS mark_bytes,
-    max(CASE WHEN marked AND flags & 2 <> 0 THEN bytes END) AS long_bytes,
+    max(CASE WHEN marked AND asks_long THEN bytes END) AS long_bytes,
     max(CASE WHEN marked AND exact_age <= t.long_s THEN bytes END) AS old_mark_bytes,
     max(CASE WHEN stable_age IS NOT NULL THEN bytes END) AS repeated_bytes,
     arg_max(stable_hash, CASE WHEN stable_age IS NOT NULL THEN bytes END) AS repeated_hash

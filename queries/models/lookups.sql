@@ -2,6 +2,7 @@
 -- Row: a marked position of a call under a layout, or one behind a marker where an entry may lie.
 -- Parameters: service, version, since_us, until_us
 -- Kept as: view
+-- A moving rule's flag, times 8, is the flag of the same place in the previous turn.
 WITH candidates AS (
     SELECT *
     FROM placements
@@ -27,7 +28,7 @@ SELECT
     layout_number AS layout, call_key, workload, judged, entry, start_us, ready_us, wait_s, depth, doubt,
     shared_outside, is_marked, is_head, goes_long AS is_long,
     -- OpenAI's own breakpoint also tries the end of the opening instructions.
-    is_marked OR steps_to_marker < reach OR (marks_itself AND flags & 8 <> 0) AS in_reach,
+    is_marked OR steps_to_marker < reach OR (marks_itself AND ends_head) AS in_reach,
     -- The search stops at the first entry it finds, and renews only that one. The call's read shows which.
     in_reach AND NOT is_marked AND NOT read_past AND (follows_marker OR read_this_far) AS renews
 FROM distances

@@ -51,7 +51,8 @@ SELECT
         ELSE b.break_place
     END AS place,
     -- The place stands for its whole section.
-    coalesce(s.cause = 'reordered' OR s.detail IN ('tools_removed', 'tools_added') OR b.among_tools, FALSE) AS is_section,
+    coalesce(s.cause = 'reordered' OR s.detail IN ('tools_removed', 'tools_added') OR b.among_tools, FALSE)
+        AS is_section,
     -- A place that moves with each turn would split one fault into many.
     coalesce(CASE WHEN s.slice = 1 THEN s.in_history ELSE s.slice = 3 AND place % 10 = 2 END, FALSE) AS moves,
     CASE WHEN s.slice = 1 AND s.shared_place > 100000000000 THEN 0 WHEN place = b.break_place THEN b.first_byte END

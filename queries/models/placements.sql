@@ -6,7 +6,7 @@ WITH placed AS (
     SELECT
         coalesce(l.layout, 0) AS layout_number,
         coalesce(l.moved, FALSE) AS is_moved,
-        p.call_key AS call_key, p.bytes, p.step, p.flags, p.shared_outside, p.marked_before,
+        p.call_key AS call_key, p.bytes, p.step, p.flags, p.ends_head, p.shared_outside, p.marked_before,
         t.start_us, t.ready_us, t.reach, t.marks_itself, t.minimum, t.judged, t.workload AS workload,
         t.needs_markers, t.read_tokens + t.written_tokens AS cached_tokens,
         l.moving_flag, d.turn_steps,
@@ -20,7 +20,7 @@ WITH placed AS (
 
         -- A split falls where the shared text ends, which the hashes place only roughly: so every position up
         -- to it stands for the one marker. A text that nobody shares is written whole.
-        is_moved AND (NOT t.held_on_server OR p.flags & 1024 <> 0) AND coalesce(
+        is_moved AND (NOT t.held_on_server OR p.in_opening) AND coalesce(
             p.place = l.base_at OR p.place = l.head_marker_at OR p.place = l.deep_at
             OR CASE
                 WHEN l.split_at IS NULL OR p.place % 100000000000 <> l.split_at THEN FALSE
@@ -33,7 +33,7 @@ WITH placed AS (
         ) AS is_fixed,
         CASE WHEN is_moved THEN is_fixed OR p.flags & (l.moving_flag | l.previous_flag) <> 0 ELSE p.marked END
             AS is_marked,
-        CASE WHEN is_moved THEN is_fixed ELSE p.flags & (1024 + 128 + 16) = 1024 END AS is_head,
+        CASE WHEN is_moved THEN is_fixed ELSE p.stays_put END AS is_head,
         CASE WHEN NOT is_moved THEN p.is_long WHEN is_fixed THEN l.head_long ELSE l.tail_long END AS goes_long,
 
         -- Shared text ends anywhere between a position inside a block and the next, so a split is put midway.

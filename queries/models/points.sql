@@ -43,7 +43,9 @@ spread AS (
 ),
 
 kept AS (
-    SELECT call_key, own_stable, own_values, own_order, own_bytes, step, place, flags, own_values <> values_before AS adds_value
+    SELECT
+        call_key, own_stable, own_values, own_order, own_bytes, step, place, flags,
+        own_values <> values_before AS adds_value
     FROM spread
     WHERE flags & needed_flags <> 0
         OR own_bytes = fork_at
@@ -62,7 +64,8 @@ joined AS (
         s.call_key AS call_key, t.service_id, t.route_id, t.start_us, s.place, s.flags, s.step, s.adds_value,
         -- History that the request does not carry is sized from the reported total.
         s.own_bytes + CAST(CASE
-            WHEN t.held_on_server AND s.flags & 1024 = 0 THEN greatest(least(t.total_tokens * 4, 1e9) - t.total_bytes, 0)
+            WHEN t.held_on_server AND s.flags & 1024 = 0
+                THEN greatest(least(t.total_tokens * 4, 1e9) - t.total_bytes, 0)
             ELSE 0
         END AS INTEGER) AS bytes,
         CASE WHEN s.flags & 2048 = 0 THEN s.own_stable ELSE coalesce(h.held_stable, s.call_key >> 15) END
@@ -82,6 +85,11 @@ joined AS (
 
 SELECT
     call_key, service_id, route_id, start_us, place, flags, bytes, step, marked, adds_value, content_hash,
+    flags & 2 <> 0 AS asks_long,
+    flags & 8 <> 0 AS ends_head,
+    flags & 16 <> 0 AS ends_prompt,
+    flags & 128 <> 0 AS ends_previous_turn,
+    flags & 1024 <> 0 AS in_opening,
     content_hash + cache_hash AS stable_hash,
     content_hash + cache_hash + values_hash AS sorted_hash,
     content_hash + cache_hash + values_hash + order_hash AS exact_hash

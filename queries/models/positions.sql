@@ -43,6 +43,7 @@ bracketed AS (
 
 SELECT
     call_key, place, flags, bytes, step, marked, marked_before, adds_value, stable_hash, exact_hash, shared_outside,
+    asks_long, ends_head, ends_prompt, ends_previous_turn, in_opening,
     exact_age, sorted_age, stable_age, exact_wait, stable_wait, similar_call,
     CAST(round(coalesce(known_here, from_tokens + share * (to_tokens - from_tokens))) AS INTEGER) AS tokens,
     -- Allows for text on one side that is three times as dense as on the other.
@@ -51,5 +52,7 @@ SELECT
         ELSE (to_tokens - from_tokens) * 2 * share * (1 - share) / (1 + 2 * least(share, 1 - share))
     END) AS INTEGER) AS slack,
     -- For what it wrote, the provider's report outranks the lifetime that the request asked for.
-    coalesce(CASE WHEN tokens - slack > read_tokens + 8 THEN reported_long END, flags & 2 <> 0) AS is_long
+    coalesce(CASE WHEN tokens - slack > read_tokens + 8 THEN reported_long END, asks_long) AS is_long,
+    -- A marker here stays in place from turn to turn.
+    in_opening AND NOT ends_prompt AND NOT ends_previous_turn AS stays_put
 FROM bracketed

@@ -19,7 +19,10 @@ WITH predicted AS (
     GROUP BY o.workload
 )
 
-SELECT w.*, p.sampled_error_usd * w.cost_weight AS error_usd, r.is_measured, r.delivered_share, r.unforeseen_reads, r.reads
+SELECT
+    w.*,
+    p.sampled_error_usd * w.cost_weight AS error_usd,
+    r.is_measured, r.delivered_share, r.unforeseen_reads, r.reads
 FROM workloads AS w
 LEFT JOIN predicted AS p ON w.workload = p.workload
 LEFT JOIN reliability AS r ON w.workload = r.workload

@@ -56,6 +56,7 @@ aged AS (
 
 SELECT
     call_key, place, flags, bytes, step, marked, marked_before, adds_value, stable_hash, exact_hash, shared_outside,
+    asks_long, ends_head, ends_prompt, ends_previous_turn, in_opening,
     CAST(exact_us / 1e6 AS FLOAT) AS exact_age,
     CAST(sorted_us / 1e6 AS FLOAT) AS sorted_age,
     CAST(stable_us / 1e6 AS FLOAT) AS stable_age,

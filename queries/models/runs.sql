@@ -11,7 +11,10 @@ WITH numbered AS (
 
 grouped AS (
     -- The run that is taken moves about within its group, so that no rhythm in the traffic can line up with it.
-    SELECT call_key, run // stride AS run_group, run % stride - (run_group * run_group * 7919 + 4999) % 10007 % stride AS side
+    SELECT
+        call_key,
+        run // stride AS run_group,
+        run % stride - (run_group * run_group * 7919 + 4999) % 10007 % stride AS side
     FROM numbered
 )
 

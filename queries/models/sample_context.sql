@@ -38,4 +38,6 @@ neighbours AS (
 )
 
 SELECT DISTINCT call_key
-FROM (SELECT unnest([coalesce(call_before, -1), coalesce(call_after, -1)]) AS call_key FROM neighbours WHERE in_sample) AS found
+FROM (
+    SELECT unnest([coalesce(call_before, -1), coalesce(call_after, -1)]) AS call_key FROM neighbours WHERE in_sample
+) AS found

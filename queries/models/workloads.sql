@@ -28,10 +28,9 @@ varying AS (
 markers AS (
     SELECT
         workload,
-        -- A marker is the head's if it is in the opening, and on neither this turn's end nor the last one's.
-        avg(CAST(is_long AS INTEGER)) FILTER (WHERE flags & (1024 + 128 + 16) = 1024) > 0.5 AS head_is_long,
-        avg(CAST(is_long AS INTEGER)) FILTER (WHERE flags & (1024 + 128 + 16) <> 1024) > 0.5 AS tail_is_long,
-        avg(CAST(flags & 2 <> 0 AS INTEGER)) > 0.9 AS asks_long
+        avg(CAST(is_long AS INTEGER)) FILTER (WHERE stays_put) > 0.5 AS head_is_long,
+        avg(CAST(is_long AS INTEGER)) FILTER (WHERE NOT stays_put) > 0.5 AS tail_is_long,
+        avg(CAST(asks_long AS INTEGER)) > 0.9 AS always_asks_long
     FROM positions AS p
     INNER JOIN traffic AS t ON p.call_key = t.call_key
     WHERE p.marked AND t.judged
@@ -80,7 +79,7 @@ SELECT
     n.* EXCLUDE (workload),
     coalesce(m.head_is_long, m.tail_is_long, FALSE) AS head_long,
     coalesce(m.tail_is_long, m.head_is_long, FALSE) AS tail_long,
-    coalesce(m.asks_long, FALSE) AS asks_for_long,
+    coalesce(m.always_asks_long, FALSE) AS asks_for_long,
     count(*) OVER (PARTITION BY n.stratum) > 1 AS shares_route,
     coalesce(v.head_share, 0) AS varying_head_share,
     CASE WHEN s.unstable_messages > 0 THEN coalesce(v.message_share, 0) ELSE 0 END AS varying_message_share

@@ -33,7 +33,8 @@ weighted AS (
             PARTITION BY w.stratum ORDER BY g.largest_call, g.cause, g.fixed_place, g.detail, g.is_section
             ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
         ) AS running_tokens,
-        CAST(round(running_tokens) - round(running_tokens - w.token_weight * g.replayed_tokens) AS BIGINT) AS missed_tokens,
+        CAST(round(running_tokens) - round(running_tokens - w.token_weight * g.replayed_tokens) AS BIGINT)
+            AS missed_tokens,
         w.token_weight * g.replayed_usd AS missed_usd,
         CAST(round(w.call_weight * g.replayed) AS BIGINT) AS calls,
         CAST(round(w.call_weight * g.replayed_stated) AS BIGINT) AS stated_calls
@@ -45,7 +46,9 @@ examples AS (
     SELECT call_key, trace_id, call_site, approximate
     FROM replayed_calls
     WHERE call_key IN (
-        SELECT largest_call FROM grouped UNION ALL SELECT first_call FROM grouped UNION ALL SELECT last_call FROM grouped
+        SELECT largest_call FROM grouped
+        UNION ALL SELECT first_call FROM grouped
+        UNION ALL SELECT last_call FROM grouped
     )
 )
 

@@ -31,7 +31,8 @@ WITH reads AS (
         END AS refreshes_sent,
         coalesce(p.read_slack, 0) AS slack,
         -- A value moves with the words around it, and may then stay in the history, once for every turn.
-        CASE WHEN s.stabilised THEN 24 * (o.write_price + o.read_price * (o.message_count // 2)) ELSE 0 END AS moving_usd
+        CASE WHEN s.stabilised THEN 24 * (o.write_price + o.read_price * (o.message_count // 2)) ELSE 0 END
+            AS moving_usd
     FROM outcomes AS o
     INNER JOIN schedules AS s ON o.workload = s.workload
     LEFT JOIN profiles AS p ON s.layout = p.layout AND o.call_key = p.call_key
@@ -42,7 +43,8 @@ WITH reads AS (
 priced AS (
     SELECT
         *,
-        sent * input_price + written_to * (write_price - input_price) + long_to * (long_price - write_price) AS cold_usd,
+        sent * input_price + written_to * (write_price - input_price) + long_to * (long_price - write_price)
+            AS cold_usd,
         hoped * (input_price - read_price) + least(hoped, written_to) * (write_price - input_price)
             + least(hoped, long_to) * (long_price - write_price) AS hoped_usd,
         assured * (input_price - read_price) + least(assured, written_to) * (write_price - input_price)

@@ -1,13 +1,24 @@
 -- Question: Which services are in the store, and when were they active?
 -- Row: One service, whatever the period. `newest_us` is its last call before the period's end.
--- Parameters: until_us
+-- Parameters: until_us, tomorrow_us (NULL to take every date as it is)
+WITH counted AS (
+    SELECT
+        service,
+        count(*) AS calls,
+        min(start_us) AS first_us,
+        max(start_us) AS last_us,
+        max(CASE WHEN start_us < getvariable('until_us') THEN start_us END) AS newest_dated_us,
+        max(CASE WHEN start_us < getvariable('tomorrow_us') THEN start_us END) AS newest_past_us,
+        sum(CASE WHEN start_us >= getvariable('tomorrow_us') THEN 1 ELSE 0 END) AS future_calls
+    FROM accepted_requests
+    WHERE operation = 'inference'
+    GROUP BY service
+)
+
 SELECT
-    service,
-    count(*) AS calls,
-    min(start_us) AS first_us,
-    max(start_us) AS last_us,
-    max(CASE WHEN start_us < getvariable('until_us') THEN start_us END) AS newest_us
-FROM accepted_requests
-WHERE operation = 'inference'
-GROUP BY service
+    service, calls, first_us, last_us,
+    -- A few calls from one wrong clock must not drag the period away from all the others.
+    CASE WHEN future_calls * 20 < calls THEN future_calls ELSE 0 END AS misdated_calls,
+    CASE WHEN misdated_calls > 0 THEN newest_past_us ELSE newest_dated_us END AS newest_us
+FROM counted
 ORDER BY service

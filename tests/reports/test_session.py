@@ -12,6 +12,8 @@ from otel_cache.analysis.session import open_session
 from otel_cache.errors import OtelCacheError
 from otel_cache.render import numbers
 from tests.support.stored_calls import DAY, SECOND, START, at, call, store_of
+from tests.support.workloads import Workload, calls_of, run
+from tests.support.workloads import store as store_calls
 
 HOSTILE = "=[bold]\x1b[2J'"
 
@@ -114,3 +116,11 @@ def test_numbers():
     assert [*map(numbers.usd, amounts)] == ["-", "$0.00", "$0.00042", "-$0.050", "$2.22", "$12,346"]
     assert [*map(numbers.tokens, [8200, 576_000, 999_990])] == ["8,200", "576k", "1.0M"]
     assert [*map(numbers.duration, [0.25, 31.5, 300, 43200])] == ["250 ms", "31.5 s", "5 min", "12 h"]
+
+
+def test_one_call_from_a_wrong_clock_does_not_take_the_period_with_it(tmp_path):
+    calls = calls_of(run(Workload("shop", conversations=30)))
+    newest_us = calls[-1].start_us
+    calls[0].start_us = time.time_ns() // 1000 + 400 * 86_400_000_000
+    with open_session(store_calls(tmp_path, calls)) as session:
+        assert (session.period.until_us, session.period.misdated_calls) == (newest_us + 1, 1)

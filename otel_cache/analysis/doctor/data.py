@@ -124,8 +124,13 @@ def _calls(session: Session, location: str, now: datetime) -> Iterator[Diagnosis
     newest = f"the newest from {format_time(last_us)} UTC" if last_us else "with no times"
     yield Diagnosis("ok", "store", f"The store at {location} has {calls:,} calls, {newest}.")
     if to_datetime(last_us) > now + _CLOCK_SKEW:
-        message = "The newest call lies in the future, and the default period ends with it."
-        yield Diagnosis("warning", "clock", message, "Mend the sender's clock. Until then, pass --until 0h.")
+        message = "The newest call lies in the future."
+        yield Diagnosis(
+            "warning",
+            "clock",
+            message,
+            "Mend the sender's clock. If the period ends with it, pass --until 0h.",
+        )
     elif last_us and to_datetime(last_us) < now - _QUIET:
         remedy = "If the application is running, check that it records to this store."
         yield Diagnosis("note", "quiet", "No call has arrived for over a week.", remedy)
