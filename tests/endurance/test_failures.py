@@ -1,5 +1,6 @@
 """Each way into the store, when the disk, the store, a backend or a clock fails."""
 
+import csv
 import json
 import shutil
 import socket
@@ -14,7 +15,7 @@ from otel_cache.launch import collector, spool
 from otel_cache.store.writer import open_writer
 from tests.support import otlp
 from tests.support.apps import environment, run_command, stored, write_app
-from tests.support.stored import span
+from tests.support.stored import DAY, span
 
 ASKS_ON_REQUEST = """
     while input():
@@ -261,3 +262,22 @@ def test_the_receiver_keeps_spans_from_wrong_clocks(tmp_path):
     assert [tuple(row.values()) for row in stored(tmp_path, "start_us, duration_us")] == [
         (start // 1000, None) for start in starts
     ]
+
+
+def test_one_call_from_a_clock_that_is_ahead_does_not_become_the_period(cli, tmp_path):
+    now = time.time_ns() // 1000
+    starts = [*range(now - 30, now), now + 400 * DAY]
+    open_writer(tmp_path).write([span(start, start_us=start, cache_read_tokens=0) for start in starts])
+    done = cli("hit-rate", "--db", tmp_path, "--format", "csv")
+    assert [row["calls"] for row in csv.DictReader(done.stdout.splitlines())] == ["30"]
+    assert "in the future" in done.stderr
+
+
+def test_serve_and_import_with_a_dead_store(dead_port, cli, tmp_path):
+    db = f"clickhouse://127.0.0.1:{dead_port}"
+    [line] = cli("import", usage_table(tmp_path, "a"), "--db", db, expect=1).stderr.splitlines()
+    assert str(dead_port) in line
+    with otlp.receiver(db) as server:
+        assert [send(server, number).status_code for number in (1, 2)] == [503, 503]
+        [line] = [line for line in later_messages(server) if "503 until" in line]
+    assert str(dead_port) in line
