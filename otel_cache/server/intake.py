@@ -131,7 +131,7 @@ class Intake:
     def _note_store(self, error: OtelCacheError | None) -> None:
         with self._lock:
             if error and not self._failing:
-                _log.error("%s; answering 503 until it can write again", error)
+                _log.error("answering 503 until the store can be written: %s", error)
             elif self._failing and not error:
                 _log.warning("writing again")
             self._failing = error is not None

@@ -279,5 +279,5 @@ def test_serve_and_import_with_a_dead_store(dead_port, cli, tmp_path):
     assert str(dead_port) in line
     with otlp.receiver(db) as server:
         assert [send(server, number).status_code for number in (1, 2)] == [503, 503]
-        [line] = [line for line in later_messages(server) if "503 until" in line]
+        [line] = later_messages(server)
     assert str(dead_port) in line
