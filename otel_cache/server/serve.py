@@ -27,7 +27,7 @@ STOP_WITHIN_S = 8
 def serve(settings: Settings) -> None:
     logging.basicConfig(format="otel-cache: %(message)s")
     # A dead ClickHouse is reported once, by us.
-    for driver in ("urllib3", "clickhouse_connect"):
+    for driver in ("urllib3.connectionpool", "clickhouse_connect"):
         logging.getLogger(driver).setLevel(logging.ERROR)
     if settings.grpc_port is not None and not find_spec("grpc"):
         raise OtelCacheError("--grpc-port needs the grpc extra: pip install 'otel-cache[grpc]'")
