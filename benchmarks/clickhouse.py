@@ -13,7 +13,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.large_store import build
+from benchmarks import inputs
 from otel_cache.store.clickhouse.server import Server
 from otel_cache.store.clickhouse.tables import spans_table
 from tests.support import clickhouse_server
@@ -46,7 +46,7 @@ def main(calls=10_000_000, address=None):
             address, embedded = held.enter_context(clickhouse_server.running(scratch / "chdb"))
             os.environ["CLICKHOUSE_USER"] = clickhouse_server.USER
             os.environ["CLICKHOUSE_PASSWORD"] = clickhouse_server.PASSWORD
-        local = build(scratch / "store", calls, fleets=10)
+        local = inputs.store(calls)
         print(f"{calls:,} calls, {os.cpu_count()} cores\n\n| Work | DuckDB | ClickHouse |\n|---|--:|--:|")
         print(f"| Copy | | {timed('export', address, '--db', local)} |", flush=True)
         server = held.enter_context(closing(Server(address, session=True)))

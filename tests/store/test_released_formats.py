@@ -1,0 +1,42 @@
+"""What a release stored or sent must keep its meaning. The samples here are never made again."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from otel_cache.analysis.session import open_session
+from otel_cache.analysis.verdict import verdicts
+from otel_cache.fingerprint import Fingerprint
+from otel_cache.store.maintenance import compact_if_due
+from tests.support.prints import fingerprint
+
+REQUEST = {
+    "model": "m",
+    "tools": [{"name": "find", "input_schema": {"type": "object"}}],
+    "system": "It is 09:05. Be kind.",
+    "messages": [{"role": "user", "content": "Hello"}],
+    "cache_control": {"type": "ephemeral"},
+}
+SENT_BY_0_1 = (
+    "3AAdqDJjZDY3ZWQywsAAAAAAAQDPAADi0bEkFNDAwAAABgDOABEREc8AAHmS3vuyf88AAM1Pyn224AIwk88AAOSBhaCMbc8AAHmS"
+    "3vuyf88AAA7gqqhXw5MAzwAAWOk/XZRkAJPPAADsNCvbkPsAAJMwRkyTAQIDkwECA5MAAQKTzQQAzQRozQQV"
+)
+
+
+@pytest.mark.parametrize("compacted", [False, True])
+def test_a_store_of_format_1_opens_whole(compacted, tmp_path):
+    """Eight compacted calls, and six in the inbox of which two are resends. The bill is the cache model's."""
+    db = shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "store")
+    compact_if_due(db, force=compacted)
+    with open_session(db) as session:
+        [verdict] = verdicts(session)
+    totals = verdict.totals
+    assert (totals.calls, totals.input_tokens, totals.cache_write_tokens) == (12, 39_140, 39_104)
+    assert totals.input_cost_usd == pytest.approx(0.097832)
+    assert (verdict.causes[0].cause, verdict.causes[0].where) == ("volatile_value", "system[0]")
+
+
+def test_a_request_keeps_the_hashes_that_it_had():
+    """Otherwise replicas on two releases would never see each other's prefixes."""
+    assert fingerprint(REQUEST, key="format 1") == Fingerprint.from_text(SENT_BY_0_1)
