@@ -149,7 +149,7 @@ def describe_change(policy: Policy, action: Action) -> str:
                 f"{(policy.refresh_every_s or 0) / 60:g} min, at most {policy.max_refreshes} in a row."
             )
         case "warm_first":
-            return "Send one request of each fan-out first, and the rest once its response has begun."
+            return "In a fan-out, send one request for each shared prefix, and the rest once it begins to answer."
 
 
 def for_one_prompt(advice: str, workload: Workload) -> str:

@@ -8,7 +8,6 @@ WITH placed AS (
         coalesce(l.moved, FALSE) AS is_moved,
         p.call_key AS call_key, p.bytes, p.step, p.flags, p.ends_head, p.shared_outside, p.marked_before,
         t.start_us, t.ready_us, t.reach, t.marks_itself, t.minimum, t.judged, t.workload AS workload,
-        t.needs_markers, t.read_tokens + t.written_tokens AS cached_tokens,
         l.moving_flag, d.turn_steps,
         -- A change is made by one service, so only today's layout shares entries between services.
         CASE WHEN l.stabilised THEN p.stable_hash ELSE p.exact_hash END
@@ -54,7 +53,6 @@ WITH placed AS (
     LEFT JOIN layouts AS l ON t.workload = l.workload
 )
 
-SELECT * EXCLUDE (half_width, moved_out, pad, is_fixed, minimum, needs_markers, cached_tokens)
+SELECT * EXCLUDE (half_width, moved_out, pad, is_fixed, minimum)
 FROM placed
--- Whatever the provider cached was long enough, whatever the catalog says.
-WHERE depth >= minimum OR (needs_markers AND cached_tokens BETWEEN 1 AND depth)
+WHERE depth >= minimum

@@ -1,9 +1,16 @@
 -- Question: What does the replay need to know about each call?
 -- Row: a replayed call. Only the `judged` ones get causes and costs; the others just use the cache.
 -- Parameters: service, version, since_us, until_us
-WITH kept AS (
-    SELECT c.*, coalesce(f.head_hash, 0) AS family
+WITH smallest AS (
+    SELECT stratum, min(nullif(cache_read_tokens + coalesce(cache_write_tokens, 0), 0)) AS least_cached
+    FROM replayed_calls
+    GROUP BY stratum
+),
+
+kept AS (
+    SELECT c.*, s.least_cached, coalesce(f.head_hash, 0) AS family
     FROM replayed_calls AS c
+    INNER JOIN smallest AS s ON c.stratum = s.stratum
     LEFT JOIN prompt_families AS f ON c.stratum = f.stratum AND c.head_hash = f.head_hash
 )
 
@@ -25,7 +32,8 @@ SELECT
     coalesce(cache_kind, 'automatic') IN ('explicit', 'implicit') AS needs_markers,
     coalesce(cache_kind, 'automatic') = 'automatic' AND coalesce(cache_mode, '') <> 'off' AS caches_all,
     coalesce(cache_kind, '') = 'implicit' AND coalesce(cache_mode, '') <> 'explicit' AS marks_itself,
-    coalesce(min_tokens, 1024) AS minimum,
+    -- Whatever the provider cached was long enough, whatever the catalog says.
+    least(coalesce(min_tokens, 1024), least_cached) AS minimum,
     CAST(coalesce(short_ttl_s, 300) AS INTEGER) AS short_s,
     CAST(coalesce(long_ttl_s, short_ttl_s, 300) AS INTEGER) AS long_s,
     -- OpenAI looks back only from the breakpoint that it places itself.

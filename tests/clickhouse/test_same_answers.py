@@ -100,6 +100,7 @@ def test_the_calls_are_the_same(stores):
         ("gaps", *EVER),
         ("explain", "--trace", TRACE, *EVER),
         ("compare", "v0", "v1", "--service", "converse-1"),
+        ("check", "--service", "healthy-automatic", "--fail-on", "losing,not_honored"),
         ("hit-rate", "--by", "model", "--by", "route", "--bucket", "1h", *EVER),
     ],
     ids=" ".join,
@@ -112,9 +113,7 @@ def test_a_report_is_the_same(stores, arguments):
         )
         assert done.exit_code == 0, done.output
         answers.append(json.loads(done.stdout))
-        # Services that tie are ranked by the rounding of their sums.
-        answers[-1].get("services", []).sort(key=lambda service: service["service"])
-    assert len(json.dumps(answers[0])) > 500
+    assert len(json.dumps(answers[0])) > 200
     assert_same(answers[1], answers[0])
 
 
