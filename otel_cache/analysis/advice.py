@@ -17,7 +17,7 @@ CAUSES: dict[str, tuple[str, str | None]] = {
     "not_marked": ("The request did not ask for caching.", "Add {marker} where the shared part ends."),
     "below_minimum": (
         "The prefix is shorter than the {minimum:,} tokens that this model caches.",
-        "Put the breakpoint later, or grow the shared part to the minimum with material that helps.",
+        "Cache more of the prompt, or grow the shared part to the minimum with material that helps.",
     ),
     "not_honored": (
         "The request asked properly, and nothing was written or read.",
@@ -149,7 +149,7 @@ def describe_change(policy: Policy, action: Action) -> str:
                 f"{(policy.refresh_every_s or 0) / 60:g} min, at most {policy.max_refreshes} in a row."
             )
         case "warm_first":
-            return "In a fan-out, send one request for each shared prefix, and the rest once it begins to answer."
+            return "In a fan-out, send one request for each shared prefix, and the rest once it answers."
 
 
 def for_one_prompt(advice: str, workload: Workload) -> str:

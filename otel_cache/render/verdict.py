@@ -130,6 +130,8 @@ def _facts(verdict: Verdict) -> list[tuple[str, object]]:
 def _break_even(totals: Totals) -> str:
     if totals.break_even_reads is None:
         return ""
+    if not totals.break_even_reads:
+        return "; break-even 0, as writing costs nothing extra"
     lives = [(model, life) for model in totals.models for life in model.lifetimes]
     used = [pair for pair in lives if pair[1].written_tokens] or lives[:1]
     basis = "this mix of models and lifetimes"

@@ -4,4 +4,7 @@
 -- Kept as: view
 SELECT workload, FALSE AS stabilised FROM workloads WHERE replayed_calls > 0
 UNION ALL
-SELECT workload, TRUE FROM workloads WHERE replayed_calls > 0 AND unstable_calls > 0.005 * calls
+SELECT workload, TRUE
+FROM workloads
+-- One change among many calls is a deploy, and no fault.
+WHERE replayed_calls > 0 AND unstable_calls > 0.005 * calls AND (unstable_calls > 1 OR calls <= 4)

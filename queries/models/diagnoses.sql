@@ -14,11 +14,10 @@ WITH evidence AS (
         s.read_tokens + CASE
             WHEN s.read_tokens > 0 THEN least(s.stable_slack, 0.15 * s.stable_depth) + s.grain + 8 ELSE 0
         END AS covered,
-        CASE
-            WHEN NOT s.unstable THEN s.stable_depth
-            WHEN s.never_sent_exactly THEN s.unspoiled_depth
-            ELSE s.unspoiled_recent_depth
-        END AS repeat_depth,
+        CASE WHEN s.never_sent_exactly THEN s.unspoiled_depth ELSE s.unspoiled_recent_depth END AS before_change,
+        -- What comes before a varying value is judged on its own, if it could be cached on its own.
+        CASE WHEN NOT s.unstable THEN s.stable_depth WHEN before_change >= s.minimum THEN before_change ELSE 0 END
+            AS repeat_depth,
         greatest(s.similar_depth, CASE
             WHEN s.resends_history THEN s.total_tokens
             WHEN s.previous_call IS NOT NULL THEN coalesce(s.previous_turn_end, 0)
