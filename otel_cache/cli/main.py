@@ -2,6 +2,7 @@
 
 import sys
 from importlib import import_module
+from io import TextIOWrapper
 from pkgutil import iter_modules
 from typing import Annotated
 
@@ -41,6 +42,9 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    # A name that the terminal's encoding lacks is shown escaped.
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         build_app()(prog_name="otel-cache")
     except OtelCacheError as error:

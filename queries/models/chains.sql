@@ -8,3 +8,5 @@ SELECT workload, TRUE
 FROM workloads
 -- One change among many calls is a deploy, and no fault.
 WHERE replayed_calls > 0 AND unstable_calls > 0.005 * calls AND (unstable_calls > 1 OR calls <= 4)
+    -- Nor is a difference from calls before the period, which a fix leaves behind it.
+    AND workload IN (SELECT workload FROM unstable_places)

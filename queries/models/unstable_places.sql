@@ -12,7 +12,7 @@ WITH spread AS (
         unnest(p.point_place) AS place
     FROM prompts AS p
     INNER JOIN call_states AS s ON p.call_key = s.call_key
-    WHERE s.workload IN (SELECT workload FROM workloads WHERE unstable_calls > 0)
+    WHERE s.selected AND s.workload IN (SELECT workload FROM workloads WHERE unstable_calls > 0)
 ),
 
 -- The values hash is a sum over the blocks, so each step in it belongs to one of them.

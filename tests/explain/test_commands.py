@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 
 import pytest
 
@@ -92,6 +93,15 @@ def test_diff_shows_the_text_that_broke_the_prefix(cli, tmp_path, encoding):
     assert_fits(shown, 10)
     assert "volatile_value at system[0], byte 18" in shown
     assert shown.index("It is 09:05") < shown.index("It is 09:17")
+
+
+def test_text_that_the_terminal_cannot_encode_is_escaped(cli, tmp_path):
+    for name in ("é", "ü"):
+        (tmp_path / str(ord(name))).write_text(json.dumps({"messages": [{"role": "user", "content": name}]}))
+    shown = cli(
+        "explain", "--diff", *sorted(tmp_path.iterdir()), env=os.environ | {"PYTHONIOENCODING": "ascii"}
+    )
+    assert "\\xe9" in shown.stdout
 
 
 def test_diff_names_a_file_that_it_cannot_use(cli, tmp_path):

@@ -14,7 +14,7 @@ from otel_cache.analysis.verdict import verdicts
 from otel_cache.errors import OtelCacheError
 from otel_cache.render.check import markdown
 from tests.support.stored_calls import call, store_of
-from tests.support.workloads import Workload, bill, calls_of, clock, run
+from tests.support.workloads import Workload, bill, calls_of, clock, run, send_all, sends_of
 from tests.support.workloads import store as store_calls
 
 BROKEN = Workload("support", version="1", markers={"system": "5m"}, volatile=clock)
@@ -130,11 +130,12 @@ def test_the_check_command_exits_by_result(store, cli, tmp_path):
     assert "Try losing" in cli("check", "--fail-on", "loosing", expect=2).stderr
 
 
-def test_the_first_call_after_a_fix_is_not_taken_for_the_old_fault(tmp_path):
+def test_the_same_questions_after_a_fix_are_not_taken_for_the_old_fault(tmp_path):
     shuffled = Workload("tools", version="1", markers={"system": "5m"}, tools=6, shuffled_tools=True)
     shuffled = replace(shuffled, conversations=20, gap_s=(2, 4))
-    mended = replace(shuffled, version="2", stabilized=True, start_s=shuffled.start_s + 90)
-    db = store_calls(tmp_path, calls_of(run(shuffled, mended)))
+    mended = replace(shuffled, version="2", stabilized=True)
+    later = [replace(send, start_s=send.start_s + 90) for send in sends_of(mended)]
+    db = store_calls(tmp_path, calls_of(send_all(sends_of(shuffled) + later)))
     with open_session(db) as session:
         [after] = verdicts(session.narrowed(version="2"))
     assert after.action == "keep"
