@@ -38,8 +38,9 @@ aged AS (
     SELECT
         *,
         start_us - lag(start_us) OVER by_exact,
-        start_us - lag(start_us) OVER (PARTITION BY sorted_hash ORDER BY start_us, call_key),
-        start_us - lag(start_us) OVER by_stable,
+        -- A service shares exact prefixes with others, but a value that differs from theirs is no fault.
+        start_us - greatest(lag(start_us) OVER by_sorted, lag(start_us) OVER by_exact),
+        start_us - greatest(lag(start_us) OVER by_stable, lag(start_us) OVER by_exact),
         lead(start_us) OVER by_exact - start_us,
         lead(start_us) OVER by_stable - start_us,
         lag(call_key) OVER (PARTITION BY content_hash + route_id ORDER BY start_us, call_key)
@@ -47,7 +48,8 @@ aged AS (
     WHERE varies
     WINDOW
         by_exact AS (PARTITION BY exact_hash ORDER BY start_us, call_key),
-        by_stable AS (PARTITION BY stable_hash ORDER BY start_us, call_key)
+        by_sorted AS (PARTITION BY sorted_hash + service_id ORDER BY start_us, call_key),
+        by_stable AS (PARTITION BY stable_hash + service_id ORDER BY start_us, call_key)
     UNION ALL
     SELECT *, NULL, NULL, NULL, NULL, NULL, NULL
     FROM counted

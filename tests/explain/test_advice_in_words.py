@@ -5,6 +5,7 @@ import pytest
 from otel_cache.analysis.session import open_session
 from otel_cache.analysis.verdict import verdicts
 from otel_cache.demo.prompt import text_block
+from otel_cache.demo.text import prose
 from otel_cache.hash_key import HashKey
 from tests.closed_loop import alterations as alter
 from tests.support.workloads import RESPONSES, Workload, calls_of, clock, run, store
@@ -19,6 +20,13 @@ def _second_value(prompt, turn):
         text_block("Rule 12 and rule 31 never change."),
         text_block(f"Seen {turn.start_s:.0f}."),
     ]
+
+
+def _shop(number):
+    def same_rules_but_for_a_number(prompt, turn):
+        prompt.system[0]["text"] = f"This is shop {number}.\n{prose('shops', 3000)}"
+
+    return same_rules_but_for_a_number
 
 
 def _without_timing(calls):
@@ -54,6 +62,7 @@ def found(tmp_path_factory):
         run(Workload("short-chat", markers=BOTH, alter=alter.rewritten_summary, turns=3, conversations=1)),
     ]
     calls = [call for log in logs for call in calls_of(log)]
+    calls += calls_of(run(*(Workload(f"shop-{it}", markers=HEAD, alter=_shop(it)) for it in (1, 2))))
     calls += _without_timing(calls_of(run(Workload("untimed", markers=HEAD, fan_out=12, conversations=12))))
     calls += _under_four_keys(run(Workload("keys", markers=BOTH, turns=5, conversations=30)))
     with open_session(store(tmp_path_factory.mktemp("words"), calls)) as session:
@@ -92,6 +101,10 @@ def test_a_fan_out_is_recognised_without_timings(found):
 
 def test_conversations_spread_over_hash_keys_get_no_advice(found):
     assert (found["keys"].action, found["keys"].advice_withheld) == ("keep", True)
+
+
+def test_a_number_that_differs_between_services_is_no_fault(found):
+    assert {cause.cause for name in ("shop-1", "shop-2") for cause in found[name].causes} == {"first_seen"}
 
 
 def test_three_calls_do_not_show_that_a_marker_is_useless(found):
