@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from otel_cache.analysis.advice import CAUSES
 from otel_cache.analysis.baseline import Level
-from otel_cache.analysis.compare import cost_ratio, token_share
+from otel_cache.analysis.compare import cost_ratio, mostly_unpriced, token_share
 from otel_cache.analysis.totals import Status, ratio
 from otel_cache.analysis.verdict import Verdict
 
@@ -89,8 +89,15 @@ def _objections(verdict: Verdict, criteria: Criteria) -> Iterator[_Objection]:
     if hit_rate is None:
         yield "no_data", "no call has usage; `otel-cache doctor` says why"
         return
-    if status == "unknown" and status not in criteria.fail_on and set(criteria.fail_on) & set(STATUSES):
-        yield "no_data", "the status is unknown for lack of prices or write counts; see `otel-cache doctor`"
+    blind, calls = verdict.totals.calls_without_usage, verdict.totals.calls
+    if blind * 2 > calls:
+        yield "no_data", f"{blind:,} of {calls:,} calls have no usage; `otel-cache doctor` says why"
+    if status not in criteria.fail_on and set(criteria.fail_on) & set(STATUSES):
+        lack = "prices or write counts; see `otel-cache doctor`"
+        if status == "unknown":
+            yield "no_data", f"the status is unknown for lack of {lack}"
+        elif status != "off" and mostly_unpriced(verdict):
+            yield "no_data", f"the status leaves out most calls, for lack of {lack}"
     if criteria.min_hit_rate is not None and hit_rate < criteria.min_hit_rate - _ROUNDING:
         yield "failed", f"the hit rate is {hit_rate:.1%}, below {criteria.min_hit_rate:.1%}"
     yield from _cause_objections(verdict, criteria)
@@ -106,8 +113,9 @@ def _cause_objections(verdict: Verdict, criteria: Criteria) -> Iterator[_Objecti
             yield "failed", f"{name} accounts for {share:.1%} of the input tokens"
         else:
             unseen.append(name)
-    if unseen and verdict.causes and all(cause.inferred for cause in verdict.causes):
-        yield "no_data", f"the calls have no prefix hashes, so {', '.join(unseen)} cannot be ruled out"
+    unhashed = sum(it.tokens for it in verdict.findings if it.inferred)
+    if unseen and unhashed * 2 > sum(it.tokens for it in verdict.findings):
+        yield "no_data", f"most misses have no prefix hashes, so {', '.join(unseen)} cannot be ruled out"
 
 
 def _baseline_objections(
@@ -120,7 +128,8 @@ def _baseline_objections(
     was, now = ratio(level.input_cost_usd, level.uncached_cost_usd), cost_ratio(verdict)
     rise = 0 if was is None or now is None else now - was
     # A lower hit rate that costs less, as when a losing cache is turned off, is no regression.
-    if level.hit_rate - hit_rate > tolerance + _ROUNDING and rise >= 0:
+    cheaper = rise < 0 and not mostly_unpriced(verdict)
+    if level.hit_rate - hit_rate > tolerance + _ROUNDING and not cheaper:
         yield "failed", f"the hit rate fell from {level.hit_rate:.1%} to {hit_rate:.1%}"
     if rise > tolerance + _ROUNDING:
         yield "failed", f"the cost rose from {was:.1%} to {now:.1%} of the uncached cost"

@@ -101,6 +101,11 @@ def compare_sides(session: Session, before: Side, after: Side) -> list[Compariso
     return [_compare(session, service, before, after) for service in common]
 
 
+def other_services(session: Session, mentioned: list[str]) -> list[str]:
+    rows = session.sql("SELECT DISTINCT service FROM counted_calls")
+    return sorted({row["service"] for row in rows}.difference(mentioned))
+
+
 def _known_versions(session: Session, side: Side) -> str:
     if side.version is None:
         return ""
@@ -120,7 +125,9 @@ def _compare(session: Session, service: str, before: Side, after: Side) -> Compa
     hit_rate = _difference(slices, noise.hit_rate, [it.totals.hit_rate for it in (old, new)])
     per_call = _difference(slices, noise.cost_per_call, [*map(_cost_per_call, (old, new))])
     relative = _difference(slices, noise.cost_ratio, [*map(cost_ratio, (old, new))])
-    outcome = _outcome(hit_rate, relative)
+    # Money decides where it can: turning a cache off can be an improvement.
+    by_cost = relative.change is not None and not (mostly_unpriced(old) or mostly_unpriced(new))
+    outcome = _outcome(relative, -1) if by_cost else _outcome(hit_rate, 1)
     return Comparison(
         service=service,
         outcome=outcome,
@@ -130,12 +137,18 @@ def _compare(session: Session, service: str, before: Side, after: Side) -> Compa
         cost_per_call_usd=per_call,
         cost_ratio=relative,
         causes=_cause_changes(old, new),
-        promise=_promise(old, new, relative, per_call) if outcome == "better" else None,
+        promise=_promise(old, new, relative, per_call) if by_cost and outcome == "better" else None,
     )
 
 
 def cost_ratio(verdict: Verdict) -> float | None:
     return ratio(verdict.totals.input_cost_usd, verdict.totals.uncached_cost_usd)
+
+
+def mostly_unpriced(verdict: Verdict) -> bool:
+    """Its dollars then say little about the service."""
+    totals = verdict.totals
+    return totals.unpriced_calls * 2 > totals.calls - totals.calls_without_usage
 
 
 def token_share(verdict: Verdict, cause: Cause) -> float:
@@ -176,9 +189,7 @@ def _difference(
     )
 
 
-def _outcome(hit_rate: Difference, relative: Difference) -> Outcome:
-    """Money decides: turning a cache off can be an improvement."""
-    judged, sign = (hit_rate, 1) if relative.change is None else (relative, -1)
+def _outcome(judged: Difference, sign: int) -> Outcome:
     if judged.noise is None:
         return "too_few_calls"
     if not (judged.beyond_noise and judged.change):

@@ -46,6 +46,11 @@ def find_pack(name: str) -> Pack:
     raise OtelCacheError(f"no query is called {name!r}. `otel-cache query` lists them.")
 
 
+def parameters_of(pack: Pack) -> tuple[str, ...]:
+    """Its own, and those of the packs that it is built from."""
+    return _reach(pack.name)[0]
+
+
 def _read_pack(path: Path) -> Pack:
     sql = path.read_text(encoding="utf-8")
     header = dict(re.findall(r"^-- (Question|Row|Parameters|Kept as): (.*)$", sql, re.MULTILINE))

@@ -59,20 +59,22 @@ def parse_time(text: str) -> int:
     return min(max(0, time_us), LATEST_US)
 
 
-def choose_period(
-    services: Sequence[Row], service: str | None, since_us: int | None, until_us: int | None, from_start: bool
-) -> Period:
+def select_services(services: Sequence[Row], service: str | None) -> list[Row]:
     """`services` are the rows of the pack of that name."""
     if not services:
         raise OtelCacheError(
             "the store holds no LLM call that a provider accepted. `otel-cache doctor` looks for the reason."
         )
-    if since_us is not None and until_us is not None and since_us >= until_us:
-        raise OtelCacheError("--since must come before --until")
     selected = [row for row in services if service in (None, row["service"])]
     if not selected:
         raise OtelCacheError(_unknown_service(service or "", [row["service"] for row in services]))
+    return selected
 
+
+def choose_period(
+    services: Sequence[Row], service: str | None, since_us: int | None, until_us: int | None, from_start: bool
+) -> Period:
+    selected = select_services(services, service)
     newest_us = max((row["newest_us"] for row in selected if row["newest_us"] is not None), default=None)
     if newest_us is None or (since_us is not None and newest_us < since_us):
         first_us, last_us = min(row["first_us"] for row in selected), max(row["last_us"] for row in selected)

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from otel_cache.analysis.packs import PackRunner
-from otel_cache.analysis.period import LATEST_US, Period, choose_period, parse_time
+from otel_cache.analysis.period import LATEST_US, Period, choose_period, parse_time, select_services
 from otel_cache.catalog.lookup import Catalog
 from otel_cache.catalog.rates import DAY_US, ENDLESS
 from otel_cache.catalog.tables import COLUMNS, price_rows
+from otel_cache.errors import OtelCacheError
 from otel_cache.store.connect import open_engine
 from otel_cache.store.engine import Engine, Parameter, Row
 
@@ -106,10 +107,14 @@ def open_session(
     With `everything` it is all of time, and need hold no call.
     """
     since_us, until_us = (None if text is None else parse_time(text) for text in (since, until))
+    if since_us is not None and until_us is not None and since_us >= until_us:
+        raise OtelCacheError("--since must come before --until")
     catalog = Catalog(config)
     with closing(open_engine(db)) as engine:
         runner = priced_runner(engine, catalog)
         if everything:
+            if service is not None:
+                select_services(runner.rows("services", {}), service)
             period = Period(since_us or 0, LATEST_US if until_us is None else until_us)
         else:
             open_end = {"until_us": ENDLESS, "tomorrow_us": parse_time("0s") + DAY_US}

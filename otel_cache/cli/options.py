@@ -6,11 +6,25 @@ from typing import Annotated
 
 import typer
 
+from otel_cache.errors import OtelCacheError
+
 
 class Format(StrEnum):
     table = "table"
     json = "json"
     csv = "csv"
+
+
+def checked_time(text: str | None) -> str | None:
+    """A time that cannot be read is bad usage."""
+    if text is not None:
+        from otel_cache.analysis.period import parse_time
+
+        try:
+            parse_time(text)
+        except OtelCacheError as error:
+            raise typer.BadParameter(str(error)) from None
+    return text
 
 
 Db = Annotated[
@@ -24,10 +38,16 @@ Db = Annotated[
 ]
 Service = Annotated[str | None, typer.Option("--service", "-s", metavar="NAME", help="Only this service.")]
 Since = Annotated[
-    str | None, typer.Option("--since", metavar="WHEN", help="Start of the period: 7d, 24h or a date.")
+    str | None,
+    typer.Option(
+        "--since", metavar="WHEN", callback=checked_time, help="Start of the period: 7d, 24h or a date."
+    ),
 ]
 Until = Annotated[
-    str | None, typer.Option("--until", metavar="WHEN", help="End of the period: 7d, 24h or a date.")
+    str | None,
+    typer.Option(
+        "--until", metavar="WHEN", callback=checked_time, help="End of the period: 7d, 24h or a date."
+    ),
 ]
 Output = Annotated[Format, typer.Option("--format", help="How to print the result.")]
 Config = Annotated[

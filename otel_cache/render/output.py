@@ -1,6 +1,8 @@
 """Where results go: tables, JSON and CSV to stdout, and everything else to stderr."""
 
 import csv
+import json
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -43,9 +45,9 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]] = ()) -> "Tab
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for heading in columns:
         if heading.startswith(">"):
-            grid.add_column(Text(heading[1:]), justify="right", no_wrap=True)
+            grid.add_column(styled(heading[1:]), justify="right", no_wrap=True)
         else:
-            grid.add_column(Text(heading), overflow="fold")
+            grid.add_column(styled(heading), overflow="fold")
     for row in rows:
         grid.add_row(*(it if isinstance(it, Text) else styled("-" if it is None else it) for it in row))
     return grid
@@ -65,7 +67,11 @@ def note(text: str) -> None:
 
 def emit_json(value: object) -> None:
     sys.stdout.flush()
-    sys.stdout.buffer.write(msgspec.json.format(_encode(value), indent=2) + b"\n")
+    content = msgspec.json.format(_encode(value), indent=2)
+    if sys.stdout.isatty():
+        # JSON leaves some control characters as they are. The value stays the same.
+        content = re.sub(r"[^\n -~]", lambda found: json.dumps(found[0])[1:-1], content.decode()).encode()
+    sys.stdout.buffer.write(content + b"\n")
     sys.stdout.buffer.flush()
 
 
@@ -81,7 +87,7 @@ def emit_csv(rows: Iterable[Any], columns: Sequence[str] | None = None) -> None:
 
 def _csv_cell(value: object) -> object:
     if isinstance(value, list | tuple | dict | msgspec.Struct):
-        return _encode(value).decode()
+        value = _encode(value).decode()
     if not isinstance(value, str):
         return value
     text = printable(value, keep_lines=True) if sys.stdout.isatty() else value

@@ -91,7 +91,9 @@ class DuckSession:
             self.run(f"DROP {kind} IF EXISTS {identifier(name)}")
 
     def fetch(self, sql: str) -> list[Row]:
-        result = self.connection.execute(sql)
+        # Text with only comments gives no result.
+        if not (result := self.connection.execute(sql)):
+            raise OtelCacheError("The SQL holds no statement.")
         names = distinct_names([column[0] for column in result.description or ()])
         return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
 

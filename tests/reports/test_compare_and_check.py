@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from otel_cache.analysis.baseline import read_baseline, save_baseline
+from otel_cache.analysis.baseline import Level, read_baseline, save_baseline
 from otel_cache.analysis.change import Side
 from otel_cache.analysis.check import Criteria, check_services
 from otel_cache.analysis.compare import compare_found, compare_sides
@@ -139,3 +139,33 @@ def test_the_same_questions_after_a_fix_are_not_taken_for_the_old_fault(tmp_path
     with open_session(db) as session:
         [after] = verdicts(session.narrowed(version="2"))
     assert after.action == "keep"
+
+
+def test_a_few_judgeable_calls_do_not_pass_for_the_rest(tmp_path):
+    house = [call("house", 5000, 0, 0, number, model="house-model") for number in range(1, 10)]
+    blind = [call("blind", None, None, None, number) for number in range(1, 10)]
+    unhashed = [call("mixed", 5000, 0, 5000, number) for number in range(9)]
+    hashed = calls_of(run(Workload("mixed", markers={"system": "5m"}, conversations=3)))
+    good = [call(name, 5000, 4900, 0) for name in ("house", "blind")]
+    with open_session(
+        store_of(tmp_path, house + blind + unhashed + hashed + good), from_start=True
+    ) as opened:
+        found = {it.service: it for it in verdicts(opened)}
+
+    def result(service, **criteria):
+        return check_services([found[service]], Criteria(**criteria))[0].result
+
+    assert result("blind", min_hit_rate=0.9) == "no_data"
+    assert result("house", fail_on=("losing",)) == "no_data"
+    assert result("house", baseline={"house": Level("house", 0.8, 0.28, 1)}) == "failed"
+    assert result("mixed", fail_on=("volatile_value",)) == "no_data"
+
+
+def test_compare_follows_the_hit_rate_of_unpriced_calls_and_names_what_it_skips(tmp_path, cli):
+    before = [call("moved", 5000, 4000, 0, number, version="1") for number in range(10)]
+    priced = [call("moved", 5000, 4000, 0, number, version="2") for number in range(10, 60, 10)]
+    house = [call("moved", 5000, 0, 0, n, version="2", model="house-model") for n in range(10, 60) if n % 10]
+    db = store_of(tmp_path, [*before, *priced, *house, call("silent")])
+    found = json.loads(cli("compare", "1", "2", "--db", db, "--format", "json").stdout)
+    assert [it["outcome"] for it in found["services"]] == ["worse"]
+    assert found["not_compared"] == ["silent"]

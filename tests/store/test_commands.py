@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 import otel_cache
 from otel_cache.cli.main import build_app
 from otel_cache.errors import OtelCacheError
+from otel_cache.render.rows import print_rows
 from otel_cache.store.writer import open_writer
 from tests.support.stored import DAY, SECOND, fetch, span, stored
 
@@ -135,3 +136,53 @@ def test_the_shell_script_needs_nothing_but_duckdb(db):
             (pytest.approx(8 * COST_USD),)
         ]
         assert shell.execute("SELECT count(*) FROM traffic").fetchall() == [(8,)]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("prune", "--before", "6m"),
+        ("prune", "--before", "6M"),
+        ("prune", "--before", "soon"),
+        ("check", "--since", "soon"),
+        ("doctor", "--until", "soon"),
+        ("compare", "--at", "soon"),
+        ("compare", "soon..", "7d.."),
+        ("query", "hit_rate", "--set", "by_rout=1"),
+    ],
+)
+def test_bad_usage_does_nothing(db, arguments):
+    run(db, *arguments, expect=2)
+    assert len(stored(db)) == 8
+
+
+def test_a_misspelt_service_is_no_empty_answer(db, tmp_path):
+    for arguments in (("export", tmp_path / "calls.csv"), ("sql", "FROM selected_calls")):
+        with pytest.raises(OtelCacheError, match="Did you mean support"):
+            run(db, *arguments, "--service", "suport")
+    assert not list(tmp_path.iterdir())
+
+
+def test_sql_with_only_a_comment_is_refused(db):
+    with pytest.raises(OtelCacheError, match="no statement"):
+        run(db, "sql", "-", stdin="-- later")
+
+
+def test_a_version_that_looks_like_a_number_stays_text(tmp_path):
+    open_writer(tmp_path).write([span(name, version=name) for name in ("1.1", "1.10")])
+    rows = json.loads(run(tmp_path, "query", "calls", "--format", "json"))
+    assert len(rows) == 2
+    rows = json.loads(run(tmp_path, "query", "selected_calls", "--set", "version=1.10", "--format", "json"))
+    assert [row["version"] for row in rows] == ["1.10"]
+
+
+def test_no_format_sends_an_escape_to_a_terminal(capsys, monkeypatch):
+    rows = [{"\x1b[2J": "\x9b2J\u202e", "list": ["\x9b"]}]
+    print_rows(rows, "table")
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    print_rows(rows, "csv")
+    shown = capsys.readouterr().out
+    print_rows(rows, "json")
+    encoded = capsys.readouterr().out
+    assert not {"\x1b", "\x9b", "\u202e"} & set(shown + encoded)
+    assert json.loads(encoded) == rows

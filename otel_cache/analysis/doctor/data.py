@@ -144,7 +144,9 @@ def _calls(session: Session, location: str, now: datetime) -> Iterator[Diagnosis
         healthy: _Found = (
             "ok",
             "data",
-            f"All {row['calls']:,} calls have usage, prices and prefix hashes.",
+            f"All {row['calls']:,} calls have usage, prices and prefix hashes."
+            if row["calls"] > 1
+            else "Its one call has usage, a price and prefix hashes.",
             None,
         )
         for symptom in found or [healthy]:

@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from otel_cache.cli.options import Config, Db, Format, Output, SampleRate, Service, Since, Until
+from otel_cache.cli.options import Config, Db, Format, Output, SampleRate, Service, Since, Until, checked_time
 from otel_cache.cli.report_context import report_session
 
 if TYPE_CHECKING:
@@ -17,7 +17,10 @@ def command(
         str | None, typer.Argument(help="Another version or period; 7d.. runs up to now.")
     ] = None,
     at: Annotated[
-        str | None, typer.Option(metavar="WHEN", help="Compare the calls before this time with those after.")
+        str | None,
+        typer.Option(
+            metavar="WHEN", callback=checked_time, help="Compare the calls before this time with those after."
+        ),
     ] = None,
     db: Db = None,
     service: Service = None,
@@ -32,7 +35,7 @@ def command(
     Example: otel-cache compare 1.4.0 1.5.0 --service support
     """
     from otel_cache.analysis.change import Side
-    from otel_cache.analysis.compare import compare_found, compare_sides
+    from otel_cache.analysis.compare import compare_found, compare_sides, other_services
     from otel_cache.analysis.period import DEFAULT_LENGTH_US, parse_time
     from otel_cache.render.compare import comparison_row, print_comparison
     from otel_cache.render.output import emit_csv, emit_json, note, period_json
@@ -49,8 +52,12 @@ def command(
     # What is named is looked for in the whole store, however long ago it ran.
     with report_session(db, service, since, until, config, sample_rate, from_start=bool(sides)) as session:
         found, steady = (compare_sides(session, *sides), []) if sides else compare_found(session)
+        others = other_services(session, [*(it.service for it in found), *steady])
+    if others:
+        note(f"Not compared, with no usage on one side or both: {', '.join(others)}")
     if output is Format.json:
-        emit_json({"period": period_json(session.period), "services": found, "unchanged": steady})
+        period = period_json(session.period)
+        emit_json({"period": period, "services": found, "unchanged": steady, "not_compared": others})
         return
     if output is Format.csv:
         emit_csv(map(comparison_row, found))
@@ -70,4 +77,4 @@ def _side(text: str) -> "Side":
     since, dots, until = text.partition("..")
     if not dots:
         return Side(version=text)
-    return Side(None, parse_time(since) if since else None, parse_time(until) if until else None)
+    return Side(None, *(parse_time(end) if checked_time(end or None) else None for end in (since, until)))

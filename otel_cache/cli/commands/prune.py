@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from otel_cache.cli.options import Db
+from otel_cache.cli.options import Db, checked_time
 
 
 def command(
@@ -12,6 +12,7 @@ def command(
             "--before",
             "--older-than",
             metavar="WHEN",
+            callback=checked_time,
             help="Delete calls that began before this: 90d or a date.",
         ),
     ],
@@ -28,6 +29,9 @@ def command(
     from otel_cache.store.connect import open_engine
     from otel_cache.store.maintenance import prune
 
+    if before.strip().lower().endswith("m"):
+        message = f"{before!r} means minutes, not months. To delete, write days (90d), hours or a date."
+        raise typer.BadParameter(message, param_hint="--before")
     before_us = parse_time(before)
     if dry_run:
         with closing(open_engine(db)) as engine:

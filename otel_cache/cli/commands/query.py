@@ -27,7 +27,7 @@ def command(
 
     Example: otel-cache query model_totals --service support --format csv
     """
-    from otel_cache.analysis.packs import all_packs, find_pack
+    from otel_cache.analysis.packs import all_packs, find_pack, parameters_of
     from otel_cache.render.rows import print_rows
 
     if name is None:
@@ -41,6 +41,9 @@ def command(
         print(pack.sql)
         return
     parameters = dict(map(_parameter, settings or ()))
+    if unknown := sorted(parameters.keys() - set(known := parameters_of(pack))):
+        message = f"{pack.name} has no parameter {unknown[0]}. It has {', '.join(known) or 'none'}."
+        raise typer.BadParameter(message, param_hint="--set")
     with report_session(db, service, since, until, config, sample_rate) as session:
         rows = session.rows(pack.name, **parameters)
     print_rows(rows, output)
@@ -50,7 +53,8 @@ def _parameter(setting: str) -> tuple[str, str | int | float]:
     name, equals, value = setting.partition("=")
     if not equals or not name.isidentifier():
         raise typer.BadParameter(f"{setting!r} is not NAME=VALUE", param_hint="--set")
-    for number in (int, float):
+    # Version 1.10 is no number.
+    for number in () if name in ("service", "version") else (int, float):
         with suppress(ValueError):
             return name, number(value)
     return name, value
