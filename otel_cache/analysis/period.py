@@ -31,6 +31,11 @@ class Period(Struct, frozen=True):
     # Calls after the end, whose dates lie in the future.
     misdated_calls: int = 0
 
+    @property
+    def has_times(self) -> bool:
+        """Calls with no time are stored at the epoch."""
+        return self.until_us > 1
+
 
 def to_datetime(time_us: int) -> datetime:
     return _EPOCH + timedelta(microseconds=time_us)

@@ -58,7 +58,7 @@ def report_data(session: Session) -> Report:
     found = verdicts(session)
     maps, changes = prompt_maps(session), find_changes(session)
     timelines, deploys = defaultdict(list), defaultdict(list)
-    for row in session.rows("hit_rate_timeline"):
+    for row in session.rows("hit_rate_timeline") if session.period.has_times else ():
         time = to_datetime(int(row["time_us"]))
         timelines[row["service"]].append(Slice(int(row["slice_number"]), time, row["hit_rate"]))
     for row in session.rows("deploys"):

@@ -105,7 +105,7 @@ def period_json(period: Period) -> dict[str, object]:
 
 def print_period(period: Period) -> None:
     span = f"{format_time(period.since_us)} to {format_time(period.until_us)} UTC"
-    note(f"Period: {span if period.until_us > 1 else 'unknown, since these calls have no times'}")
+    note(f"Period: {span if period.has_times else 'unknown, since these calls have no times'}")
     if period.misdated_calls:
         note(f"Left out, as dated in the future (see --until): {period.misdated_calls:,} of the calls")
     if period.left_out:

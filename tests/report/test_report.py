@@ -11,6 +11,7 @@ from otel_cache.analysis.report_data import report_data
 from otel_cache.analysis.session import open_session
 from otel_cache.demo.text import prose
 from otel_cache.render.html.page import render_report
+from tests.support.stored_calls import call, store_of
 from tests.support.workloads import RESPONSES, Workload, bill, calls_of, clock, run, store
 
 AWKWARD = '</title><img src=x onerror="alert(1)">{{ 7*7 }}&amp;\u202e' + "w" * 90
@@ -213,3 +214,15 @@ def test_a_thousand_services_all_get_a_row(report, visit, tmp_path):
     assert (page.locator("tbody tr").count(), page.locator(".service").count()) == (1000, 20)
     assert page.locator("tbody a").count() == 20
     assert path.stat().st_size < 1_500_000
+
+
+def test_calls_with_no_times_get_no_dates(tmp_path):
+    calls = [call("table", 5000, 4000, 0, start_us=0, model="house-model") for _ in range(3)]
+    with open_session(store_of(tmp_path, calls)) as session:
+        text = text_of(render_report(report_data(session), top=1))
+    assert not re.search("1969|1970|over time", text)
+    assert "with no price: house-model. 3 of the calls" in text
+
+
+def test_no_name_reorders_the_text_around_it(path):
+    assert "\u202e" not in path.read_text(encoding="utf-8")

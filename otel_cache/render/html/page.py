@@ -19,7 +19,7 @@ from otel_cache.render.verdict import headline, saving_range
 
 def _as_text(value: object) -> object:
     """Escaping stops markup; this stops the characters that would reorder or hide the text around a name."""
-    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    return value if isinstance(value, Markup) else printable(str(value))
 
 
 def _width(part: float | None, whole: float | None) -> str:
