@@ -5,6 +5,7 @@ import shutil
 import socket
 import ssl
 import subprocess
+import sysconfig
 import time
 from contextlib import suppress
 from importlib.util import find_spec
@@ -114,7 +115,10 @@ def test_rotel_forwards_to_it(protocol, tmp_path):
             f"start --otlp-http-endpoint 127.0.0.1:{port} --otlp-grpc-endpoint 127.0.0.1:{free_port()} "
             f"--exporter otlp --otlp-exporter-protocol {protocol} --otlp-exporter-endpoint {target}"
         )
-        with subprocess.Popen([Path(package.origin).with_name("rotel-agent"), *options.split()]) as rotel:
+        command = [Path(package.origin).with_name("rotel-agent"), *options.split()]
+        # It links to libpython, which the loader does not find outside the system's folders.
+        environment = os.environ | {"LD_LIBRARY_PATH": sysconfig.get_config_var("LIBDIR")}
+        with subprocess.Popen(command, env=environment) as rotel:
             try:
                 send(HttpExporter(f"http://127.0.0.1:{port}/v1/traces"), "forwarded")
                 found, deadline = [], time.monotonic() + 30
