@@ -57,7 +57,6 @@ class Workload(Struct, frozen=True, kw_only=True):
     error_usd: float | None
     # Whether enough reads were expected to tell how often the provider delivers them.
     is_measured: bool | None
-    delivered_share: float | None
     unforeseen_reads: int | None
     reads: int | None
 

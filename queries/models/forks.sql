@@ -14,7 +14,7 @@ deepest AS (
     SELECT
         s.call_key AS call_key,
         bool_or(r.values_vary) AS has_varying_values,
-        -- Each value rides in the low bits of the depth, since max() is far cheaper than arg_max().
+        -- The flags ride in the low bits of the depth, since max() is far cheaper than arg_max().
         max(CASE WHEN r.first_moment < s.moment THEN CAST(s.bytes AS BIGINT) * 4096 + s.flags % 4096 END) AS fork,
         arg_max(s.prefix, CASE WHEN r.first_moment < s.moment THEN s.bytes END) AS fork_prefix
     FROM spread AS s

@@ -45,12 +45,12 @@ ordered AS (
 ),
 
 key_counts AS (
-    SELECT service, count(*) AS hash_keys, count(*) FILTER (WHERE first_us <= others_until_us) AS overlapping_keys
+    SELECT service, count(*) FILTER (WHERE first_us <= others_until_us) AS overlapping_keys
     FROM ordered
     GROUP BY service
 )
 
-SELECT timed.*, coalesce(k.hash_keys, 0) AS key_count, coalesce(k.overlapping_keys, 0) > 0 AS keys_overlap
+SELECT timed.*, coalesce(k.overlapping_keys, 0) > 0 AS keys_overlap
 FROM timed
 LEFT JOIN key_counts AS k ON timed.service = k.service
 ORDER BY timed.service
