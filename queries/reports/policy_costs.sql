@@ -36,7 +36,8 @@ WITH reads AS (
     FROM outcomes AS o
     INNER JOIN schedules AS s ON o.workload = s.workload
     LEFT JOIN profiles AS p ON s.layout = p.layout AND o.call_key = p.call_key
-    WHERE o.billed_usd IS NOT NULL
+    -- A model with no price for a read has a bill, but no policy can be priced for it.
+    WHERE o.billed_usd IS NOT NULL AND o.read_price IS NOT NULL
 ),
 
 -- Each token costs the long write, the short write or the plain price by its depth, unless it is read.
