@@ -10,12 +10,12 @@ from otel_cache.call import Call
 from otel_cache.errors import OtelCacheError
 from otel_cache.fingerprint import Fingerprint
 from otel_cache.hash_key import HashKey
-from otel_cache.ingest.file_import import import_file
-from otel_cache.ingest.otlp_json import decode_json
-from otel_cache.ingest.otlp_proto import decode_protobuf
-from otel_cache.ingest.spans import spans_to_calls
-from otel_cache.ingest.usage_table import TableOptions
+from otel_cache.importers.file_import import import_file
+from otel_cache.importers.usage_table import TableOptions
 from otel_cache.launch import spool
+from otel_cache.spans.convert import spans_to_calls
+from otel_cache.spans.otlp_json import decode_json
+from otel_cache.spans.otlp_proto import decode_protobuf
 from otel_cache.store.batch import to_segments
 from otel_cache.wire.endpoints import recognize
 from otel_cache.wire.request import read_request

@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from otel_cache.analysis.notebook import connect
     from otel_cache.capture.instrumentor import CacheInstrumentor
     from otel_cache.capture.route import route
-    from otel_cache.ingest.exporter import DuckDBSpanExporter
+    from otel_cache.exporter import DuckDBSpanExporter
+    from otel_cache.query.notebook import connect
 
 __all__ = ["CacheInstrumentor", "DuckDBSpanExporter", "connect", "route"]
 __version__ = "0.1.0"
@@ -15,8 +15,8 @@ __version__ = "0.1.0"
 # Imported on first use, so that an instrumented app never pays for the analysis.
 _HOMES = {
     "CacheInstrumentor": "otel_cache.capture.instrumentor",
-    "DuckDBSpanExporter": "otel_cache.ingest.exporter",
-    "connect": "otel_cache.analysis.notebook",
+    "DuckDBSpanExporter": "otel_cache.exporter",
+    "connect": "otel_cache.query.notebook",
     "route": "otel_cache.capture.route",
 }
 

@@ -18,7 +18,7 @@ class Format(StrEnum):
 def checked_time(text: str | None) -> str | None:
     """A time that cannot be read is bad usage."""
     if text is not None:
-        from otel_cache.analysis.period import parse_time
+        from otel_cache.query.period import parse_time
 
         try:
             parse_time(text)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from otel_cache.analysis.session import Session
+    from otel_cache.query.session import Session
 
 
 @contextmanager
@@ -22,7 +22,7 @@ def report_session(
     from_start: bool = False,
 ) -> Iterator["Session"]:
     """Shows a progress bar while the block runs, and the period after it. Print results after the block."""
-    from otel_cache.analysis.session import open_session
+    from otel_cache.query.session import open_session
     from otel_cache.render.output import print_period, progress
 
     with (

@@ -12,7 +12,7 @@ from otel_cache.demo.services import fleet
 from otel_cache.demo.workload import exchanges
 from otel_cache.errors import OtelCacheError
 from otel_cache.hash_key import HashKey
-from otel_cache.ingest.exchange_log import read_exchange
+from otel_cache.importers.exchange_log import read_exchange
 from otel_cache.store.maintenance import compact_if_due
 from otel_cache.store.writer import open_writer
 

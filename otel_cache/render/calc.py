@@ -1,6 +1,6 @@
 """The figures of `calc`, in words."""
 
-from otel_cache.analysis.calc import Figures
+from otel_cache.calc import Figures
 from otel_cache.render.numbers import number, percent
 from otel_cache.render.output import console, facts
 

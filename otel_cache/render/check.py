@@ -2,7 +2,7 @@
 
 import re
 
-from otel_cache.analysis.check import Checked, overall
+from otel_cache.regressions.check import Checked, overall
 from otel_cache.render.numbers import percent, plural, usd
 from otel_cache.render.output import console, facts, styled
 from otel_cache.render.text import printable

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from otel_cache.analysis.compare import Comparison, Difference, SideSummary
-from otel_cache.analysis.totals import ratio
+from otel_cache.regressions.compare import Comparison, Difference, SideSummary
 from otel_cache.render.numbers import UNKNOWN, percent, usd
 from otel_cache.render.output import console, facts, styled, table
+from otel_cache.reports.totals import ratio
 
 _HEADLINES = {
     "better": ("caching got better.", "green"),

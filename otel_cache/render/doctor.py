@@ -1,6 +1,6 @@
 """The doctor's findings, each with its remedy."""
 
-from otel_cache.analysis.doctor.diagnosis import Diagnosis
+from otel_cache.doctor.diagnosis import Diagnosis
 from otel_cache.render.numbers import plural
 from otel_cache.render.output import console, styled, table
 

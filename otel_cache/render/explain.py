@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
-from otel_cache.analysis.advice import CAUSES
-from otel_cache.analysis.findings import Finding
-from otel_cache.analysis.trace import Miss, TracedCall
-from otel_cache.analysis.workload import FROM_A_SAMPLE
+from otel_cache.advice.findings import Finding
+from otel_cache.advice.wording import CAUSES
+from otel_cache.prompt.diff import Difference
 from otel_cache.render.numbers import percent, plural, tokens, usd
 from otel_cache.render.output import console, facts, styled, table
-from otel_cache.wire.prefix.diff import Difference
+from otel_cache.reports.trace import Miss, TracedCall
+from otel_cache.reports.workload import FROM_A_SAMPLE
 
 
 def print_findings(services: Mapping[str, Sequence[Finding]], limit: int) -> None:

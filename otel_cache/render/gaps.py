@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from otel_cache.analysis.gaps import Gaps
-from otel_cache.analysis.workload import FROM_A_SAMPLE
 from otel_cache.render.numbers import duration, percent, tokens
 from otel_cache.render.output import console, styled, table
+from otel_cache.reports.gaps import Gaps
+from otel_cache.reports.workload import FROM_A_SAMPLE
 
 _BAR_WIDTH = 36
 

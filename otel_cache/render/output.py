@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from otel_cache.analysis.period import Period, format_time, to_datetime
+from otel_cache.query.period import Period, format_time, to_datetime
 from otel_cache.render.text import printable
 
 # rich takes longer to import than a report in JSON takes to run.

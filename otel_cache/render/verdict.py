@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from otel_cache.analysis.findings import Cause
-from otel_cache.analysis.plan import Estimate, Plan
-from otel_cache.analysis.totals import Totals, ratio
-from otel_cache.analysis.verdict import Verdict
-from otel_cache.analysis.workload import FROM_A_SAMPLE
+from otel_cache.advice.findings import Cause
+from otel_cache.advice.plan import Estimate, Plan
+from otel_cache.advice.verdict import Verdict
 from otel_cache.render.numbers import duration, number, percent, plural, tokens, usd
 from otel_cache.render.output import STATUS_STYLES, console, facts, styled, table
+from otel_cache.reports.totals import Totals, ratio
+from otel_cache.reports.workload import FROM_A_SAMPLE
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

@@ -13,10 +13,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from otel_cache.errors import OtelCacheError
 from otel_cache.hash_key import load_hash_key
-from otel_cache.ingest.span_record import SpanRecord, TooManyPartsError
-from otel_cache.ingest.spans import spans_to_calls
 from otel_cache.server.metrics import Health
 from otel_cache.server.settings import Settings
+from otel_cache.spans.convert import spans_to_calls
+from otel_cache.spans.record import SpanRecord, TooManyPartsError
 from otel_cache.store.writer import open_writer
 from otel_cache.wire.compression import zstd_module
 

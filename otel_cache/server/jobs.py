@@ -15,8 +15,8 @@ _HOUR_US = 3600 * 10**6
 
 
 def service_figures(job: Job, now_us: int) -> ServiceFigures:
-    from otel_cache.analysis.session import Session, open_session
-    from otel_cache.analysis.totals import service_totals
+    from otel_cache.query.session import Session, open_session
+    from otel_cache.reports.totals import service_totals
 
     def figures(session: Session) -> dict[str, dict[str, float | None]]:
         return {

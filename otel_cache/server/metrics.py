@@ -7,8 +7,8 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollecto
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from otel_cache.ingest.spans import Batch
 from otel_cache.server.figures import FIGURES, ServiceFigures
+from otel_cache.spans.convert import Batch
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -7,9 +7,9 @@ from itertools import pairwise
 
 from otel_cache.catalog.lookup import Catalog, Target
 from otel_cache.fingerprint import MESSAGES, SECTION_NAMES, unpack_place
+from otel_cache.prompt.diff import Difference, first_difference
 from otel_cache.render.text import printable
 from otel_cache.testing.requests import Request
-from otel_cache.wire.prefix.diff import Difference, first_difference
 
 # English prose. Only a provider can count exactly.
 _BYTES_PER_TOKEN = 4

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from otel_cache.call import Call
 from otel_cache.fingerprint import MESSAGES, unpack_place
-from otel_cache.wire.prefix.layout import Layout, count_system_messages
+from otel_cache.prompt.layout import Layout, count_system_messages
 
 
 @dataclass

@@ -7,16 +7,16 @@ from types import ModuleType
 from typing import Any
 
 from otel_cache.capture.caller import find_caller
-from otel_cache.capture.clients.proxy import as_bytes
+from otel_cache.capture.clients.body_reader import as_bytes
 from otel_cache.capture.exchange import ReadRequest, Recorder
 from otel_cache.capture.guard import guarded
 from otel_cache.capture.patching import CLIENTS, ImportWatcher, Method, Patches
 from otel_cache.capture.route import current_route
 from otel_cache.hash_key import HashKey
+from otel_cache.prompt.layout import read_layout
 from otel_cache.testing.checks import cacheability_faults, stability_faults
 from otel_cache.testing.requests import Request
 from otel_cache.wire.endpoints import recognize
-from otel_cache.wire.prefix.layout import read_layout
 from otel_cache.wire.request import read_request
 
 # No hash is shown or kept, so the user's own key is not needed.

@@ -8,9 +8,9 @@ import msgspec
 from otel_cache.call import Call
 from otel_cache.fingerprint import HEAD_END, LONG_LIFETIME, MARKED, Fingerprint, unpack_place
 from otel_cache.hash_key import HashKey
-from otel_cache.wire.prefix.bookmarks import LONG_BODY, LongBody
-from otel_cache.wire.prefix.build import build_fingerprint
-from otel_cache.wire.prefix.envelope import read_envelope
+from otel_cache.prompt.bookmarks import LONG_BODY, LongBody
+from otel_cache.prompt.build import build_fingerprint
+from otel_cache.prompt.envelope import read_envelope
 
 
 def read_request(call: Call, body: bytes, key: HashKey, headers: Mapping[str, str] | None = None) -> bool:

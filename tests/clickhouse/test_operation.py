@@ -11,10 +11,10 @@ import pytest
 from otel_cache.attributes import to_attributes
 from otel_cache.errors import OtelCacheError
 from otel_cache.hash_key import load_hash_key
-from otel_cache.ingest.otlp_json import decode_json
-from otel_cache.ingest.span_record import SpanRecord
-from otel_cache.ingest.spans import spans_to_calls
-from otel_cache.ingest.traces_table import import_traces_table
+from otel_cache.importers.traces_table import import_traces_table
+from otel_cache.spans.convert import spans_to_calls
+from otel_cache.spans.otlp_json import decode_json
+from otel_cache.spans.record import SpanRecord
 from otel_cache.store.clickhouse import engine
 from otel_cache.store.clickhouse.server import Server
 from otel_cache.store.clickhouse.tables import RETENTION, spans_table

@@ -9,10 +9,10 @@ import pytest
 from msgspec.structs import replace
 from typer.testing import CliRunner
 
-from otel_cache.analysis.session import open_session
 from otel_cache.cli.main import build_app
 from otel_cache.hash_key import load_hash_key
-from otel_cache.ingest.otlp_file import read_otlp_file
+from otel_cache.importers.otlp_file import read_otlp_file
+from otel_cache.query.session import open_session
 from otel_cache.store.clickhouse.copy import copy_store
 from otel_cache.store.connect import open_engine
 from otel_cache.store.maintenance import compact_if_due

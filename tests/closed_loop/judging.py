@@ -1,7 +1,7 @@
 """The product's side of the loop: calls go into a store, and verdicts come out."""
 
-from otel_cache.analysis.session import open_session
-from otel_cache.analysis.verdict import verdicts
+from otel_cache.advice.verdict import verdicts
+from otel_cache.query.session import open_session
 from tests.support.workloads import store
 
 NO_FAULT = ("first_seen",)

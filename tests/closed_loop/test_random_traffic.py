@@ -2,7 +2,7 @@
 
 import pytest
 
-from otel_cache.analysis.session import open_session
+from otel_cache.query.session import open_session
 from tests.closed_loop.judging import judge
 from tests.support.workloads import bill, calls_of, send_all
 from tests.support.workloads_random import random_sends

@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 from typer.main import get_command
 
-from otel_cache.analysis.advice import CAUSES
-from otel_cache.analysis.packs import all_packs
-from otel_cache.analysis.policies import ACTIONS
+from otel_cache.advice.policies import ACTIONS
+from otel_cache.advice.wording import CAUSES
 from otel_cache.cli.main import build_app
+from otel_cache.query.packs import all_packs
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "examples" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

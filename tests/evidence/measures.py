@@ -2,10 +2,10 @@
 
 from itertools import islice
 
-from otel_cache.analysis.gaps import service_gaps
-from otel_cache.analysis.session import open_session
 from otel_cache.hash_key import HashKey
-from otel_cache.ingest.exchange_log import read_exchange
+from otel_cache.importers.exchange_log import read_exchange
+from otel_cache.query.session import open_session
+from otel_cache.reports.gaps import service_gaps
 from tests.evidence.recordings import recorded_calls
 from tests.support.workloads import store
 

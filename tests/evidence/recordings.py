@@ -7,7 +7,7 @@ from typing import NamedTuple
 from otel_cache.call import Call
 from otel_cache.demo.workload import Workload
 from otel_cache.hash_key import HashKey
-from otel_cache.ingest.exchange_log import read_exchange
+from otel_cache.importers.exchange_log import read_exchange
 
 MARKERS = ("cache_control", "cachePoint", "prompt_cache_breakpoint")
 # The recordings keep at most the second of each response, so calls are set at least this far apart.

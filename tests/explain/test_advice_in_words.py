@@ -2,11 +2,11 @@
 
 import pytest
 
-from otel_cache.analysis.session import open_session
-from otel_cache.analysis.verdict import verdicts
+from otel_cache.advice.verdict import verdicts
 from otel_cache.demo.prompt import text_block
 from otel_cache.demo.text import prose
 from otel_cache.hash_key import HashKey
+from otel_cache.query.session import open_session
 from tests.closed_loop import alterations as alter
 from tests.support.workloads import RESPONSES, Workload, calls_of, clock, run, store
 

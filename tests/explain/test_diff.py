@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from otel_cache.wire.prefix.diff import first_difference
+from otel_cache.prompt.diff import first_difference
 
 TOOLS = [{"name": name, "input_schema": {"type": "object"}} for name in ("find", "send")]
 TURNS = [{"role": ("user", "assistant")[at % 2], "content": text} for at, text in enumerate("abcde")]

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from otel_cache.analysis.session import open_session
-from otel_cache.analysis.verdict import verdicts
-from otel_cache.analysis.workload import FROM_A_SAMPLE
+from otel_cache.advice.verdict import verdicts
+from otel_cache.query.session import open_session
+from otel_cache.reports.workload import FROM_A_SAMPLE
 from tests.support.workloads import Workload, calls_of, clock, run, store
 
 SMALL = {"system_tokens": 1100, "question_tokens": 20, "conversations": 300, "turns": 3}

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
+from otel_cache.prompt.bookmarks import LongBody
 from otel_cache.wire import request
-from otel_cache.wire.prefix.bookmarks import LongBody
 from tests.support.prints import fingerprint
 
 MARKER = {"cache_control": {"type": "ephemeral"}}

@@ -1,8 +1,8 @@
 import pytest
 
 from otel_cache.hash_key import load_hash_key
-from otel_cache.ingest.file_import import import_file
-from otel_cache.ingest.usage_table import TableOptions
+from otel_cache.importers.file_import import import_file
+from otel_cache.importers.usage_table import TableOptions
 from otel_cache.store.connect import open_engine
 
 

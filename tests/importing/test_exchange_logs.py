@@ -7,8 +7,8 @@ import pytest
 
 from otel_cache.errors import OtelCacheError
 from otel_cache.hash_key import load_hash_key
-from otel_cache.ingest import exchange_log_blocks, files
-from otel_cache.ingest.exchange_log import read_exchange
+from otel_cache.importers import exchange_log_blocks, files
+from otel_cache.importers.exchange_log import read_exchange
 from otel_cache.wire.compression import zstd_module
 
 REQUEST = {

@@ -6,7 +6,7 @@ import duckdb
 import pytest
 
 from otel_cache.errors import OtelCacheError
-from otel_cache.ingest.usage_table_cells import Clock, tokens
+from otel_cache.importers.usage_table_cells import Clock, tokens
 from otel_cache.store.maintenance import compact_if_due
 
 COUNTS = "input_tokens, cache_read_tokens, cache_write_tokens"
@@ -171,7 +171,7 @@ def test_each_json_line_keeps_the_meaning_of_its_own_names(store, order):
 
 
 def test_a_field_may_first_appear_after_the_sample(store, monkeypatch):
-    monkeypatch.setattr("otel_cache.ingest.usage_table.SAMPLE_ROWS", 1)
+    monkeypatch.setattr("otel_cache.importers.usage_table.SAMPLE_ROWS", 1)
     store.load(json_lines({"time": 1, "input_tokens": 5}, {"time": 2, "input_tokens": 5, "route": "a"}))
     assert store.select("route", "ORDER BY start_us") == [(None,), ("a",)]
 

@@ -9,9 +9,9 @@ from msgspec.json import encode
 from msgspec.structs import replace
 
 from otel_cache.hash_key import load_hash_key
-from otel_cache.ingest.otlp_json import decode_json
-from otel_cache.ingest.otlp_proto import decode_protobuf
-from otel_cache.ingest.spans import spans_to_calls
+from otel_cache.spans.convert import spans_to_calls
+from otel_cache.spans.otlp_json import decode_json
+from otel_cache.spans.otlp_proto import decode_protobuf
 from otel_cache.store.maintenance import compact_if_due
 from otel_cache.store.writer import open_writer
 from tests.support.otlp import CAPTURES, JSON, PROTOBUF, as_protobuf, capture_lines, receiver, stored

@@ -7,8 +7,8 @@ import pytest
 
 from otel_cache.call import Call
 from otel_cache.hash_key import load_hash_key
-from otel_cache.ingest.files import Kind, detect
-from otel_cache.ingest.otlp_file import looks_like_otlp, read_otlp_file
+from otel_cache.importers.files import Kind, detect
+from otel_cache.importers.otlp_file import looks_like_otlp, read_otlp_file
 from otel_cache.wire.compression import zstd_module
 from tests.support.otlp import CHAT, INPUT, as_protobuf, request, span, stored
 

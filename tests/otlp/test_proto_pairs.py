@@ -4,7 +4,7 @@ import random
 
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 
-from otel_cache.ingest.otlp_proto_pairs import Attributes
+from otel_cache.spans.otlp_proto_pairs import Attributes
 
 VALUES = [
     ({"string_value": "a"}, "a"),

@@ -6,9 +6,9 @@ from google.protobuf.wrappers_pb2 import BytesValue
 
 from otel_cache.errors import OtelCacheError
 from otel_cache.hash_key import load_hash_key
-from otel_cache.ingest.otlp_json import decode_json
-from otel_cache.ingest.otlp_proto import decode_protobuf
-from otel_cache.ingest.spans import spans_to_calls
+from otel_cache.spans.convert import spans_to_calls
+from otel_cache.spans.otlp_json import decode_json
+from otel_cache.spans.otlp_proto import decode_protobuf
 from tests.support.otlp import CHAT, JSON, PROTOBUF, as_protobuf, receiver, request, span
 
 MANY = 1_100_000

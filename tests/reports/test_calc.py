@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from otel_cache.analysis.calc import calculate, model_ratios
+from otel_cache.calc import calculate, model_ratios
 from otel_cache.catalog.lookup import Catalog
 from otel_cache.errors import OtelCacheError
 

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from otel_cache.analysis.change import Side, find_change, find_changes
-from otel_cache.analysis.session import open_session
+from otel_cache.query.session import open_session
+from otel_cache.regressions.change_points import Side, find_change, find_changes
 from tests.support.stored_calls import SECOND, START, call, store_of
 
 

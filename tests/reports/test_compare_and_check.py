@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import pytest
 
-from otel_cache.analysis.baseline import Level, read_baseline, save_baseline
-from otel_cache.analysis.change import Side
-from otel_cache.analysis.check import Criteria, check_services
-from otel_cache.analysis.compare import compare_found, compare_sides
-from otel_cache.analysis.session import open_session
-from otel_cache.analysis.verdict import verdicts
+from otel_cache.advice.verdict import verdicts
 from otel_cache.errors import OtelCacheError
+from otel_cache.query.session import open_session
+from otel_cache.regressions.baseline import Level, read_baseline, save_baseline
+from otel_cache.regressions.change_points import Side
+from otel_cache.regressions.check import Criteria, check_services
+from otel_cache.regressions.compare import compare_found, compare_sides
 from otel_cache.render.check import markdown
 from tests.support.stored_calls import call, store_of
 from tests.support.workloads import Workload, bill, calls_of, clock, run, send_all, sends_of

@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from otel_cache.analysis.doctor.data import check_data
-from otel_cache.analysis.doctor.setup import check_setup
+from otel_cache.doctor.data import check_data
+from otel_cache.doctor.setup import check_setup
 from tests.support.stored import fingerprint
 from tests.support.stored_calls import DAY, START, call, store_of
 

@@ -5,12 +5,12 @@ import time
 
 import pytest
 
-from otel_cache.analysis import packs
-from otel_cache.analysis.hit_rate import hit_rates
-from otel_cache.analysis.period import parse_time
-from otel_cache.analysis.session import open_session
 from otel_cache.errors import OtelCacheError
+from otel_cache.query import packs
+from otel_cache.query.period import parse_time
+from otel_cache.query.session import open_session
 from otel_cache.render import numbers
+from otel_cache.reports.hit_rate import hit_rates
 from tests.support.stored_calls import DAY, SECOND, START, at, call, store_of
 from tests.support.workloads import Workload, calls_of, run
 from tests.support.workloads import store as store_calls

@@ -2,9 +2,9 @@
 
 import pytest
 
-from otel_cache.analysis.session import open_session
-from otel_cache.analysis.totals import service_totals
 from otel_cache.fingerprint import Fingerprint
+from otel_cache.query.session import open_session
+from otel_cache.reports.totals import service_totals
 from tests.support.stored_calls import SECOND, START, at, call, store_of
 
 UNIT = 2e-6

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from otel_cache.analysis.session import open_session
-from otel_cache.analysis.verdict import verdicts
+from otel_cache.advice.verdict import verdicts
 from otel_cache.fingerprint import Fingerprint
+from otel_cache.query.session import open_session
 from otel_cache.store.maintenance import compact_if_due
 from tests.support.prints import fingerprint
 

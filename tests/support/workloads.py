@@ -11,7 +11,7 @@ from itertools import chain
 from otel_cache.demo.prompt import CHAT, CONVERSE, MESSAGES, RESPONSES
 from otel_cache.demo.workload import Exchange, Send, Workload, clock, exchanges
 from otel_cache.hash_key import load_hash_key
-from otel_cache.ingest.exchange_log import read_exchange
+from otel_cache.importers.exchange_log import read_exchange
 from otel_cache.store.writer import open_writer
 from tests.support.cache_model import Provider
 

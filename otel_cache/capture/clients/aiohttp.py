@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from otel_cache.capture.clients.proxy import BodyProxy, as_bytes
+from otel_cache.capture.clients.body_reader import BodyProxy, as_bytes
 from otel_cache.capture.exchange import Exchange, Recorder
 from otel_cache.capture.guard import guarded
 from otel_cache.capture.patching import Method, Patches

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from otel_cache.capture.clients.proxy import BodyProxy, as_bytes
+from otel_cache.capture.clients.body_reader import BodyProxy, as_bytes
 from otel_cache.capture.exchange import Exchange, Recorder
 from otel_cache.capture.guard import guarded
 from otel_cache.capture.patching import Method, Patches

@@ -31,9 +31,9 @@ def command(
 
     Example: otel-cache calc --model claude-sonnet-5-5 --ttl 1h --hit-rate 0.7 --requests 100
     """
-    from otel_cache.analysis.calc import calculate, model_ratios
-    from otel_cache.analysis.period import parse_duration_us
+    from otel_cache.calc import calculate, model_ratios
     from otel_cache.catalog.lookup import Catalog
+    from otel_cache.query.period import parse_duration_us
     from otel_cache.render.calc import print_figures
     from otel_cache.render.output import emit_csv, emit_json, note
 

@@ -59,9 +59,9 @@ def command(
 
     Example: otel-cache check --min-hit-rate 0.8 --fail-on volatile_value
     """
-    from otel_cache.analysis.baseline import read_baseline, save_baseline
-    from otel_cache.analysis.check import Criteria, check_services, overall
-    from otel_cache.analysis.verdict import verdicts
+    from otel_cache.advice.verdict import verdicts
+    from otel_cache.regressions.baseline import read_baseline, save_baseline
+    from otel_cache.regressions.check import Criteria, check_services, overall
     from otel_cache.render.check import markdown, print_checks
     from otel_cache.render.output import emit_csv, emit_json, note, period_json
 
@@ -98,7 +98,7 @@ def command(
 
 
 def _conditions(given: list[str]) -> tuple[str, ...]:
-    from otel_cache.analysis.check import CONDITIONS
+    from otel_cache.regressions.check import CONDITIONS
 
     names = tuple(dict.fromkeys(name.strip() for text in given for name in text.split(",")))
     for name in (name for name in names if name not in CONDITIONS):

@@ -6,7 +6,7 @@ from otel_cache.cli.options import Config, Db, Format, Output, SampleRate, Servi
 from otel_cache.cli.report_context import report_session
 
 if TYPE_CHECKING:
-    from otel_cache.analysis.change import Side
+    from otel_cache.regressions.change_points import Side
 
 
 def command(
@@ -34,9 +34,9 @@ def command(
 
     Example: otel-cache compare 1.4.0 1.5.0 --service support
     """
-    from otel_cache.analysis.change import Side
-    from otel_cache.analysis.compare import compare_found, compare_sides, other_services
-    from otel_cache.analysis.period import DEFAULT_LENGTH_US, parse_time
+    from otel_cache.query.period import DEFAULT_LENGTH_US, parse_time
+    from otel_cache.regressions.change_points import Side
+    from otel_cache.regressions.compare import compare_found, compare_sides, other_services
     from otel_cache.render.compare import comparison_row, print_comparison
     from otel_cache.render.output import emit_csv, emit_json, note, period_json
 
@@ -71,8 +71,8 @@ def command(
 
 
 def _side(text: str) -> "Side":
-    from otel_cache.analysis.change import Side
-    from otel_cache.analysis.period import parse_time
+    from otel_cache.query.period import parse_time
+    from otel_cache.regressions.change_points import Side
 
     since, dots, until = text.partition("..")
     if not dots:

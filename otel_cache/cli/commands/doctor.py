@@ -18,8 +18,8 @@ def command(
     import os
     from datetime import UTC, datetime
 
-    from otel_cache.analysis.doctor.data import check_data
-    from otel_cache.analysis.doctor.setup import check_setup
+    from otel_cache.doctor.data import check_data
+    from otel_cache.doctor.setup import check_setup
     from otel_cache.render.doctor import print_diagnoses
     from otel_cache.render.output import emit_csv, emit_json, progress
 

@@ -9,7 +9,7 @@ from otel_cache.cli.report_context import report_session
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
 
-    from otel_cache.analysis.session import Session
+    from otel_cache.query.session import Session
 
 
 def command(
@@ -44,7 +44,7 @@ def command(
 def _findings(opened: "AbstractContextManager[Session]", output: Format, limit: int) -> None:
     from msgspec.structs import asdict
 
-    from otel_cache.analysis.findings import service_findings
+    from otel_cache.advice.findings import service_findings
     from otel_cache.render.explain import print_findings
     from otel_cache.render.output import emit_csv, emit_json, note, period_json
 
@@ -62,10 +62,10 @@ def _findings(opened: "AbstractContextManager[Session]", output: Format, limit: 
 
 
 def _trace(trace: str, db: Db, service: Service, config: Config, output: Format) -> None:
-    from otel_cache.analysis.session import open_session
-    from otel_cache.analysis.trace import walk_trace
+    from otel_cache.query.session import open_session
     from otel_cache.render.explain import print_trace
     from otel_cache.render.output import emit_csv, emit_json, progress
+    from otel_cache.reports.trace import walk_trace
 
     opened = open_session(db, service=service, config=config, everything=True)
     with progress("Reading calls"), opened as session:
@@ -79,10 +79,10 @@ def _trace(trace: str, db: Db, service: Service, config: Config, output: Format)
 
 
 def _diff(paths: tuple[Path, Path], output: Format) -> None:
-    from otel_cache.ingest.request_file import read_request_file
+    from otel_cache.prompt.diff import first_difference
+    from otel_cache.prompt.request_file import read_request_file
     from otel_cache.render.explain import print_difference
     from otel_cache.render.output import emit_csv, emit_json
-    from otel_cache.wire.prefix.diff import first_difference
 
     (api, first), (_, second) = map(read_request_file, paths)
     difference = first_difference(api, first, second)

@@ -34,7 +34,7 @@ def command(
 
     Example: otel-cache export calls.duckdb --since 30d
     """
-    from otel_cache.analysis.session import open_session
+    from otel_cache.query.session import open_session
     from otel_cache.render.output import note, progress
     from otel_cache.store.export import export_file
     from otel_cache.store.location import resolve

@@ -15,9 +15,9 @@ def command(
 
     Example: otel-cache gaps --service support --since 24h
     """
-    from otel_cache.analysis.gaps import service_gaps
     from otel_cache.render.gaps import print_gaps
     from otel_cache.render.output import emit_csv, emit_json, period_json
+    from otel_cache.reports.gaps import service_gaps
 
     with report_session(db, service, since, until, config, exact=exact) as session:
         found = service_gaps(session)

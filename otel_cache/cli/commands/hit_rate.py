@@ -30,10 +30,10 @@ def command(
 
     Example: otel-cache hit-rate --service support --by route
     """
-    from otel_cache.analysis.hit_rate import hit_rates
-    from otel_cache.analysis.period import parse_duration_us
+    from otel_cache.query.period import parse_duration_us
     from otel_cache.render.hit_rate import print_hit_rates
     from otel_cache.render.output import emit_csv, emit_json, period_json
+    from otel_cache.reports.hit_rate import hit_rates
 
     bucket_us = None if bucket is None else parse_duration_us(bucket)
     if bucket is not None and not bucket_us:

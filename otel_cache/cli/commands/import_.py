@@ -14,7 +14,7 @@ from otel_cache.errors import OtelCacheError
 from otel_cache.render.text import printable
 
 if TYPE_CHECKING:
-    from otel_cache.ingest.file_summary import Summary
+    from otel_cache.importers.file_summary import Summary
 
 
 def command(
@@ -55,9 +55,9 @@ def command(
     Example: otel-cache import calls.jsonl.gz --service support
     """
     from otel_cache.hash_key import load_hash_key
-    from otel_cache.ingest.file_import import import_file
-    from otel_cache.ingest.file_summary import Summary
-    from otel_cache.ingest.usage_table import TableOptions
+    from otel_cache.importers.file_import import import_file
+    from otel_cache.importers.file_summary import Summary
+    from otel_cache.importers.usage_table import TableOptions
     from otel_cache.store.maintenance import compact_if_due
 
     key, options = load_hash_key(), TableOptions(service, model, input_includes_cache, day_first)
@@ -65,7 +65,7 @@ def command(
     for path in files:
         try:
             if "://" in path:
-                from otel_cache.ingest.traces_table import import_traces_table
+                from otel_cache.importers.traces_table import import_traces_table
 
                 kind, summary = "traces table", import_traces_table(path, db, key, service)
             else:

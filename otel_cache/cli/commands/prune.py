@@ -25,7 +25,7 @@ def command(
     """
     from contextlib import closing
 
-    from otel_cache.analysis.period import format_time, parse_time
+    from otel_cache.query.period import format_time, parse_time
     from otel_cache.store.connect import open_engine
     from otel_cache.store.maintenance import prune
 

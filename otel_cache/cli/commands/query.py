@@ -27,7 +27,7 @@ def command(
 
     Example: otel-cache query model_totals --service support --format csv
     """
-    from otel_cache.analysis.packs import all_packs, find_pack, parameters_of
+    from otel_cache.query.packs import all_packs, find_pack, parameters_of
     from otel_cache.render.rows import print_rows
 
     if name is None:

@@ -26,7 +26,7 @@ def command(
 
     Example: otel-cache report --output caching.html --since 30d
     """
-    from otel_cache.analysis.report_data import report_data
+    from otel_cache.overview import report_data
     from otel_cache.render.html.page import render_report
     from otel_cache.render.output import note
 

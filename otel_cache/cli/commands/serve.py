@@ -48,7 +48,7 @@ def command(
         raise typer.BadParameter("give both or neither", param_hint="--tls-cert and --tls-key")
     retention_us = None
     if retention is not None:
-        from otel_cache.analysis.period import parse_duration_us
+        from otel_cache.query.period import parse_duration_us
 
         retention_us = parse_duration_us(retention)
         # "6m" is far more likely to mean months than minutes, and the mistake cannot be undone.

@@ -29,8 +29,8 @@ def command(
 
     Example: otel-cache sql "SELECT model, sum(input_cost_usd) FROM calls GROUP BY model"
     """
-    from otel_cache.analysis.notebook import shell_script
-    from otel_cache.analysis.session import open_session
+    from otel_cache.query.notebook import shell_script
+    from otel_cache.query.session import open_session
     from otel_cache.render.output import progress
     from otel_cache.render.rows import print_rows
 

@@ -19,8 +19,8 @@ def command(
 
     Example: otel-cache verdict --service support
     """
-    from otel_cache.analysis.change import find_changes
-    from otel_cache.analysis.verdict import verdicts
+    from otel_cache.advice.verdict import verdicts
+    from otel_cache.regressions.change_points import find_changes
     from otel_cache.render.output import emit_csv, emit_json, period_json
     from otel_cache.render.verdict import print_fleet, print_service
 

@@ -10,10 +10,10 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 import leather
 from markupsafe import Markup
 
-from otel_cache.analysis.gaps import Gaps
-from otel_cache.analysis.report_data import Deploy, Slice
+from otel_cache.overview import Deploy, Slice
 from otel_cache.render.numbers import duration, percent, tokens
 from otel_cache.render.text import printable
+from otel_cache.reports.gaps import Gaps
 
 Point = tuple[Any, float]
 

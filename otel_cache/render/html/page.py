@@ -6,15 +6,15 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from otel_cache import __version__
-from otel_cache.analysis.period import format_time
-from otel_cache.analysis.plan import Plan
-from otel_cache.analysis.report_data import Report
-from otel_cache.analysis.totals import ratio
+from otel_cache.advice.plan import Plan
+from otel_cache.overview import Report
+from otel_cache.query.period import format_time
 from otel_cache.render import numbers
 from otel_cache.render.html import charts, words
 from otel_cache.render.html.prompt_notes import prompt_pins
 from otel_cache.render.text import printable
 from otel_cache.render.verdict import headline, saving_range
+from otel_cache.reports.totals import ratio
 
 
 def _as_text(value: object) -> object:

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from otel_cache.analysis.findings import Finding
-from otel_cache.analysis.plan import WORTHWHILE
-from otel_cache.analysis.policies import Marker
-from otel_cache.analysis.prompt_map import PromptMap
-from otel_cache.analysis.verdict import Verdict
+from otel_cache.advice.findings import Finding
+from otel_cache.advice.plan import WORTHWHILE
+from otel_cache.advice.policies import Marker
+from otel_cache.advice.verdict import Verdict
 from otel_cache.render.html.words import CAUSES
+from otel_cache.reports.prompt_map import PromptMap
 
 _BREAKS = ("volatile_value", "reordered", "edited", "history_trimmed")
 _MOST_BREAKS = 3

@@ -1,0 +1,1 @@
+"""Why a service misses, what to change, and what that will save."""

@@ -1,1 +1,0 @@
-"""Runs the query packs and returns typed results."""

@@ -1,1 +1,0 @@
-"""Spans, OTLP and files all become one row type, `Call`."""

@@ -1,0 +1,1 @@
+"""Runs the SQL packs on one snapshot of a store."""

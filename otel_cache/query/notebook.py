@@ -1,0 +1,94 @@
+"""The store in a notebook or the DuckDB shell, with the query packs and prices."""
+
+import re
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+from typing import Any, Self
+
+from duckdb import DuckDBPyConnection, DuckDBPyRelation
+
+from otel_cache.errors import OtelCacheError
+from otel_cache.query.packs import all_packs
+from otel_cache.query.session import Session, open_session
+from otel_cache.store.duck import DuckSession
+from otel_cache.store.engine import Parameter
+
+
+class Connection:
+    """A DuckDB connection to one snapshot of a store. `sql` and `execute` first build the packs they name."""
+
+    def __init__(self, session: Session, held: ExitStack) -> None:
+        self._session = session
+        self._held = held
+        self.duckdb = _duck(session).connection
+        session.build("calls")
+
+    def sql(self, query: str, **options: Any) -> DuckDBPyRelation:
+        self._session.build(*_words(query))
+        return self.duckdb.sql(query, **options)
+
+    def execute(self, query: str, parameters: object = None) -> DuckDBPyConnection:
+        self._session.build(*_words(query))
+        return self.duckdb.execute(query, parameters)
+
+    def pack(self, name: str, **parameters: Parameter) -> list[dict[str, Any]]:
+        """The rows of a query pack, as `otel-cache query` prints them."""
+        return self._session.rows(name, **parameters)
+
+    def close(self) -> None:
+        self._held.close()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.duckdb, name)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def connect(
+    db: str | Path | None = None,
+    *,
+    service: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    config: str | Path | None = None,
+) -> Connection:
+    """Example: `otel_cache.connect().sql("SELECT * FROM calls").df()`.
+
+    `calls` holds everything stored; the service and period narrow the other packs.
+    """
+    with ExitStack() as held:
+        session = held.enter_context(
+            open_session(db, service=service, since=since, until=until, config=config, everything=True)
+        )
+        _duck(session)
+        return Connection(session, held.pop_all())
+
+
+def shell_script(session: Session, query: str | None) -> str:
+    """Statements that open this snapshot in the DuckDB shell, with the packs that `query` names, or all."""
+    engine = _duck(session)
+    session.build("calls", *(_words(query) if query else filter(_needs_only_the_store, all_packs())))
+    return "".join(f"{statement}\n;\n" for statement in ["SET TimeZone = 'UTC'", *engine.script])
+
+
+@cache
+def _needs_only_the_store(name: str) -> bool:
+    """Some packs read a table that a command fills in first."""
+    if pack := all_packs().get(name):
+        return all(_needs_only_the_store(table) for table in pack.tables if table != name)
+    return name in ("stored_calls", "price_bands")
+
+
+def _words(query: str) -> list[str]:
+    return re.findall(r"\w+", query.lower())
+
+
+def _duck(session: Session) -> DuckSession:
+    if not isinstance(session.engine, DuckSession):
+        raise OtelCacheError("This needs a local store. On ClickHouse, use `otel-cache sql`.")
+    return session.engine

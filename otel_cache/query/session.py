@@ -1,0 +1,132 @@
+"""One snapshot of a store, with its prices, seen through a service and a period."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from otel_cache.catalog.lookup import Catalog
+from otel_cache.catalog.rates import DAY_US, ENDLESS
+from otel_cache.catalog.tables import COLUMNS, price_rows
+from otel_cache.errors import OtelCacheError
+from otel_cache.query.packs import PackRunner
+from otel_cache.query.period import LATEST_US, Period, choose_period, parse_time, select_services
+from otel_cache.store.connect import open_engine
+from otel_cache.store.engine import Engine, Parameter, Row
+
+
+@dataclass(frozen=True)
+class Session:
+    runner: PackRunner
+    catalog: Catalog
+    period: Period
+    service: str | None = None
+    version: str | None = None
+    sample_rate: float | None = None
+    # Above this many calls, the replay takes a sample. None leaves it to the `strata` pack.
+    replay_limit: int | None = None
+
+    @property
+    def engine(self) -> Engine:
+        return self.runner.engine
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        return {
+            "service": self.service,
+            "version": self.version,
+            "since_us": self.period.since_us,
+            "until_us": self.period.until_us,
+            # A cache that outlives the newest call is still paid for; a day of that is counted.
+            "storage_until_us": self.period.until_us + (DAY_US if self.period.open_ended else 0),
+            "sample_rate": self.sample_rate,
+            "replay_limit": self.replay_limit,
+        }
+
+    @property
+    def has_explicit_caches(self) -> bool:
+        return bool(self.sql("SELECT 1 FROM stored_calls WHERE operation = 'cache_create' LIMIT 1"))
+
+    def rows(self, pack: str, /, **parameters: Parameter) -> list[Row]:
+        """The pack's rows. The parameters hold for this call only."""
+        return self.runner.rows(pack, self.parameters | parameters)
+
+    def build(self, *packs: str, **parameters: Parameter) -> None:
+        """Make the packs available to SQL that is sent straight to the engine."""
+        self.runner.build(packs, self.parameters | parameters)
+
+    def sql(self, sql: str, /, **parameters: Parameter) -> list[Row]:
+        """Free SQL, in which any pack can be named as a table."""
+        return self.runner.fetch(sql, re.findall(r"\w+", sql.lower()), self.parameters | parameters)
+
+    def load(self, name: str, columns: Mapping[str, str], rows: Sequence[Sequence[Any]]) -> None:
+        """Give packs a table to read. Those built from an earlier table of that name are built again."""
+        self.runner.load(name, columns, rows)
+
+    def drop(self, *packs: str) -> None:
+        for pack in packs:
+            self.runner.drop(pack)
+
+    def exact(self) -> "Session":
+        """The same view, replaying every call however many there are."""
+        return replace(self, replay_limit=ENDLESS)
+
+    def narrowed(
+        self,
+        *,
+        service: str | None = None,
+        version: str | None = None,
+        since_us: int | None = None,
+        until_us: int | None = None,
+    ) -> "Session":
+        """The same snapshot through another service, version or period. What is not given stays."""
+        period = Period(
+            self.period.since_us if since_us is None else since_us,
+            self.period.until_us if until_us is None else until_us,
+            open_ended=self.period.open_ended and until_us in (None, self.period.until_us),
+        )
+        return replace(self, period=period, service=service or self.service, version=version or self.version)
+
+
+@contextmanager
+def open_session(
+    db: str | Path | None,
+    *,
+    service: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    config: str | Path | None = None,
+    sample_rate: float | None = None,
+    from_start: bool = False,
+    everything: bool = False,
+) -> Iterator[Session]:
+    """By default the period is the last seven days of calls. `from_start` extends it to the first call.
+
+    With `everything` it is all of time, and need hold no call.
+    """
+    since_us, until_us = (None if text is None else parse_time(text) for text in (since, until))
+    if since_us is not None and until_us is not None and since_us >= until_us:
+        raise OtelCacheError("--since must come before --until")
+    catalog = Catalog(config)
+    with closing(open_engine(db)) as engine:
+        runner = priced_runner(engine, catalog)
+        if everything:
+            if service is not None:
+                select_services(runner.rows("services", {}), service)
+            period = Period(since_us or 0, LATEST_US if until_us is None else until_us)
+        else:
+            open_end = {"until_us": ENDLESS, "tomorrow_us": parse_time("0s") + DAY_US}
+            services = runner.rows("services", open_end if until_us is None else {"until_us": until_us})
+            period = choose_period(services, service, since_us, until_us, from_start)
+        yield Session(runner, catalog, period, service, sample_rate=sample_rate)
+
+
+def priced_runner(engine: Engine, catalog: Catalog) -> PackRunner:
+    """Prices are looked up only once a pack needs them."""
+    runner = PackRunner(engine)
+    runner.suppliers["price_bands"] = lambda: runner.load(
+        "price_bands", COLUMNS, list(price_rows(catalog, runner.rows("used_models", {})))
+    )
+    return runner

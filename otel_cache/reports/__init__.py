@@ -1,0 +1,1 @@
+"""What was sent, read and paid, with no advice."""

@@ -1,0 +1,1 @@
+"""Any instrumentation's span to a Call."""

@@ -1,0 +1,179 @@
+"""One span, from any instrumentation and by any road, to one Call."""
+
+import re
+from base64 import b64decode
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+from xxhash import xxh3_128_hexdigest
+
+from otel_cache.attributes import from_attributes
+from otel_cache.call import Call
+from otel_cache.hash_key import HashKey
+from otel_cache.spans.content import read_content
+from otel_cache.spans.dialects import CALL_OPERATIONS, PROVIDERS, Dialect, dialect_of, facts_of
+from otel_cache.spans.record import SpanRecord, UnusableSpanError
+from otel_cache.spans.usage import read_usage
+from otel_cache.spans.values import flag, microseconds, text
+from otel_cache.wire.hosts import provider_at
+
+_YEAR_2200_US = 7_258_118_400 * 10**6
+_IDS = re.compile(r"[0-9a-f]{32} [0-9a-f]{16} (?:[0-9a-f]{16})?")
+_THRESHOLD = re.compile(r"(?:^|,)\s*ot=(?:[^,]*;)?th:([0-9a-f]{1,14})\s*(?:[;,]|$)")
+
+
+class Batch(Struct):
+    calls: list[Call] = []
+    # Spans that describe no call to a model.
+    ignored: int = 0
+    # For each reason, how many LLM spans could not be used.
+    rejected: dict[str, int] = {}
+
+    def rejections(self) -> str:
+        return "; ".join(f"{reason} ({count})" for reason, count in self.rejected.items())
+
+
+def spans_to_calls(spans: Iterable[SpanRecord], key: HashKey) -> Batch:
+    batch = Batch()
+    for span in spans:
+        try:
+            call = span_to_call(span, key)
+        except UnusableSpanError as error:
+            batch.rejected[str(error)] = batch.rejected.get(str(error), 0) + 1
+            continue
+        if call is None:
+            batch.ignored += 1
+        else:
+            batch.calls.append(call)
+    return batch
+
+
+def span_to_call(span: SpanRecord, key: HashKey) -> Call | None:
+    """None for a span that is no request to a model. Raises UnusableSpanError for a damaged one that is."""
+    call = from_attributes(span.attributes) or _foreign_call(span, key)
+    if call is None:
+        return None
+    call.start_us = call.start_us or span.start_ns // 1000
+    if not 0 < call.start_us < _YEAR_2200_US:
+        raise UnusableSpanError("the start time is missing or impossible")
+    if call.duration_us is None and 0 <= span.end_ns - span.start_ns < _YEAR_2200_US * 1000:
+        call.duration_us = (span.end_ns - span.start_ns) // 1000
+    service = text(span.resource.get("service.name"))
+    # The SDKs' stand-in is no name, so `import --service` may replace it.
+    call.service = None if service and service.startswith("unknown_service") else service
+    call.version = text(span.resource.get("service.version"))
+    if span.trace_state and (rate := _sample_rate(span.trace_state)):
+        call.sample_rate = rate
+    _identify(call, span)
+    return call
+
+
+def _identify(call: Call, span: SpanRecord) -> None:
+    if span.trace_id.strip("0") and span.span_id.strip("0"):
+        if not _IDS.fullmatch(f"{span.trace_id} {span.span_id} {span.parent_span_id}"):
+            raise UnusableSpanError("trace and span ids must be 16 and 8 bytes, and in JSON hex, not base64")
+        call.trace_id, call.span_id = span.trace_id, span.span_id
+        call.parent_span_id = span.parent_span_id if span.parent_span_id.strip("0") else None
+    else:
+        # Derived from the span alone, so that a resent one is still stored once.
+        call.trace_id = xxh3_128_hexdigest(repr((call, span.start_ns, span.end_ns)).encode())
+        call.span_id = call.trace_id[:16]
+
+
+@lru_cache(maxsize=256)
+def _sample_rate(trace_state: str) -> float | None:
+    """A consistent sampler records the share that it rejects, as the hex digits of a fraction."""
+    found = _THRESHOLD.search(trace_state)
+    return (16 ** len(found[1]) - int(found[1], 16)) / (1 << 4 * len(found[1])) if found else None
+
+
+def _foreign_call(span: SpanRecord, key: HashKey) -> Call | None:
+    attributes = span.attributes
+    if not attributes:
+        return None
+    dialect = dialect_of(span.scope, attributes)
+    facts = facts_of(attributes, dialect)
+    if not _is_call(span, facts, dialect):
+        return None
+    fact = facts.get
+    request_model = text(fact("request_model"))
+    call = Call(
+        source=dialect.name,
+        distance=dialect.distance,
+        route=text(fact("route")),
+        call_site=text(f"{facts['file']}:{facts['line']}") if "file" in facts and "line" in facts else None,
+        ttft_us=microseconds(fact("ttft_s"), 10**6) or microseconds(fact("ttft_ms"), 1000),
+        streamed=flag(fact("streamed")),
+        provider=_provider(text(fact("provider"))),
+        host=text(fact("host")) or _host(text(fact("base_url"))),
+        region=text(fact("region")),
+        workspace=text(fact("workspace")),
+        request_model=request_model,
+        model=text(fact("model")) or request_model,
+        response_id=_response_id(fact("response_id"), dialect),
+        previous_response_id=text(fact("previous_response_id")),
+        service_tier=text(fact("service_tier")),
+        truncated=span.dropped_attributes > 0,
+    )
+    if seconds_us := microseconds(fact("seconds"), 10**6):
+        call.start_us, call.duration_us, call.streamed = span.end_ns // 1000 - seconds_us, seconds_us, True
+    if call.streamed is False:
+        call.ttft_us = None
+    read_usage(call, facts, dialect)
+    read_content(call, span, facts, key)
+    # An SDK names its maker as the provider, even when it is pointed at another's servers.
+    if call.host:
+        provider, region = provider_at(call.host.lower())
+        call.provider, call.region = provider or call.provider, region or call.region
+    if span.failed or "error" in facts:
+        call.outcome = "incomplete" if call.input_tokens or call.response_id else "rejected"
+    return call
+
+
+def _is_call(span: SpanRecord, facts: Mapping[str, Any], dialect: Dialect) -> bool:
+    if "replayed" in facts and flag(facts["replayed"]):
+        return False
+    if dialect.span_names:
+        return span.name in dialect.span_names
+    if dialect.splits_streams and not (span.failed or facts.keys() & {"response_id", "input", "seconds"}):
+        return False
+    if operation := text(facts.get("operation")):
+        return operation.lower() in CALL_OPERATIONS
+    # Older emitters name no operation. An embedding has no output, and an agent's sum says so in its name.
+    has_counts = "input" in facts and not facts.keys().isdisjoint(("output", "read", "write"))
+    return has_counts and not span.name.startswith(("invoke_agent", "invoke_workflow", "embed"))
+
+
+@lru_cache(maxsize=256)
+def _provider(name: str | None) -> str | None:
+    if name is None:
+        return None
+    parts = name.lower().split(".")
+    # The Vercel AI SDK adds the API: "anthropic.messages", "google.vertex.chat".
+    for length in range(len(parts), 0, -1):
+        known = ".".join(parts[:length])
+        if known in PROVIDERS or known in PROVIDERS.values():
+            return PROVIDERS.get(known, known)
+    return parts[0] if parts[-1] in ("chat", "messages", "responses", "completion") else name.lower()
+
+
+@lru_cache(maxsize=256)
+def _host(url: str | None) -> str | None:
+    try:
+        return urlsplit(url).hostname if url else None
+    except ValueError:
+        return None
+
+
+def _response_id(value: object, dialect: Dialect) -> str | None:
+    if dialect.response_id == "request":
+        return None
+    if dialect.response_id == "wrapped" and isinstance(value, str) and value.startswith("resp_bGl0ZWxsbT"):
+        try:
+            return text(b64decode(value.removeprefix("resp_")).decode().rpartition("response_id:")[2])
+        except ValueError:
+            pass
+    return text(value)
