@@ -122,7 +122,7 @@ def _change(policy: Policy, action: Action) -> Change:
     where = None
     if action == "stabilize_prefix":
         # A varying value outranks the tools' order, as it does among the causes.
-        where = min(workload.unstable_at, key="tools".__eq__, default=None)
+        where = min((place.where for place in workload.unstable_at), key="tools".__eq__, default=None)
     elif places:
         follows = any(marker.rule != "fixed" for marker in policy.markers)
         where = "messages" if follows else policy.markers[-1].where

@@ -169,11 +169,12 @@ def _unless(workload: Workload) -> str:
 
 
 def _repairs(workload: Workload) -> str:
-    blocks = [where for where in workload.unstable_at if where != "tools"]
+    places = dict.fromkeys(place.where for place in workload.unstable_at)
+    blocks = [where for where in places if where != "tools"]
     target = "behind the last breakpoint" if workload.takes_markers else "to the end of the prompt"
     tools = "Send the tools sorted by name, with fixed key order and no changing values in them."
     values = f"Move every time, id or number that changes in {' and '.join(blocks) or 'the prefix'} {target}."
-    if "tools" not in workload.unstable_at:
+    if "tools" not in places:
         return values
     return f"{tools} {values}" if blocks else tools
 

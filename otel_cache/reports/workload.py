@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from otel_cache.fingerprint import unpack_place
 from otel_cache.query.session import Session
-from otel_cache.reports.places import path
+from otel_cache.reports.places import Place, content_block, path
 
 FROM_A_SAMPLE = "Causes, gaps and savings are estimated from a sample of the calls; --exact replays them all."
 
@@ -30,7 +30,7 @@ class Workload(Struct, frozen=True, kw_only=True):
     stratum: int
     head_tokens: int | None
     # Every place to repair before the prefix is stable, in the prompt's order.
-    unstable_at: tuple[str, ...] = ()
+    unstable_at: tuple[Place, ...] = ()
 
     # The counts are of the replayed calls: all of them, or a sample of one in `call_weight`.
     is_sampled: bool
@@ -73,11 +73,9 @@ class Workload(Struct, frozen=True, kw_only=True):
 def service_workloads(session: Session) -> dict[str, list[Workload]]:
     found, places = defaultdict(list), defaultdict(list)
     for row in sorted(session.rows("unstable_places"), key=lambda row: unpack_place(row["place"])):
-        places[row["workload"]].append(path(row["place"], whole_section=row["place"] == 0))
-    rows = [
-        row | {"unstable_at": [*dict.fromkeys(places[row["workload"]])]}
-        for row in session.rows("replay_accuracy")
-    ]
+        where = path(row["place"], whole_section=row["place"] == 0)
+        places[row["workload"]].append(Place(str(where), content_block(row["place"])))
+    rows = [row | {"unstable_at": places[row["workload"]]} for row in session.rows("replay_accuracy")]
     workloads = msgspec.convert(rows, list[Workload], strict=False)
     for workload in sorted(
         workloads, key=lambda it: (it.service, it.route or "", it.model or "", it.prompt_family)

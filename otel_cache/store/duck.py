@@ -79,6 +79,9 @@ class DuckSession:
         self.run(f"CREATE OR REPLACE {kind} {identifier(name)} AS\n{sql.strip().removesuffix(';')}")
         self._kinds[name] = kind
 
+    def define_macro(self, statement: str) -> None:
+        self.run(statement)
+
     def load(self, name: str, columns: Mapping[str, str], rows: Sequence[Sequence[Any]]) -> None:
         typed = ", ".join(f"NULL::{kind} AS {identifier(column)}" for column, kind in columns.items())
         self.define(name, f"SELECT {typed} LIMIT 0", materialize=True)

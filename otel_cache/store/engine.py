@@ -1,4 +1,4 @@
-"""What the analysis needs from a database. SQL arrives in DuckDB's dialect."""
+"""What the SQL packs need from a database. SQL arrives in DuckDB's dialect."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
@@ -19,6 +19,9 @@ class Engine(Protocol):
 
     def define(self, name: str, sql: str, *, materialize: bool) -> None:
         """Create or replace a view, or a table, that lasts as long as the session."""
+
+    def define_macro(self, statement: str) -> None:
+        """Run a `CREATE OR REPLACE MACRO` of one expression, which lasts as long as the session."""
 
     def load(self, name: str, columns: Mapping[str, str], rows: Sequence[Sequence[Any]]) -> None:
         """Create or replace a small table. `columns` maps each name to its DuckDB type."""

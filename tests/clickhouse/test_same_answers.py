@@ -147,6 +147,8 @@ def engines(tmp_path_factory, new_database):
     with closing(open_engine(places[0])) as local, closing(open_engine(places[1])) as remote:
         for engine in (local, remote):
             engine.set_parameters({"text": "it's \\ 100% {x:Int8}\n", "whole": 2, "part": 0.5, "unset": None})
+            engine.define_macro("CREATE OR REPLACE MACRO scaled(a, b) AS a * getvariable('whole') - b")
+            engine.define_macro("CREATE OR REPLACE MACRO swapped(a, b) AS scaled(b, a)")
             engine.load(
                 "small", {"id": "VARCHAR", "n": "BIGINT", "d": "DOUBLE"}, [("a", 1, 0.1), ("'\t", None, 2)]
             )
@@ -175,6 +177,7 @@ def engines(tmp_path_factory, new_database):
         "route || 'x', route IS DISTINCT FROM 'né', hash(route) = hash(route), route IS NOT NULL",
         "make_timestamp(start_us), epoch_us(make_timestamp(start_us)), date_trunc('day', make_timestamp(start_us))",
         "getvariable('text'), getvariable('unset'), coalesce(output_tokens, getvariable('part')), '100% {a}'",
+        "3 * scaled(input_tokens + 1, distance - 1), swapped(distance, swapped(1, input_tokens))",
         "input_tokens - (SELECT avg(n) FROM small), span_id IN (SELECT id FROM small)",
     ],
 )

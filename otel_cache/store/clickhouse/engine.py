@@ -43,6 +43,7 @@ class ClickHouseEngine:
         self._shadow.run("SET enable_external_access = false")
         self._variables: dict[str, Parameter] = {}
         self._views: dict[str, str] = {}
+        self._macros: list[str] = []
         # What stands for each table in ClickHouse's SQL.
         self._tables: dict[str, str] = {}
         self._columns: dict[str, Columns] = {}
@@ -70,6 +71,10 @@ class ClickHouseEngine:
         query = self._translate(sql, parameters)
         table = self._create(columns, f"AS {query}", parameters)
         self._register(name, table, columns)
+
+    def define_macro(self, statement: str) -> None:
+        self._shadow.define_macro(statement)
+        self._macros.append(statement)
 
     def load(self, name: str, columns: Mapping[str, str], rows: Sequence[Sequence[Any]]) -> None:
         table = self._create(tuple(columns.items()))
@@ -127,7 +132,9 @@ class ClickHouseEngine:
     def _translate(self, sql: str, parameters: dict[str, Parameter]) -> str:
         """Views are written out in place, so they see the variables' present values."""
         names = [name for name in tables_in(sql) if name in self._columns]
-        translation = translate(sql, {name: self._columns[name] for name in names}, self._variables)
+        translation = translate(
+            sql, {name: self._columns[name] for name in names}, self._variables, self._macros
+        )
         parameters.update(translation.parameters(self._variables))
         return translation.text(
             lambda name: self._tables.get(name) or f"({self._translate(self._views[name], parameters)})"

@@ -5,7 +5,7 @@ column. Then `rewrites` replaces whatever would fail, or quietly give another an
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -48,12 +48,15 @@ def tables_in(sql: str) -> tuple[str, ...]:
     return tuple(sorted({table.name.lower() for table in _parse(sql).find_all(exp.Table)}))
 
 
-def translate(sql: str, tables: Mapping[str, Columns], variables: Mapping[str, Parameter]) -> Translation:
+def translate(
+    sql: str, tables: Mapping[str, Columns], variables: Mapping[str, Parameter], macros: Sequence[str]
+) -> Translation:
     """A variable becomes a query parameter, so its value is never part of the SQL."""
-    names = sorted({name for name in _VARIABLE.findall(sql) if variables.get(name) is not None})
+    mentioned = _VARIABLE.findall(" ".join([sql, *macros]))
+    names = sorted({name for name in mentioned if variables.get(name) is not None})
     types = tuple((name, _PARAMETER_TYPES[type(variables[name])]) for name in names)
     try:
-        return _translate(sql, tuple(tables.items()), types)
+        return _translate(sql, tuple(tables.items()), types, tuple(macros))
     except SqlglotError as error:
         raise OtelCacheError(f"This SQL cannot be carried to ClickHouse: {error}") from error
 
@@ -69,11 +72,32 @@ def _parse(sql: str) -> exp.Query:
     return statements[0]
 
 
+@lru_cache(maxsize=64)
+def _parse_macro(statement: str) -> tuple[str, list[str], exp.Expr]:
+    """Its name, its parameters and its body."""
+    created = sqlglot.parse_one(statement, "duckdb")
+    return created.this.this.name, [it.name for it in created.this.expressions], created.expression
+
+
+def _write_out_macros(query: exp.Query, macros: Sequence[str]) -> exp.Query:
+    """ClickHouse's own functions outlast a session. A macro may call those defined before it."""
+    for name, parameters, body in map(_parse_macro, reversed(macros)):
+        for call in reversed([it for it in query.find_all(exp.Anonymous) if it.name == name]):
+            arguments = dict(zip(parameters, call.expressions, strict=True))
+            filled = exp.paren(body)
+            for column in list(filled.find_all(exp.Column)):
+                column.replace(exp.paren(arguments[column.name]))
+            call.replace(filled)
+    return query
+
+
 @lru_cache(maxsize=512)
-def _translate(sql: str, tables: tuple[tuple[str, Columns], ...], variables: Columns) -> Translation:
+def _translate(
+    sql: str, tables: tuple[tuple[str, Columns], ...], variables: Columns, macros: tuple[str, ...]
+) -> Translation:
     schema = {name: dict(columns) for name, columns in tables}
     query = qualify(
-        _parse(sql).copy(),
+        _write_out_macros(_parse(sql).copy(), macros),
         dialect="duckdb",
         schema={name: dict.fromkeys(columns, "UNKNOWN") for name, columns in schema.items()},
     )
