@@ -1,6 +1,7 @@
 """Numbers as people read them. Unknown is a dash."""
 
 UNKNOWN = "-"
+MINUTE_S, HOUR_S, DAY_S = 60, 3600, 86_400
 
 
 def usd(amount: float | None, *, signed: bool = False) -> str:
@@ -33,8 +34,8 @@ def tokens(amount: float | None) -> str:
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return UNKNOWN
-    for unit, size, start in (("d", 86_400, 172_800), ("h", 3600, 3600), ("min", 60, 120), ("s", 1, 1)):
-        if seconds >= start:
+    for unit, size, fewest in (("d", DAY_S, 2), ("h", HOUR_S, 1), ("min", MINUTE_S, 2), ("s", 1, 1)):
+        if seconds >= fewest * size:
             return f"{seconds / size:,.1f}".removesuffix(".0") + f" {unit}"
     return f"{seconds * 1000:.0f} ms" if seconds else "0 s"
 

@@ -1,187 +1,192 @@
-"""Charts as inline SVG. They carry no colour or font: the page's style sheet gives both, light or dark."""
+"""Where the marks of each chart lie. `chart.html` draws them as SVG, and the style sheet colours them."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import pairwise
-from typing import Any
-from xml.etree.ElementTree import Element, SubElement, tostring
+from typing import NamedTuple
 
-import leather
-from markupsafe import Markup
+from msgspec import Struct
 
 from otel_cache.overview import Deploy, Slice
-from otel_cache.render.numbers import duration, percent, tokens
+from otel_cache.render.numbers import DAY_S, HOUR_S, MINUTE_S, duration, percent, tokens
 from otel_cache.render.text import printable
-from otel_cache.reports.gaps import Gaps
+from otel_cache.reports.gaps import Bucket, Gaps
 
-Point = tuple[Any, float]
+# The plot in SVG units, from its top left corner. Labels lie outside it.
+WIDTH, HEIGHT = 366, 136
+# The space at each end of an axis: as a share of the times' range, and in natural logarithms of a TTL.
+_TIME_PADDING = 0.03
+_LOG_PADDING = 0.4
+# The space on each side of a column, as a share of its bucket.
+_COLUMN_INSET = 0.07
 
-WIDTH, HEIGHT = 440, 220
-_SHARE_TICKS = {share: percent(share, 0) for share in (0, 0.5, 1)}
-_TICK_STEPS_S = (
-    1,
-    5,
-    15,
-    60,
-    300,
-    900,
-    3600,
-    3 * 3600,
-    6 * 3600,
-    *(days * 86_400 for days in (1, 2, 7, 30, 365)),
-)
 _LABEL_LETTERS = 14
 _LETTER_WIDTH = 7
+# How far a rule's label may reach beyond the plot's right edge.
+_LABEL_OVERHANG = 12
 _MOST_DEPLOYS = 40
-_STYLE_ATTRIBUTES = ("fill", "stroke", "stroke-width", "font-family", "font-size")
-_COORDINATES = ("x", "y", "x1", "y1", "x2", "y2", "cx", "cy", "width", "height")
+# Neighbours in a timeline whose slice numbers differ by more than this have a pause between them.
+_PAUSE_SLICES = 2
+
+_MOST_TIME_TICKS = 5
+_TIME_FORMAT_BY_INTERVAL_S = {
+    **dict.fromkeys((1, 5, 15), "%H:%M:%S"),
+    **dict.fromkeys((MINUTE_S, 5 * MINUTE_S, 15 * MINUTE_S, HOUR_S, 3 * HOUR_S, 6 * HOUR_S), "%H:%M"),
+    **dict.fromkeys((DAY_S, 2 * DAY_S, 7 * DAY_S, 30 * DAY_S), "%b %d"),
+    365 * DAY_S: "%Y",
+}
+# The first two digits that the top of a count axis may have. Half of each is a round number too.
+_ROUND_TOPS = (2, 4, 6, 10, 20, 30, 40, 50, 60, 80, 100)
 
 
-class _Range(leather.Scale):  # type: ignore[misc]
-    """A linear scale that ends where it is told to; leather's own rounds outwards."""
-
-    def __init__(self, low: float, high: float) -> None:
-        self.low, self.high = low, high
-
-    def contains(self, value: float) -> bool:
-        return self.low <= value <= self.high
-
-    def project(self, value: float, start: float, end: float) -> float:
-        return round(start + (end - start) * (value - self.low) / (self.high - self.low), 1)
+class Point(NamedTuple):
+    x: float
+    y: float
 
 
-class _Bins(_Range):
-    """Columns named "0", "1" and so on, each between two whole numbers, which the axis can label."""
+class Rule(Struct, frozen=True, kw_only=True):
+    """A dashed vertical line."""
 
-    def contains(self, value: Any) -> bool:
-        return True
-
-    def project_interval(self, value: str, start: float, end: float) -> tuple[float, float]:
-        return self.project(int(value) + 0.07, start, end), self.project(int(value) + 0.93, start, end)
-
-
-class _Rules(leather.Shape):  # type: ignore[misc]
-    """Labelled vertical lines. A label that would run into the one before it is left to its tooltip."""
-
-    def __init__(self, labels: Sequence[tuple[float, str]]) -> None:
-        self.labels = labels
-
-    def validate_series(self, series: object) -> None:
-        pass
-
-    def to_svg(self, width: float, height: float, x_scale: _Range, *_: object) -> Element:
-        group, taken_to = Element("g", {"class": "rules"}), -math.inf
-        for value, label in self.labels:
-            x, whole = x_scale.project(value, 0, width), printable(label)
-            line = SubElement(group, "line", x1=str(x), x2=str(x), y1="-4", y2=str(height))
-            SubElement(line, "title").text = whole
-            short = whole if len(whole) <= _LABEL_LETTERS else f"{whole[: _LABEL_LETTERS - 1]}…"
-            half = len(short) * _LETTER_WIDTH / 2
-            middle = min(x, width + 16 - half)
-            if middle - half > taken_to:
-                SubElement(group, "text", x=str(middle), y="-10").text = short
-                taken_to = middle + half + _LETTER_WIDTH
-        return group
+    x: float
+    name: str
+    # The name, shortened. None where it would run into the label before it.
+    label: str | None
+    label_x: float
 
 
-def _svg(
-    description: str,
-    layers: Sequence[tuple[leather.Shape, Sequence[Point]]],
-    x_scale: _Range,
-    x_ticks: Mapping[float, str],
-    y_ticks: Mapping[float, str],
-) -> Markup:
-    chart = leather.Chart()
-    chart.set_x_scale(x_scale)
-    chart.set_y_scale(_Range(0, max(y_ticks)))
-    chart.add_x_axis(list(x_ticks), lambda value, *_: x_ticks[value])
-    chart.add_y_axis(list(y_ticks), lambda value, *_: y_ticks[value])
-    for shape, points in layers:
-        # The caption says what is drawn, and the legend's row holds the labels of the rules.
-        shape.legend_to_svg = lambda *_: []
-        chart.add_series(leather.Series(points), shape)
-    root = Element("svg", {"viewBox": f"18 10 {WIDTH - 18} {HEIGHT - 28}", "role": "img"})
-    root.set("aria-label", description)
-    root.append(chart.to_svg_group(WIDTH, HEIGHT))
-    for element in root.iter():
-        element.attrib = {
-            name: f"{float(value):.1f}" if name in _COORDINATES else value
-            for name, value in element.items()
-            if name not in _STYLE_ATTRIBUTES
-        }
-    return Markup(tostring(root, encoding="unicode"))
+class Column(Struct, frozen=True, kw_only=True):
+    x: float
+    width: float
+    top: float
 
 
-def _time_ticks(first_s: float, last_s: float) -> dict[float, str]:
-    step = next((step for step in _TICK_STEPS_S if (last_s - first_s) / step <= 5), _TICK_STEPS_S[-1])
-    pattern = "%H:%M:%S" if step < 60 else "%H:%M" if step < 86_400 else "%b %d" if step < 3e7 else "%Y"
-    moments = range(math.ceil(first_s / step) * step, int(last_s) + 1, step) or [int(first_s)]
-    return {moment: datetime.fromtimestamp(moment, UTC).strftime(pattern) for moment in moments}
+class Axis(Struct, frozen=True, kw_only=True):
+    """Maps values from `low` to `high` onto SVG units from `start` to `end`."""
+
+    low: float
+    high: float
+    start: float = 0
+    end: float = WIDTH
+    # Labels by value.
+    ticks: Mapping[float, str]
+
+    def at(self, value: float) -> float:
+        return round(self.start + (self.end - self.start) * (value - self.low) / (self.high - self.low), 1)
 
 
-def _held_through_pauses(timeline: Sequence[Slice]) -> Iterator[Point]:
+class Chart(Struct, frozen=True, kw_only=True):
+    # For a screen reader.
+    description: str
+    x: Axis
+    y: Axis
+    rules: Sequence[Rule]
+    line: Sequence[Point] = ()
+    dots: Sequence[Point] = ()
+    columns: Sequence[Column] = ()
+
+
+def hit_rate_chart(timeline: Sequence[Slice], deploys: Sequence[Deploy]) -> Chart:
+    deploys = deploys[-_MOST_DEPLOYS:]
+    x, y = _time_axis([it.time for it in timeline] + [it.time for it in deploys]), _share_axis()
+    first, last = percent(timeline[0].hit_rate, 0), percent(timeline[-1].hit_rate, 0)
+    return Chart(
+        description=f"Hit rate over time, from {first} to {last}",
+        x=x,
+        y=y,
+        rules=_rules((it.version, x.at(it.time.timestamp())) for it in deploys),
+        line=[Point(x.at(it.x), y.at(it.y)) for it in _level_through_pauses(timeline)],
+        dots=[Point(x.at(it.time.timestamp()), y.at(it.hit_rate)) for it in timeline],
+    )
+
+
+def gap_chart(gaps: Gaps) -> Chart:
+    """Each bucket is one unit wide, however many seconds it covers."""
+    buckets = gaps.histogram
+    edges = {float(index): _short(bucket.from_s) for index, bucket in enumerate(buckets) if index}
+    x, y = Axis(low=0, high=len(buckets), ticks=edges), _count_axis(max(it.calls for it in buckets))
+    return Chart(
+        description=f"Histogram of the gaps between uses. The median is {duration(gaps.p50_s)}",
+        x=x,
+        y=y,
+        rules=_rules((duration(ttl_s), x.at(_in_buckets(ttl_s, buckets))) for ttl_s in gaps.lifetimes_s),
+        columns=[
+            Column(x=x.at(index + _COLUMN_INSET), width=x.at(1 - 2 * _COLUMN_INSET), top=y.at(bucket.calls))
+            for index, bucket in enumerate(buckets)
+        ],
+    )
+
+
+def reuse_chart(gaps: Gaps) -> Chart:
+    """TTLs lie on a logarithmic axis."""
+    shares = {int(ttl_s): share for ttl_s, share in gaps.reusable_share.items() if share is not None}
+    logs = [math.log(ttl_s) for ttl_s in (*shares, *gaps.lifetimes_s)]
+    low, high = min(logs) - _LOG_PADDING, max(logs) + _LOG_PADDING
+    ticks = {math.log(ttl_s): _short(ttl_s) for ttl_s in shares}
+    x, y = Axis(low=low, high=high, ticks=ticks), _share_axis()
+    points = [Point(x.at(math.log(ttl_s)), y.at(min(share, 1))) for ttl_s, share in shares.items()]
+    in_words = (f"{percent(share, 0)} within {duration(ttl_s)}" for ttl_s, share in shares.items())
+    return Chart(
+        description=f"Reusable share of the input: {', '.join(in_words)}",
+        x=x,
+        y=y,
+        rules=_rules((duration(ttl_s), x.at(math.log(ttl_s))) for ttl_s in gaps.lifetimes_s),
+        line=points,
+        dots=points,
+    )
+
+
+def _share_axis() -> Axis:
+    return Axis(low=0, high=1, start=HEIGHT, end=0, ticks={0: "0%", 0.5: "50%", 1: "100%"})
+
+
+def _count_axis(largest: int) -> Axis:
+    unit = 10 ** len(str(largest)[2:])
+    top = next(unit * digits for digits in _ROUND_TOPS if unit * digits >= largest)
+    return Axis(low=0, high=top, start=HEIGHT, end=0, ticks={it: tokens(it) for it in (0, top / 2, top)})
+
+
+def _time_axis(times: Sequence[datetime]) -> Axis:
+    first_s, last_s = min(times).timestamp(), max(times).timestamp()
+    padding_s = max(1, (last_s - first_s) * _TIME_PADDING)
+    low, high = first_s - padding_s, last_s + padding_s
+    formats = _TIME_FORMAT_BY_INTERVAL_S
+    interval = next((it for it in formats if high - low <= it * _MOST_TIME_TICKS), max(formats))
+    moments = range(math.ceil(low / interval) * interval, int(high) + 1, interval) or [int(low)]
+    ticks = {float(it): datetime.fromtimestamp(it, UTC).strftime(formats[interval]) for it in moments}
+    return Axis(low=low, high=high, ticks=ticks)
+
+
+def _rules(named: Iterable[tuple[str, float]]) -> list[Rule]:
+    """Each name comes with its x, from left to right."""
+    rules, free_from = [], -math.inf
+    for name, x in named:
+        label = printable(name)
+        if len(label) > _LABEL_LETTERS:
+            label = f"{label[: _LABEL_LETTERS - 1]}…"
+        half_width = len(label) * _LETTER_WIDTH / 2
+        label_x = min(x, WIDTH + _LABEL_OVERHANG - half_width)
+        fits = label_x - half_width > free_from
+        if fits:
+            free_from = label_x + half_width + _LETTER_WIDTH
+        rules.append(Rule(x=x, name=name, label=label if fits else None, label_x=label_x))
+    return rules
+
+
+def _level_through_pauses(timeline: Sequence[Slice]) -> Iterator[Point]:
     """A slope across a night without calls would date a change hours too early."""
-    yield timeline[0].time.timestamp(), timeline[0].hit_rate
+    yield Point(timeline[0].time.timestamp(), timeline[0].hit_rate)
     for before, after in pairwise(timeline):
-        if after.number - before.number > 2:
-            yield after.time.timestamp(), before.hit_rate
-        yield after.time.timestamp(), after.hit_rate
+        if after.number - before.number > _PAUSE_SLICES:
+            yield Point(after.time.timestamp(), before.hit_rate)
+        yield Point(after.time.timestamp(), after.hit_rate)
 
 
-def hit_rate_chart(timeline: Sequence[Slice], deploys: Sequence[Deploy]) -> Markup:
-    points = [(it.time.timestamp(), it.hit_rate) for it in timeline]
-    rules = [(deploy.time.timestamp(), deploy.version) for deploy in deploys[-_MOST_DEPLOYS:]]
-    times = [time for time, _ in (*points, *rules)]
-    margin = max(1, (max(times) - min(times)) * 0.03)
-    scale = _Range(min(times) - margin, max(times) + margin)
-    rates = [it.hit_rate for it in timeline]
-    description = f"Hit rate over time, from {percent(rates[0], 0)} to {percent(rates[-1], 0)}"
-    line = list(_held_through_pauses(timeline))
-    layers = [(_Rules(rules), points), (leather.Line(), line), (leather.Dots(radius=3), points)]
-    return _svg(description, layers, scale, _time_ticks(scale.low, scale.high), _SHARE_TICKS)
+def _in_buckets(seconds: float, buckets: Sequence[Bucket]) -> float:
+    """2.5 is the middle of the third bucket. The last has no end, and is taken to end at twice `seconds`."""
+    index, bucket = next((at, it) for at, it in enumerate(buckets) if seconds <= (it.up_to_s or math.inf))
+    return index + (seconds - bucket.from_s) / ((bucket.up_to_s or 2 * seconds) - bucket.from_s)
 
 
 def _short(seconds: float) -> str:
     return duration(seconds).replace(" min", "m").replace(" ", "").replace("60s", "1m")
-
-
-def _lifetime_rules(gaps: Gaps, position: Callable[[float], float]) -> _Rules:
-    return _Rules([(position(seconds), duration(seconds)) for seconds in gaps.lifetimes_s])
-
-
-def _count_ticks(largest: int) -> dict[float, str]:
-    unit = 10 ** max(0, len(str(largest)) - 2)
-    half = next(
-        unit * size for size in (1, 2, 3, 5, 10, 15, 20, 25, 30, 40, 50) if 2 * unit * size >= largest
-    )
-    return {count: tokens(count) for count in (0, half, 2 * half)}
-
-
-def gap_chart(gaps: Gaps) -> Markup:
-    buckets = gaps.histogram
-
-    def position(seconds: float) -> float:
-        at, bucket = next(it for it in enumerate(buckets) if seconds <= (it[1].up_to_s or math.inf))
-        return at + (seconds - bucket.from_s) / ((bucket.up_to_s or 2 * seconds) - bucket.from_s)
-
-    points = [(str(at), bucket.calls) for at, bucket in enumerate(buckets)]
-    edges = {float(at): _short(bucket.from_s) for at, bucket in enumerate(buckets) if at}
-    description = f"Histogram of the gaps between uses. The median is {duration(gaps.p50_s)}"
-    layers = [(leather.Columns(), points), (_lifetime_rules(gaps, position), points)]
-    counts = _count_ticks(max(bucket.calls for bucket in buckets))
-    return _svg(description, layers, _Bins(0, len(buckets)), edges, counts)
-
-
-def reuse_chart(gaps: Gaps) -> Markup:
-    shares = {int(seconds): share for seconds, share in gaps.reusable_share.items() if share is not None}
-    points = [(math.log(seconds), min(share, 1)) for seconds, share in shares.items()]
-    scale = _Range(
-        math.log(min(*shares, *gaps.lifetimes_s)) - 0.4, math.log(max(*shares, *gaps.lifetimes_s)) + 0.4
-    )
-    ticks = {math.log(seconds): _short(seconds) for seconds in shares}
-    description = "Reusable share of the input: " + ", ".join(
-        f"{percent(share, 0)} within {duration(seconds)}" for seconds, share in shares.items()
-    )
-    shapes = [_lifetime_rules(gaps, math.log), leather.Line(), leather.Dots(radius=4)]
-    return _svg(description, [(shape, points) for shape in shapes], scale, ticks, _SHARE_TICKS)
