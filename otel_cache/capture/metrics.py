@@ -11,7 +11,7 @@ from opentelemetry.metrics import MeterProvider
 from otel_cache import __version__
 from otel_cache import attributes as names
 from otel_cache.call import Call
-from otel_cache.capture.exchange import Exchange, Listener, Output
+from otel_cache.capture.recorder import Attempt, Listener, Output
 
 MAX_SERIES = 200
 _OVERFLOW = "_OTHER"
@@ -39,11 +39,11 @@ class MetricOutput(Output, Listener):
         provider = self._provider or metrics.get_meter_provider()
         return type(provider).__name__ not in ("_ProxyMeterProvider", "NoOpMeterProvider")
 
-    def listen(self, exchange: Exchange) -> Listener:
+    def listen(self, attempt: Attempt) -> Listener:
         return self
 
-    def finished(self, exchange: Exchange) -> None:
-        call = exchange.call
+    def finished(self, attempt: Attempt) -> None:
+        call = attempt.call
         if call.operation != "inference" or call.input_tokens is None:
             return
         series = call.provider, call.model, call.route

@@ -10,7 +10,7 @@ from otel_cache.attributes import API, OPERATION_NAME, PREFIX, SCOPE, Value, to_
 from otel_cache.call import Call
 from otel_cache.capture.ancestry import attributes_of, global_provider
 from otel_cache.capture.conventions import request_attributes, response_attributes, span_name
-from otel_cache.capture.exchange import Exchange, Listener, Output
+from otel_cache.capture.recorder import Attempt, Listener, Output
 from otel_cache.capture.sampling import policy_of, sample_rate
 
 SCHEMA_URL = "https://opentelemetry.io/schemas/1.41.0"
@@ -46,15 +46,15 @@ class SpanOutput(Output):
         unsampled = parent is not None and not parent.get_span_context().trace_flags.sampled
         return not (unsampled and policy_of(getattr(provider, "sampler", None)).follows_parent)
 
-    def listen(self, exchange: Exchange) -> Listener:
-        parent = exchange.parent
+    def listen(self, attempt: Attempt) -> Listener:
+        parent = attempt.parent
         attributes = attributes_of(parent)
         if attributes.get(OPERATION_NAME) not in _CALL_OPERATIONS:
-            return _OwnSpan(self._tracer, with_usage=not exchange.counted_elsewhere)
+            return _OwnSpan(self._tracer, with_usage=not attempt.counted_elsewhere)
         own = _OwnSpan(self._tracer, with_usage=False)
         limit = parent._limits.max_span_attributes
         if (
-            exchange.call.operation == "inference"
+            attempt.call.operation == "inference"
             and parent.instrumentation_scope.name.startswith(_HOSTS)
             and API not in attributes
             and (limit is None or len(attributes) + _ROOM_NEEDED <= limit)
@@ -87,9 +87,9 @@ class _OwnSpan(Listener):
             start_time=call.start_us * 1000,
         )
 
-    def sending(self, exchange: Exchange) -> None:
-        if exchange.confirmed:
-            self._span = self._start(exchange.call)
+    def sending(self, attempt: Attempt) -> None:
+        if attempt.exchange.confirmed:
+            self._span = self._start(attempt.call)
             # Current only until the headers arrive, so that an HTTP span becomes its child.
             self._token = context.attach(trace.set_span_in_context(self._span, self._context))
 
@@ -97,19 +97,19 @@ class _OwnSpan(Listener):
         if self._token is not None:
             context.detach(self._token)
 
-    def finished(self, exchange: Exchange) -> None:
-        call = exchange.call
+    def finished(self, attempt: Attempt) -> None:
+        call = attempt.call
         span = self._span or self._start(call)
         try:
             if span.is_recording():
                 _identify(call, span)
-                standard = response_attributes(call, exchange.error_type, with_usage=self._with_usage)
+                standard = response_attributes(call, attempt.error_type, with_usage=self._with_usage)
                 ours = to_attributes(call)
                 # The span's own times say the same.
                 del ours[PREFIX + "start_us"]
                 ours.pop(PREFIX + "duration_us", None)
                 span.set_attributes({**standard, **ours})
-                if exchange.error_type:
+                if attempt.error_type:
                     span.set_status(StatusCode.ERROR)
         finally:
             span.end((call.start_us + (call.duration_us or 0)) * 1000)
@@ -124,20 +124,20 @@ class _HostSpan(Listener):
         self._written: dict[str, Value] = {}
         self._written_facts: tuple[object, ...] | None = None
 
-    def changed(self, exchange: Exchange) -> None:
-        call = exchange.call
+    def changed(self, attempt: Attempt) -> None:
+        call = attempt.call
         if _facts(call) != self._written_facts or (call.ttft_us and PREFIX + "ttft_us" not in self._written):
             # True until the stream ends, and the host does not wait for us if it is closed early.
             call.outcome = "incomplete"
             self._write(call)
 
-    def finished(self, exchange: Exchange) -> None:
-        call = exchange.call
+    def finished(self, attempt: Attempt) -> None:
+        call = attempt.call
         # The host covers the SDK's retries, and a rejected attempt is not its call.
         if call.outcome == "rejected" and not self._written:
             return
         if not self._write(call) and _facts(call) != self._written_facts:
-            self._fallback.finished(exchange)
+            self._fallback.finished(attempt)
 
     def _write(self, call: Call) -> bool:
         if not self._host.is_recording():

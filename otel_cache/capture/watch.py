@@ -10,14 +10,14 @@ from otel_cache.capture.guard import guarded
 from otel_cache.capture.patching import CLIENTS, ImportWatcher, Patches
 
 if TYPE_CHECKING:
-    from otel_cache.capture.exchange import Output, Recorder
+    from otel_cache.capture.recorder import Output, Recorder
 
 _patches = Patches()
 
 
 @cache
 def _recorder() -> "Recorder":
-    from otel_cache.capture.exchange import Recorder
+    from otel_cache.capture.recorder import Recorder
 
     return Recorder()
 

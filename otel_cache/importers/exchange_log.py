@@ -1,6 +1,7 @@
-"""One line of an exchange log to a Call, through the same wire code as live capture."""
+"""One line of an exchange log to a Call, by the same steps as live capture."""
 
 import binascii
+from http import HTTPStatus
 from typing import Any
 
 import msgspec
@@ -8,16 +9,15 @@ from msgspec import Raw
 from xxhash import xxh3_128_intdigest
 
 from otel_cache.call import Call
+from otel_cache.exchange import Exchange
 from otel_cache.hash_key import HashKey
 from otel_cache.importers.file_ids import assign_ids
 from otel_cache.importers.file_values import label, shown, span_us, time_us
 from otel_cache.wire.endpoints import recognize
 from otel_cache.wire.formats.base import decode
-from otel_cache.wire.request import read_request
-from otel_cache.wire.response import ResponseReader
 
 
-class _Exchange(msgspec.Struct, gc=False):
+class _Record(msgspec.Struct, gc=False):
     """The bodies stay raw bytes: only the wire code looks inside them."""
 
     time: int | float | str
@@ -37,8 +37,9 @@ class _Exchange(msgspec.Struct, gc=False):
 
 
 # Not strict, so that a status of "200" is read.
-_EXCHANGE = msgspec.json.Decoder(_Exchange, strict=False)
+_RECORD = msgspec.json.Decoder(_Record, strict=False)
 _text = msgspec.json.Decoder(str).decode
+_GZIP_MAGIC = b"\x1f\x8b"
 
 
 def read_exchange(record: dict[str, Any], key: HashKey) -> Call | None:
@@ -48,39 +49,44 @@ def read_exchange(record: dict[str, Any], key: HashKey) -> Call | None:
 
 def read_line(line: bytes, key: HashKey, service: str | None = None, earlier: int = 0) -> Call | None:
     """`service` is for a line that names none, and `earlier` counts the identical lines before this one."""
-    exchange = _parse(line)
-    method = (exchange.method or "POST").upper()
-    call = recognize(method, exchange.url)
+    logged = _parse(line)
+    method = (logged.method or "POST").upper()
+    call = recognize(method, logged.url)
     if call is None:
-        if "://" not in exchange.url and not exchange.url.startswith("/"):
+        if "://" not in logged.url and not logged.url.startswith("/"):
             raise ValueError("`url` is not a URL")
         return None
     try:
-        call.start_us = time_us(exchange.time)
+        call.start_us = time_us(logged.time)
     except ValueError:
-        raise ValueError(
-            f"`time` is {shown(exchange.time)}: use RFC 3339 or seconds since the epoch"
-        ) from None
-    is_request = method != "POST" or _read_request(call, exchange, key)
-    _read_response(call, exchange)
+        raise ValueError(f"`time` is {shown(logged.time)}: use RFC 3339 or seconds since the epoch") from None
+    exchange = Exchange(call)
+    if method == "POST":
+        if not logged.request:
+            raise ValueError("no field `request`")
+        exchange.read_request(
+            _body(logged.request), key, _headers(logged.request_headers).get("anthropic-beta")
+        )
+    _read_response(exchange, logged)
+    exchange.finish()
     # With a clipped or redacted request, the usage is still good.
-    if not is_request and call.operation == "inference" and call.output_tokens is None:
+    if not exchange.confirmed and call.output_tokens is None:
         if call.api != "bedrock.invoke" and call.provider and call.outcome != "rejected":
             raise ValueError("`request` is no request to a model, and `response` holds no usage")
         return None
     call.source, call.sample_rate = "exchange_log", 1.0
-    call.service = label(exchange.service, "`service`") or service
-    call.route, call.version = label(exchange.route, "`route`"), label(exchange.version, "`version`")
-    call.duration_us = span_us(exchange.duration_ms, "`duration_ms`")
-    call.ttft_us = span_us(exchange.ttft_ms, "`ttft_ms`")
+    call.service = label(logged.service, "`service`") or service
+    call.route, call.version = label(logged.route, "`route`"), label(logged.version, "`version`")
+    call.duration_us = span_us(logged.duration_ms, "`duration_ms`")
+    call.ttft_us = span_us(logged.ttft_ms, "`ttft_ms`")
     assign_ids(call, xxh3_128_intdigest(line), earlier)
     return call
 
 
-def _parse(line: bytes) -> _Exchange:
+def _parse(line: bytes) -> _Record:
     """No message quotes the line, which holds a prompt."""
     try:
-        exchange: _Exchange = decode(_EXCHANGE, line)
+        logged: _Record = decode(_RECORD, line)
     except RecursionError:
         raise ValueError("the JSON is nested too deeply") from None
     except UnicodeError:
@@ -90,7 +96,7 @@ def _parse(line: bytes) -> _Exchange:
         if "truncated" in cause:
             cause = "not valid JSON: the line is cut short"
         raise ValueError(cause.replace("JSON is malformed", "not valid JSON")) from None
-    return exchange
+    return logged
 
 
 def _body(raw: Raw) -> bytes:
@@ -107,28 +113,21 @@ def _headers(logged: dict[str, Any] | None) -> dict[str, str]:
     return {name.lower(): str(value) for name, value in logged.items()} if logged else {}
 
 
-def _read_request(call: Call, exchange: _Exchange, key: HashKey) -> bool:
-    if not exchange.request:
-        raise ValueError("no field `request`")
-    return read_request(call, _body(exchange.request), key, _headers(exchange.request_headers))
-
-
-def _read_response(call: Call, exchange: _Exchange) -> None:
-    status = 200 if exchange.status is None else exchange.status
-    headers = _headers(exchange.response_headers)
+def _read_response(exchange: Exchange, logged: _Record) -> None:
+    status = HTTPStatus.OK if logged.status is None else logged.status
+    headers = _headers(logged.response_headers)
     # A log usually holds the decoded body, even beside the header that says otherwise.
     headers.pop("content-encoding", None)
-    if exchange.response_base64:
+    if logged.response_base64:
         try:
-            body = binascii.a2b_base64("".join(exchange.response_base64.split()), strict_mode=True)
+            body = binascii.a2b_base64("".join(logged.response_base64.split()), strict_mode=True)
         except ValueError:
             raise ValueError("`response_base64` is not base64") from None
-        if body.startswith(b"\x1f\x8b"):
+        if body.startswith(_GZIP_MAGIC):
             headers["content-encoding"] = "gzip"
-    elif exchange.response or status != 200 or call.operation == "cache_delete":
-        body = _body(exchange.response)
+    elif logged.response or status != HTTPStatus.OK or exchange.call.operation == "cache_delete":
+        body = _body(logged.response)
     else:
         raise ValueError("no field `response` or `response_base64`")
-    reader = ResponseReader(call, status, headers)
-    reader.feed(body)
-    reader.finish(reached_end=True)
+    exchange.respond(status, headers)
+    exchange.feed(body)

@@ -10,8 +10,8 @@ import msgspec
 
 from otel_cache.call import Call
 from otel_cache.capture.ancestry import current_span, global_provider
-from otel_cache.capture.exchange import Exchange, Listener, Output
 from otel_cache.capture.guard import logger
+from otel_cache.capture.recorder import Attempt, Listener, Output
 from otel_cache.errors import OtelCacheError
 from otel_cache.launch.child import SPOOL_BYPASSED, mark
 from otel_cache.launch.spool import Record, Settings, append
@@ -28,7 +28,7 @@ class SpoolOutput(Output):
         self._has_dropped = False
         self._retry_at = 0.0
 
-    def listen(self, exchange: Exchange) -> Listener:
+    def listen(self, attempt: Attempt) -> Listener:
         return _Spooled(self)
 
     def name_service(self, call: Call) -> None:
@@ -66,25 +66,25 @@ class _Spooled(Listener):
         self._output = output
         self._forward = False
 
-    def sending(self, exchange: Exchange) -> None:
-        if not self._output.settings.forwards or exchange.counted_elsewhere:
+    def sending(self, attempt: Attempt) -> None:
+        if not self._output.settings.forwards or attempt.counted_elsewhere:
             return
         if current_span() is None and global_provider() is None:
             from otel_cache.launch.http_spans import HttpDetour
 
             self._forward = True
-            exchange.detour = HttpDetour()
+            attempt.detour = HttpDetour()
 
-    def finished(self, exchange: Exchange) -> None:
-        call = exchange.call
+    def finished(self, attempt: Attempt) -> None:
+        call = attempt.call
         call.sample_rate = 1.0
         # Ahead of the application's own copy of this span, which may name another service.
         call.distance = -1
         self._output.name_service(call)
         if not call.span_id:
-            _identify(call, exchange.parent)
-        http_span = exchange.detour and exchange.detour.span
-        self._output.save(Record(call, exchange.error_type, self._forward, http_span))
+            _identify(call, attempt.parent)
+        http_span = attempt.detour and attempt.detour.span
+        self._output.save(Record(call, attempt.error_type, self._forward, http_span))
 
 
 def _identify(call: Call, parent: Any) -> None:

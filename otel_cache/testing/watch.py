@@ -8,9 +8,9 @@ from typing import Any
 
 from otel_cache.capture.caller import find_caller
 from otel_cache.capture.clients.body_reader import as_bytes
-from otel_cache.capture.exchange import ReadRequest, Recorder
 from otel_cache.capture.guard import guarded
 from otel_cache.capture.patching import CLIENTS, ImportWatcher, Method, Patches
+from otel_cache.capture.recorder import ReadRequest, Recorder
 from otel_cache.capture.route import current_route
 from otel_cache.hash_key import HashKey
 from otel_cache.prompt.layout import read_layout

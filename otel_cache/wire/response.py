@@ -28,14 +28,14 @@ _BLANK = b" \t\r\n\xef\xbb\xbf"
 class ResponseReader:
     """Writes into `call`. Header names are lower case; leave out content-encoding for decoded bytes."""
 
-    __slots__ = ("_accepted", "_call", "_format", "_framing", "_inflate", "_reading")
+    __slots__ = ("_call", "_framing", "_inflate", "_reading", "accepted", "format")
 
     def __init__(self, call: Call, status: int, headers: Mapping[str, str]) -> None:
         self._call = call
         # An error's body is never read: it can quote the prompt, and holds no usage.
-        self._accepted = self._reading = 200 <= status < 300
+        self.accepted = self._reading = 200 <= status < 300
         kind = CachedContent if call.operation.startswith("cache_") else _FORMATS[call.api]
-        self._format = kind(call, headers if self._accepted else {})
+        self.format = kind(call, headers if self.accepted else {})
         self._framing: Framing | None = None
         self._inflate = None
         if headers:
@@ -43,26 +43,16 @@ class ResponseReader:
                 self._inflate = inflater(encoding)
             call.workspace = name(next(filter(None, map(headers.get, _WORKSPACE_HEADERS)), call.workspace))
 
-    @property
-    def saw_output(self) -> bool:
-        """The first event with real output has passed."""
-        return self._format.saw_output
-
-    @property
-    def done(self) -> bool:
-        """The response's last event or byte, as far as the format tells, has passed."""
-        return self._format.done
-
-    def sieve(self) -> Callable[[bytes], object] | None:
-        """Once output has begun: a quick test for the chunks that need not be fed."""
-        plain = self._format.plain_event
+    def plain_chunk_test(self) -> Callable[[bytes], object] | None:
+        """Once output has begun: a quick test for the chunks that hold only more of it."""
+        plain = self.format.plain_event
         return plain.fullmatch if plain and type(self._framing) is EventStream and not self._inflate else None
 
     def feed(self, chunk: bytes) -> bool:
         """True when this chunk changed the usage or the ids. Never raises on bad bytes."""
         if not (self._reading and chunk):
             return False
-        target = self._format
+        target = self.format
         target.changed = False
         try:
             if self._inflate is not None:
@@ -79,25 +69,24 @@ class ResponseReader:
 
     def finish(self, reached_end: bool) -> None:
         """Parses what is buffered, and sets the call's outcome."""
-        call, target = self._call, self._format
+        call, target = self._call, self.format
+        call.outcome = "incomplete"
         framing, self._framing, self._inflate = self._framing, None, None
         if framing is not None:
             framing.finish()
         self._reading = False
         began = target.saw_output or call.input_tokens is not None or call.response_id is not None
-        if not self._accepted or (target.failed and not began):
+        if not self.accepted or (target.failed and not began):
             call.outcome = "rejected"
         elif not target.failed and (target.done or target.is_whole(reached_end)):
             call.outcome = "complete"
-        else:
-            call.outcome = "incomplete"
 
     def _take(self, data: bytes) -> None:
         if self._framing is None:
             data = bytes(data).lstrip(_BLANK)
             if not data:
                 return
-            self._framing = framing_for(data[0], self._format)
+            self._framing = framing_for(data[0], self.format)
             if type(self._framing) is not Document:
                 self._call.streamed = True
         if data:

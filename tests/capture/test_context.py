@@ -122,7 +122,7 @@ def token_counts(traced):
 
 def test_metrics_count_unsampled_calls_without_hashing_them(trace_with, provider, claude, monkeypatch):
     traced = trace_with(sampler=sampling.DEFAULT_OFF)
-    monkeypatch.delattr("otel_cache.capture.exchange.read_request")
+    monkeypatch.delattr("otel_cache.exchange.Exchange.read_request")
     provider.twist(status=529)
     with traced.tracer.start_as_current_span("unsampled"), otel_cache.route("faq"):
         claude.messages.create(**MESSAGES)

@@ -266,12 +266,12 @@ def test_a_streamed_request_body_is_left_unread_and_the_usage_still_counts(trace
     assert (counts(traced.call), traced.call.fingerprint) == (truth(provider.served[0]), None)
 
 
-@pytest.mark.parametrize("fault", ["wire.response.ResponseReader.feed", "capture.exchange.read_request"])
+@pytest.mark.parametrize("fault", ["feed", "read_request", "finish"])
 def test_a_fault_of_ours_is_logged_once_without_its_text(fault, provider, gpt, caplog, monkeypatch):
     def explode(*_, **__):
         raise RuntimeError(SECRET)
 
-    monkeypatch.setattr(f"otel_cache.{fault}", explode)
+    monkeypatch.setattr(f"otel_cache.exchange.Exchange.{fault}", explode)
     monkeypatch.setattr("otel_cache.capture.guard._reported", set())
     CacheInstrumentor().instrument(tracer_provider=TracerProvider(shutdown_on_exit=False))
     try:

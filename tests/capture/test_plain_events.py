@@ -2,8 +2,8 @@
 
 import pytest
 
+from otel_cache.exchange import Exchange
 from otel_cache.wire.endpoints import recognize
-from otel_cache.wire.response import ResponseReader
 from tests.support.loopback_formats import sse
 
 USAGE = {"prompt_tokens": 9, "completion_tokens": 1}
@@ -38,9 +38,10 @@ def chat(**fields):
     ],
 )
 def test_only_one_whole_event_of_output_is_skipped(path, plain, others):
-    reader = ResponseReader(recognize("POST", f"https://example.test/v1/{path}"), 200, {})
-    reader.feed(plain)
-    is_plain = reader.sieve()
+    exchange = Exchange(recognize("POST", f"https://example.test/v1/{path}"))
+    exchange.respond(200, {})
+    exchange.feed(plain)
+    is_plain = exchange.can_skip
     assert is_plain(plain)
     assert not any(is_plain(plain[:cut]) or is_plain(plain[cut:]) for cut in range(1, len(plain)))
     assert not any(is_plain(chunk) for other in others for chunk in (other, plain + other, other + plain))

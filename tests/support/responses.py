@@ -5,17 +5,18 @@ import json
 import struct
 import zlib
 
+from otel_cache.exchange import Exchange
 from otel_cache.wire.endpoints import recognize
-from otel_cache.wire.response import ResponseReader
 
 
 def read(url, *chunks, method="POST", status=200, headers=None, reached_end=True):
     call = recognize(method, url)
     if call is not None:
-        reader = ResponseReader(call, status, headers or {})
+        exchange = Exchange(call)
+        exchange.respond(status, headers or {})
         for chunk in chunks:
-            reader.feed(json.dumps(chunk).encode() if isinstance(chunk, dict | list) else chunk)
-        reader.finish(reached_end)
+            exchange.feed(json.dumps(chunk).encode() if isinstance(chunk, dict | list) else chunk)
+        exchange.finish(reached_end=reached_end)
     return call
 
 

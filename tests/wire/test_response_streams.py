@@ -107,16 +107,18 @@ def test_brotli():
 
 def test_progress_is_told_as_events_pass():
     reader = ResponseReader(recognize("POST", ANTHROPIC), 200, {})
-    seen = [(reader.feed(sse(event)), reader.saw_output, reader.done) for event in CLAUDE_EVENTS]
+    seen = [
+        (reader.feed(sse(event)), reader.format.saw_output, reader.format.done) for event in CLAUDE_EVENTS
+    ]
     assert [tuple(map(int, step)) for step in seen] == [(1, 0, 0), (0, 1, 0), (0, 1, 0), (1, 1, 0), (0, 1, 1)]
 
 
 def test_a_role_chunk_is_not_output():
     reader = ResponseReader(recognize("POST", CHAT), 200, {})
     reader.feed(sse({"choices": [{"delta": {"role": "assistant", "content": "", "tool_calls": None}}]}))
-    assert not reader.saw_output
+    assert not reader.format.saw_output
     reader.feed(sse({"choices": [{"delta": {"tool_calls": [{"index": 0}]}}]}))
-    assert reader.saw_output
+    assert reader.format.saw_output
 
 
 def peak_bytes(work):

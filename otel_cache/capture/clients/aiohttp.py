@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 
 from otel_cache.capture.clients.body_reader import BodyProxy, as_bytes
-from otel_cache.capture.exchange import Exchange, Recorder
 from otel_cache.capture.guard import guarded
 from otel_cache.capture.patching import Method, Patches
+from otel_cache.capture.recorder import Attempt, Recorder
 
 
 class _ContentTee(BodyProxy):
@@ -18,9 +18,9 @@ class _ContentTee(BodyProxy):
     __slots__ = ()
 
     def _passed(self, chunk: bytes) -> bytes:
-        self._exchange.feed(chunk)
+        self._attempt.feed(chunk)
         if self._reader.at_eof():
-            self._exchange.end()
+            self._attempt.end()
         return chunk
 
     async def _pull(self, reading: Awaitable[Any]) -> Any:
@@ -29,7 +29,7 @@ class _ContentTee(BodyProxy):
         except BaseException as error:
             # A reader survives a cancelled read, which is how `wait_for` polls a slow stream.
             if self._reader.exception() is not None:
-                self._exchange.abandon(error)
+                self._attempt.abandon(error)
             raise
 
     async def read(self, n: int = -1) -> bytes:
@@ -69,7 +69,7 @@ class _ContentTee(BodyProxy):
 
     def set_exception(self, *args: Any, **kwargs: Any) -> None:
         """Called when the response is closed or released."""
-        self._exchange.abandon()
+        self._attempt.abandon()
         self._reader.set_exception(*args, **kwargs)
 
 
@@ -102,35 +102,35 @@ def _betas(session: Any, options: dict[str, Any]) -> str | None:
 
 
 @guarded
-def _watch(response: Any, exchange: Exchange, session: Any, options: dict[str, Any]) -> None:
+def _watch(response: Any, attempt: Attempt, session: Any, options: dict[str, Any]) -> None:
     headers = {name.lower(): value for name, value in response.headers.items()}
     decompress = options.get("auto_decompress")
     if (session.auto_decompress if decompress is None else decompress) and "content-encoding" in headers:
         del headers["content-encoding"]
         headers.pop("content-length", None)
-    if not exchange.respond(response.status, headers):
+    if not attempt.respond(response.status, headers):
         return
     if response.content.at_eof():
         # Empty, or already read by a middleware.
-        exchange.feed(response._body or b"")
-        exchange.end()
+        attempt.feed(response._body or b"")
+        attempt.end()
     else:
-        response.content = _ContentTee(response.content, exchange)
+        response.content = _ContentTee(response.content, attempt)
 
 
 def patch(client: ModuleType, patches: Patches, recorder: Recorder) -> None:
     def wrap(send: Method) -> Method:
         async def watched(session: Any, method: str, str_or_url: Any, **options: Any) -> Any:
-            exchange = recorder.begin(
+            attempt = recorder.begin(
                 str(method).upper(),
                 request_url(session, str_or_url),
                 lambda: (request_body(options), _betas(session, options)),
             )
-            if exchange is None:
+            if attempt is None:
                 return await send(session, method, str_or_url, **options)
-            with exchange:
+            with attempt:
                 response = await send(session, method, str_or_url, **options)
-            _watch(response, exchange, session, options)
+            _watch(response, attempt, session, options)
             return response
 
         return watched

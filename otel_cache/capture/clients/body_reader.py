@@ -3,19 +3,19 @@
 import io
 from typing import Any
 
-from otel_cache.capture.exchange import Exchange
+from otel_cache.capture.recorder import Attempt
 
 
 class BodyProxy:
     """Has the reader's type and attributes. A subclass overrides the methods that hand out bytes."""
 
-    __slots__ = ("_exchange", "_reader")
-    _exchange: Exchange
+    __slots__ = ("_attempt", "_reader")
+    _attempt: Attempt
     _reader: Any
 
-    def __init__(self, reader: Any, exchange: Exchange) -> None:
+    def __init__(self, reader: Any, attempt: Attempt) -> None:
         object.__setattr__(self, "_reader", reader)
-        object.__setattr__(self, "_exchange", exchange)
+        object.__setattr__(self, "_attempt", attempt)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:

@@ -5,9 +5,9 @@ from types import ModuleType
 from typing import Any
 
 from otel_cache.capture.clients.body_reader import BodyProxy, as_bytes
-from otel_cache.capture.exchange import Exchange, Recorder
 from otel_cache.capture.guard import guarded
 from otel_cache.capture.patching import Method, Patches
+from otel_cache.capture.recorder import Attempt, Recorder
 
 
 class _RawTee(BodyProxy):
@@ -19,13 +19,13 @@ class _RawTee(BodyProxy):
         try:
             return read(*args, **kwargs)
         except BaseException as error:
-            self._exchange.abandon(error)
+            self._attempt.abandon(error)
             raise
 
     def _passed(self, chunk: bytes, *, last: bool) -> bytes:
-        self._exchange.feed(chunk)
+        self._attempt.feed(chunk)
         if last:
-            self._exchange.end()
+            self._attempt.end()
         return chunk
 
     def read(self, amt: int | None = None, *args: Any, **kwargs: Any) -> bytes:
@@ -53,9 +53,9 @@ class _RawTee(BodyProxy):
 
     def _tee(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         while (chunk := self._pull(next, chunks, None)) is not None:
-            self._exchange.feed(chunk)
+            self._attempt.feed(chunk)
             yield chunk
-        self._exchange.end()
+        self._attempt.end()
 
     def stream(self, *args: Any, **kwargs: Any) -> Iterator[bytes]:
         return self._tee(self._reader.stream(*args, **kwargs))
@@ -68,7 +68,7 @@ class _RawTee(BodyProxy):
         return self._passed(self._reader.data, last=True)
 
     def close(self) -> None:
-        self._exchange.abandon()
+        self._attempt.abandon()
         self._reader.close()
 
     def __enter__(self) -> "_RawTee":
@@ -79,26 +79,26 @@ class _RawTee(BodyProxy):
 
 
 @guarded
-def _watch(response: Any, exchange: Exchange, *, is_read: bool) -> None:
+def _watch(response: Any, attempt: Attempt, *, is_read: bool) -> None:
     headers = {name.lower(): value for name, value in response.headers.items()}
-    if not exchange.respond(response.status_code, headers):
+    if not attempt.respond(response.status_code, headers):
         return
     if is_read:
-        exchange.feed(response.content)
-        exchange.end()
+        attempt.feed(response.content)
+        attempt.end()
     else:
-        response.raw = _RawTee(response.raw, exchange)
+        response.raw = _RawTee(response.raw, attempt)
 
 
 def patch(httpsession: ModuleType, patches: Patches, recorder: Recorder) -> None:
     def wrap(send: Method) -> Method:
         def watched(session: Any, request: Any) -> Any:
-            exchange = recorder.begin(request.method, request.url, lambda: (as_bytes(request.body), None))
-            if exchange is None:
+            attempt = recorder.begin(request.method, request.url, lambda: (as_bytes(request.body), None))
+            if attempt is None:
                 return send(session, request)
-            with exchange:
+            with attempt:
                 response = send(session, request)
-            _watch(response, exchange, is_read=not request.stream_output)
+            _watch(response, attempt, is_read=not request.stream_output)
             return response
 
         return watched

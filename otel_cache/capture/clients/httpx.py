@@ -8,9 +8,9 @@ from collections.abc import AsyncIterator, Awaitable, Iterator
 from types import ModuleType
 from typing import Any
 
-from otel_cache.capture.exchange import Exchange, Recorder
 from otel_cache.capture.guard import guarded
 from otel_cache.capture.patching import Method, Patches
+from otel_cache.capture.recorder import Attempt, Recorder
 
 SEND = "_send_single_request"
 
@@ -22,9 +22,9 @@ def _read(request: Any) -> tuple[bytes | None, str | None]:
 
 
 class _Tee:
-    def __init__(self, stream: Any, exchange: Exchange) -> None:
+    def __init__(self, stream: Any, attempt: Attempt) -> None:
         self._stream = stream
-        self._exchange = exchange
+        self._attempt = attempt
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_stream"), name)
@@ -32,38 +32,38 @@ class _Tee:
 
 class _SyncTee(_Tee):
     def __iter__(self) -> Iterator[bytes]:
-        exchange, is_plain = self._exchange, None
+        attempt, can_skip = self._attempt, None
         try:
             for chunk in self._stream:
-                if not (is_plain and type(chunk) is bytes and is_plain(chunk)):
-                    exchange.feed(chunk)
-                    is_plain = exchange.is_plain
+                if not (can_skip and type(chunk) is bytes and can_skip(chunk)):
+                    attempt.feed(chunk)
+                    can_skip = attempt.exchange.can_skip
                 yield chunk
         except BaseException as error:
-            exchange.abandon(error)
+            attempt.abandon(error)
             raise
-        exchange.end()
+        attempt.end()
 
     def close(self) -> None:
-        self._exchange.abandon()
+        self._attempt.abandon()
         self._stream.close()
 
 
 class _AsyncTee(_Tee):
     def __aiter__(self) -> AsyncIterator[bytes]:
-        return _Chunks(self._stream.__aiter__(), self._exchange)
+        return _Chunks(self._stream.__aiter__(), self._attempt)
 
     async def aclose(self) -> None:
-        self._exchange.abandon()
+        self._attempt.abandon()
         await self._stream.aclose()
 
 
 class _Chunks:
     """Stands in for the stream's generator. A real one around it would race the event loop to finalise it."""
 
-    def __init__(self, chunks: Any, exchange: Exchange) -> None:
+    def __init__(self, chunks: Any, attempt: Attempt) -> None:
         self._chunks = chunks
-        self._exchange = exchange
+        self._attempt = attempt
 
     def __aiter__(self) -> "_Chunks":
         return self
@@ -72,14 +72,14 @@ class _Chunks:
         try:
             chunk: bytes = await self._chunks.__anext__()
         except StopAsyncIteration:
-            self._exchange.end()
+            self._attempt.end()
             raise
         except BaseException as error:
-            self._exchange.abandon(error)
+            self._attempt.abandon(error)
             raise
-        is_plain = self._exchange.is_plain
-        if not (is_plain and type(chunk) is bytes and is_plain(chunk)):
-            self._exchange.feed(chunk)
+        can_skip = self._attempt.exchange.can_skip
+        if not (can_skip and type(chunk) is bytes and can_skip(chunk)):
+            self._attempt.feed(chunk)
         return chunk
 
     def asend(self, value: None) -> Awaitable[bytes]:
@@ -94,7 +94,7 @@ class _Chunks:
 
 
 @guarded
-def _watch(response: Any, exchange: Exchange, tee: type[_Tee]) -> None:
+def _watch(response: Any, attempt: Attempt, tee: type[_Tee]) -> None:
     headers = {
         name.decode("latin-1").lower(): value.decode("latin-1") for name, value in response.headers.raw
     }
@@ -103,48 +103,48 @@ def _watch(response: Any, exchange: Exchange, tee: type[_Tee]) -> None:
     if content is not None:
         headers.pop("content-encoding", None)
         headers.pop("content-length", None)
-    if not exchange.respond(response.status_code, headers):
+    if not attempt.respond(response.status_code, headers):
         return
     if content is None:
-        response.stream = tee(response.stream, exchange)
+        response.stream = tee(response.stream, attempt)
     else:
-        exchange.feed(content)
-        exchange.end()
+        attempt.feed(content)
+        attempt.end()
 
 
 def patch(httpx: ModuleType, patches: Patches, recorder: Recorder) -> None:
     sync_tee = type("SyncTee", (_SyncTee, httpx.SyncByteStream), {})
     async_tee = type("AsyncTee", (_AsyncTee, httpx.AsyncByteStream), {})
 
-    def begin(request: Any) -> Exchange | None:
+    def begin(request: Any) -> Attempt | None:
         return recorder.begin(request.method, request.url, lambda: _read(request))
 
     def wrap_sync(send: Method) -> Method:
         def watched(client: Any, request: Any) -> Any:
-            exchange = begin(request)
-            if exchange is None:
+            attempt = begin(request)
+            if attempt is None:
                 return send(client, request)
-            with exchange:
-                if exchange.detour is None:
+            with attempt:
+                if attempt.detour is None:
                     response = send(client, request)
                 else:
-                    response = exchange.detour.send(httpx, request, lambda: send(client, request))
-            _watch(response, exchange, sync_tee)
+                    response = attempt.detour.send(httpx, request, lambda: send(client, request))
+            _watch(response, attempt, sync_tee)
             return response
 
         return watched
 
     def wrap_async(send: Method) -> Method:
         async def watched(client: Any, request: Any) -> Any:
-            exchange = begin(request)
-            if exchange is None:
+            attempt = begin(request)
+            if attempt is None:
                 return await send(client, request)
-            with exchange:
-                if exchange.detour is None:
+            with attempt:
+                if attempt.detour is None:
                     response = await send(client, request)
                 else:
-                    response = await exchange.detour.asend(httpx, request, lambda: send(client, request))
-            _watch(response, exchange, async_tee)
+                    response = await attempt.detour.asend(httpx, request, lambda: send(client, request))
+            _watch(response, attempt, async_tee)
             return response
 
         return watched

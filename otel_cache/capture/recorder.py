@@ -1,4 +1,4 @@
-"""One HTTP attempt at a call, from the request until the last byte that the application reads."""
+"""Follows each attempt at a call in the application's process, and tells the outputs of its progress."""
 
 import _thread
 import atexit
@@ -12,17 +12,16 @@ from functools import cache
 from operator import attrgetter
 from typing import Any
 
-from otel_cache.call import Call
 from otel_cache.capture.ancestry import current_span, is_suppressed, traced_route
 from otel_cache.capture.caller import find_caller
 from otel_cache.capture.guard import guarded, report
 from otel_cache.capture.route import current_route
+from otel_cache.exchange import Exchange
 from otel_cache.hash_key import load_hash_key
 from otel_cache.wire.endpoints import recognize
-from otel_cache.wire.request import read_request
-from otel_cache.wire.response import ResponseReader
 
 _MAX_ROUTE_LENGTH = 200
+_ABANDON_WAIT_S = 0.5
 _needs_prompt = attrgetter("needs_prompt")
 
 # The body, if it can be read without using it up, and the `anthropic-beta` header.
@@ -30,18 +29,18 @@ ReadRequest = Callable[[], tuple[bytes | None, str | None]]
 
 
 class Listener:
-    """Follows one exchange. It must not keep a reference to it."""
+    """Follows one attempt. It must not keep a reference to it."""
 
-    def sending(self, exchange: "Exchange") -> None:
+    def sending(self, attempt: "Attempt") -> None:
         """The request is about to go out."""
 
     def sent(self) -> None:
         """The response has begun or the request has failed, in the same task as `sending`."""
 
-    def changed(self, exchange: "Exchange") -> None:
+    def changed(self, attempt: "Attempt") -> None:
         """The call has new facts, which the application has not seen yet."""
 
-    def finished(self, exchange: "Exchange") -> None:
+    def finished(self, attempt: "Attempt") -> None:
         """Called once."""
 
 
@@ -54,12 +53,12 @@ class Output:
         """Whether a call made under this span would be recorded."""
         return True
 
-    def listen(self, exchange: "Exchange") -> Listener:
+    def listen(self, attempt: "Attempt") -> Listener:
         raise NotImplementedError
 
 
 class Recorder:
-    """Starts an exchange for each request that is an LLM call."""
+    """Starts an attempt for each request that is an LLM call."""
 
     outputs: Sequence[Output] = ()
 
@@ -69,7 +68,7 @@ class Recorder:
         self._excluded = [pattern.strip() for pattern in listed.split(",") if pattern.strip()]
 
     @guarded
-    def begin(self, method: str, url: object, read: ReadRequest) -> "Exchange | None":
+    def begin(self, method: str, url: object, read: ReadRequest) -> "Attempt | None":
         if not self.outputs or (call := recognize(method, address := str(url))) is None:
             return None
         # One client can run on another, as httpx does on aiohttp. The outer one records.
@@ -81,45 +80,42 @@ class Recorder:
         outputs = [output for output in self.outputs if output.wants(parent)]
         if not outputs:
             return None
+        exchange = Exchange(call)
         # InvokeModel serves embeddings too, and only the body tells.
-        needs_body = call.api == "bedrock.invoke" or any(map(_needs_prompt, outputs))
-        body, betas = read() if needs_body else (None, None)
-        headers = {"anthropic-beta": betas} if betas else None
-        understood = bool(body and read_request(call, body, self._key, headers))
-        confirmed = understood or call.operation != "inference"
-        if not confirmed and (body or call.api == "bedrock.invoke"):
+        only_body_tells = call.api == "bedrock.invoke"
+        body, betas = read() if only_body_tells or any(map(_needs_prompt, outputs)) else (None, None)
+        if body:
+            exchange.read_request(body, self._key, betas)
+        if not exchange.confirmed and (body or only_body_tells):
             return None
-        return Exchange(call, parent, outputs, confirmed=confirmed)
+        return Attempt(exchange, parent, outputs)
 
 
 # Not empty while a request is being sent. Tasks started meanwhile inherit the list, and see it emptied.
 _in_flight: ContextVar[list[bool] | None] = ContextVar("otel_cache.in_flight", default=None)
 
 
-class Exchange:
-    """Used as a context manager around sending the request. No method raises."""
+class Attempt:
+    """One HTTP request, until the last byte that the application reads: its exchange, caller and clock.
+
+    Used as a context manager around sending the request. No method raises.
+    """
 
     is_open = False
 
-    def __init__(self, call: Call, parent: Any, outputs: Sequence[Output], *, confirmed: bool) -> None:
-        caller = find_caller()
+    def __init__(self, exchange: Exchange, parent: Any, outputs: Sequence[Output]) -> None:
+        call, caller = exchange.call, find_caller()
         route = current_route() or traced_route(parent) or caller.function
         call.route, call.call_site = route and route[:_MAX_ROUTE_LENGTH], caller.site
         call.start_us = time.time_ns() // 1000
-        self.call = call
+        self.exchange, self.call = exchange, call
         self.parent = parent
         self.counted_elsewhere = caller.counted_elsewhere
-        # Without its body, a request is known to be an LLM call only once its response shows usage.
-        self.confirmed = confirmed
         self.error_type: str | None = None
         # Lets an output put an HTTP span around an httpx request.
         self.detour: Any = None
         self._began_ns = time.perf_counter_ns()
         self._process = os.getpid()
-        self._reader: ResponseReader | None = None
-        self._awaits_output = False
-        # True of a chunk that need not be fed, as nearly all of a stream's are.
-        self.is_plain: Callable[[bytes], object] | None = None
         self._listeners = [output.listen(self) for output in outputs]
         self.is_open = True
 
@@ -138,27 +134,18 @@ class Exchange:
 
     def respond(self, status: int, headers: Mapping[str, str]) -> bool:
         """Takes the response's head. True if the body is wanted."""
-        if not 200 <= status < 300:
+        if not self.exchange.respond(status, headers):
             self.error_type = str(status)
             self.end()
             return False
-        self._reader = ResponseReader(self.call, status, headers)
-        self._awaits_output = True
         _unfinished().add(self)
         return True
 
     def feed(self, chunk: bytes) -> None:
         """Takes each chunk before the application does, as an SDK may end its own span upon the last one."""
-        reader = self._reader
-        if reader is None:
-            return
         try:
-            changed = reader.feed(chunk)
-            if self._awaits_output and reader.saw_output:
-                self._awaits_output, changed = False, True
-                self.call.ttft_us = self.elapsed_us() if self.call.streamed else None
-                self.is_plain = reader.sieve()
-            if reader.done:
+            changed = self.exchange.feed(chunk, (time.perf_counter_ns() - self._began_ns) // 1000)
+            if self.exchange.done:
                 self.end()
             elif changed:
                 self._tell("changed", self)
@@ -190,7 +177,7 @@ class Exchange:
             _thread.start_new_thread(finish, ())
         except RuntimeError:
             finish()
-        finished.acquire(timeout=0.5)
+        finished.acquire(timeout=_ABANDON_WAIT_S)
 
     def __del__(self) -> None:
         if self.is_open:
@@ -203,19 +190,16 @@ class Exchange:
         # Popping is atomic, so only one of several threads gets past this.
         if not vars(self).pop("is_open", False):
             return
-        reader, self._reader = self._reader, None
-        call = self.call
-        call.duration_us = self.elapsed_us()
-        call.outcome = "rejected" if reader is None else "incomplete"
-        if reader is not None:
-            try:
-                reader.finish(reached_end)
-            except Exception as error:
-                report(error)
-        if self.confirmed or call.input_tokens is not None:
+        try:
+            is_call = self.exchange.finish(self.elapsed_us(), reached_end=reached_end) is not None
+        except Exception as error:
+            report(error)
+            # Its span is open, and must still be ended.
+            is_call = self.exchange.confirmed
+        if is_call:
             self._tell("finished", self)
 
-    def _tell(self, event: str, *details: "Exchange") -> None:
+    def _tell(self, event: str, *details: "Attempt") -> None:
         for listener in self._listeners:
             try:
                 getattr(listener, event)(*details)
@@ -224,8 +208,8 @@ class Exchange:
 
 
 @cache
-def _unfinished() -> "weakref.WeakSet[Exchange]":
+def _unfinished() -> "weakref.WeakSet[Attempt]":
     """Made at the first response, so that its exit handler runs before the tracer provider's."""
-    exchanges: weakref.WeakSet[Exchange] = weakref.WeakSet()
-    atexit.register(guarded(lambda: [exchange.abandon() for exchange in list(exchanges)]))
-    return exchanges
+    attempts: weakref.WeakSet[Attempt] = weakref.WeakSet()
+    atexit.register(guarded(lambda: [attempt.abandon() for attempt in list(attempts)]))
+    return attempts
