@@ -9,11 +9,13 @@ from msgspec import Struct
 from otel_cache.advice.verdict import Verdict, verdicts
 from otel_cache.query.period import Period, to_datetime
 from otel_cache.query.session import Session
-from otel_cache.regressions.change_points import CachingChange, find_changes
+from otel_cache.regressions.change_points import ChangePoint, find_change_points
 from otel_cache.reports.prompt_map import PromptMap, prompt_maps
 
 
-class Slice(Struct, frozen=True):
+class Slice(Struct, frozen=True, kw_only=True):
+    """One of the equal parts of a service's active time. Those without calls are left out."""
+
     number: int
     time: datetime
     hit_rate: float
@@ -24,13 +26,13 @@ class Deploy(Struct, frozen=True):
     time: datetime
 
 
-class ServiceReport(Struct, frozen=True):
+class ServiceReport(Struct, frozen=True, kw_only=True):
     verdict: Verdict
     timeline: list[Slice]
     # The versions that arrived after the service's first call.
     deploys: list[Deploy]
     prompts: list[PromptMap]
-    change: CachingChange | None
+    change_point: ChangePoint | None
 
 
 class Fleet(Struct, frozen=True, kw_only=True):
@@ -56,20 +58,20 @@ class Report(Struct, frozen=True):
 
 def report_data(session: Session) -> Report:
     found = verdicts(session)
-    maps, changes = prompt_maps(session), find_changes(session)
+    maps, change_points = prompt_maps(session), find_change_points(session)
     timelines, deploys = defaultdict(list), defaultdict(list)
     for row in session.rows("hit_rate_timeline") if session.period.has_times else ():
-        time = to_datetime(int(row["time_us"]))
-        timelines[row["service"]].append(Slice(int(row["slice_number"]), time, row["hit_rate"]))
+        number, time = int(row["slice_number"]), to_datetime(int(row["time_us"]))
+        timelines[row["service"]].append(Slice(number=number, time=time, hit_rate=row["hit_rate"]))
     for row in session.rows("deploys"):
         deploys[row["service"]].append(Deploy(row["version"], to_datetime(row["first_us"])))
     services = [
         ServiceReport(
-            it,
-            timelines[it.service],
-            [deploy for deploy in deploys[it.service] if deploy.time != it.totals.first_call],
-            maps.get(it.service, []),
-            changes.get(it.service),
+            verdict=it,
+            timeline=timelines[it.service],
+            deploys=[deploy for deploy in deploys[it.service] if deploy.time != it.totals.first_call],
+            prompts=maps.get(it.service, []),
+            change_point=change_points.get(it.service),
         )
         for it in found
     ]

@@ -1,4 +1,7 @@
-"""The `otel-cache` command: gathers the subcommands and turns expected failures into messages."""
+"""The `otel-cache` command: gathers the subcommands and turns expected failures into messages.
+
+Every command's module is loaded at each start, so each imports what it needs only when it runs.
+"""
 
 import sys
 from importlib import import_module
@@ -11,6 +14,7 @@ import typer
 from otel_cache import __version__
 from otel_cache.cli import commands
 from otel_cache.errors import OtelCacheError
+from otel_cache.render.text import printable
 
 
 def _show_version(asked: bool) -> None:
@@ -48,7 +52,5 @@ def main() -> None:
     try:
         build_app()(prog_name="otel-cache")
     except OtelCacheError as error:
-        from otel_cache.render.text import printable
-
         print(f"otel-cache: {printable(str(error), keep_lines=True)}", file=sys.stderr)
         sys.exit(1)

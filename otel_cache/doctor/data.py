@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from otel_cache.catalog.lookup import Catalog
-from otel_cache.doctor.diagnosis import Diagnosis, Level
+from otel_cache.doctor import Diagnosis
 from otel_cache.errors import OtelCacheError
 from otel_cache.hash_key import KEY_VARIABLE
 from otel_cache.query.period import format_time, to_datetime
@@ -18,62 +20,65 @@ from otel_cache.store.location import resolve
 _STALE_PRICES = timedelta(days=90)
 _QUIET = timedelta(days=7)
 _CLOCK_SKEW = timedelta(hours=1)
+# Rejected requests are worth a note above this share of the calls.
+_MANY_REJECTED = 0.1
 
-# By column of the pack `data_health`: the level, the check's name, what those calls are, and the remedy.
-_SYMPTOMS: dict[str, tuple[Level, str, str, str]] = {
-    "chat_streams": (
+# By column of the pack `data_health`: what to say, after "3 of 10 calls", about the calls that it counts.
+_SYMPTOMS = {
+    "chat_streams": Diagnosis(
         "warning",
         "missing_usage",
-        "are Chat Completions streams with no usage",
-        'Pass stream_options={"include_usage": True}.',
+        message="are Chat Completions streams with no usage",
+        remedy='Pass stream_options={"include_usage": True}.',
     ),
-    "cut_off_calls": (
+    "cut_off_calls": Diagnosis(
         "warning",
         "missing_usage",
-        "ended before their usage arrived",
-        "Read each stream to its end: most providers send usage last.",
+        message="ended before their usage arrived",
+        remedy="Read each stream to its end: most providers send usage last.",
     ),
-    "silent_calls": (
+    "silent_calls": Diagnosis(
         "warning",
         "missing_usage",
-        "have no token counts",
-        "Check that no gateway or collector drops usage, or record with `otel-cache run`.",
+        message="have no token counts",
+        remedy="Check that no gateway or Collector drops usage, or record with `otel-cache run`.",
     ),
-    "calls_without_cache_counts": (
+    "calls_without_cache_counts": Diagnosis(
         "warning",
         "missing_cache_counts",
-        "report input tokens but no cache reads",
-        "Record with `otel-cache run`, which reads the provider's reply. "
+        message="report input tokens but no cache reads",
+        remedy="Record with `otel-cache run`, which reads the provider's reply. "
         "vLLM needs --enable-prompt-tokens-details.",
     ),
-    "contradictory_calls": (
+    "contradictory_calls": Diagnosis(
         "warning",
         "contradictory_counts",
-        "report more cached tokens than input tokens, and are left out",
-        "Their source counts input in an unknown way. Upgrade it, or record with `otel-cache run`.",
+        message="report more cached tokens than input tokens, and are left out",
+        remedy="Their source counts input in an unknown way. Upgrade it, or record with `otel-cache run`.",
     ),
-    "truncated_calls": (
+    "truncated_calls": Diagnosis(
         "warning",
         "truncated",
-        "arrived with attributes dropped or truncated",
-        "Raise or unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT and OTEL_ATTRIBUTE_COUNT_LIMIT, "
-        "and any like limit in the collector.",
+        message="arrived with attributes dropped or truncated",
+        remedy="Raise or unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT and OTEL_ATTRIBUTE_COUNT_LIMIT, "
+        "and any like limit in the Collector.",
     ),
-    "unhashed_calls": (
+    "unhashed_calls": Diagnosis(
         "note",
         "no_hashes",
-        "have no prefix hashes, so their causes are only inferred",
-        "Record with `otel-cache run` or CacheInstrumentor.",
+        message="have no prefix hashes, so their causes are only inferred",
+        remedy="Record with `otel-cache run` or CacheInstrumentor.",
     ),
 }
 
 
 def check_data(
     db: str | None,
-    service: str | None,
-    since: str | None,
-    until: str | None,
-    config: Path | None,
+    *,
+    service: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    config: Path | None = None,
     now: datetime,
 ) -> list[Diagnosis]:
     """What stops a report is a finding here, not an error."""
@@ -90,6 +95,7 @@ def check_data(
         with open_session(db, service=service, since=since, until=until, config=config) as session:
             found += _calls(session, str(location), now)
     except OtelCacheError as error:
+        # The usual message would send the reader to this very command.
         message = str(error).replace(
             "`otel-cache doctor` looks for the reason.", "Check the API key and model."
         )
@@ -125,12 +131,8 @@ def _calls(session: Session, location: str, now: datetime) -> Iterator[Diagnosis
     yield Diagnosis("ok", "store", f"The store at {location} has {calls:,} calls, {newest}.")
     if to_datetime(last_us) > now + _CLOCK_SKEW:
         message = "The newest call lies in the future."
-        yield Diagnosis(
-            "warning",
-            "clock",
-            message,
-            "Mend the sender's clock. If the period ends with it, pass --until 0h.",
-        )
+        remedy = "Mend the sender's clock. If the period ends with it, pass --until 0h."
+        yield Diagnosis("warning", "clock", message, remedy)
     elif last_us and to_datetime(last_us) < now - _QUIET:
         remedy = "If the application is running, check that it records to this store."
         yield Diagnosis("note", "quiet", "No call has arrived for over a week.", remedy)
@@ -141,60 +143,46 @@ def _calls(session: Session, location: str, now: datetime) -> Iterator[Diagnosis
     totals = {it.service: it for it in service_totals(session)}
     for row in session.rows("data_health"):
         found = [*_symptoms(row), *_gaps_in_money(totals[row["service"]])]
-        healthy: _Found = (
-            "ok",
-            "data",
-            f"All {row['calls']:,} calls have usage, prices and prefix hashes."
-            if row["calls"] > 1
-            else "Its one call has usage, a price and prefix hashes.",
-            None,
-        )
-        for symptom in found or [healthy]:
-            yield Diagnosis(*symptom, row["service"])
+        for diagnosis in found or [_healthy(row["calls"])]:
+            yield replace(diagnosis, service=row["service"])
 
 
-_Found = tuple[Level, str, str, str | None]
+def _healthy(calls: int) -> Diagnosis:
+    if calls > 1:
+        return Diagnosis("ok", "data", f"All {calls:,} calls have usage, prices and prefix hashes.")
+    return Diagnosis("ok", "data", "Its one call has usage, a price and prefix hashes.")
 
 
-def _symptoms(row: Row) -> Iterator[_Found]:
-    for column, (level, check, what, remedy) in _SYMPTOMS.items():
+def _symptoms(row: Row) -> Iterator[Diagnosis]:
+    for column, symptom in _SYMPTOMS.items():
         if row[column]:
-            yield level, check, f"{row[column]:,} of {row['calls']:,} calls {what}.", remedy
+            yield replace(symptom, message=f"{row[column]:,} of {row['calls']:,} calls {symptom.message}.")
     if row["hash_keys"] > 1:
         message = f"{row['hash_keys']:,} hash keys are in use, and prompts under different keys never match."
-        yield "warning", "hash_keys", message, f"Give every process the same {KEY_VARIABLE}."
-    if row["rejected_calls"] * 10 > row["calls"]:
+        yield Diagnosis("warning", "hash_keys", message, f"Give every process the same {KEY_VARIABLE}.")
+    if row["rejected_calls"] > _MANY_REJECTED * row["calls"]:
         message = f"The provider rejected {row['rejected_calls']:,} more requests, which no report counts."
-        yield "note", "rejected", message, "Look for errors and rate limits in the application's log."
+        remedy = "Look for errors and rate limits in the application's log."
+        yield Diagnosis("note", "rejected", message, remedy)
     if row["service"].startswith("unknown_service"):
-        yield (
-            "note",
-            "service_name",
-            "These calls name no service.",
-            "Set OTEL_SERVICE_NAME, or pass --service.",
-        )
+        remedy = "Set OTEL_SERVICE_NAME, or pass --service."
+        yield Diagnosis("note", "service_name", "These calls name no service.", remedy)
 
 
-def _gaps_in_money(totals: Totals) -> Iterator[_Found]:
+def _gaps_in_money(totals: Totals) -> Iterator[Diagnosis]:
     if totals.unpriced_models:
         message = f"No price is known for {', '.join(totals.unpriced_models)}: left unpriced."
-        yield (
-            "warning",
-            "unpriced_models",
-            message,
-            "Add a price, or an alias to a known model, with --config.",
-        )
+        remedy = "Add a price, or an alias to a known model, with --config."
+        yield Diagnosis("warning", "unpriced_models", message, remedy)
     elif totals.unpriced_calls:
         message = f"{totals.unpriced_calls:,} calls report no cache writes on a model that bills them."
-        yield (
-            "warning",
-            "missing_write_counts",
-            message,
-            "Upgrade their source, or record with `otel-cache run`.",
-        )
+        remedy = "Upgrade their source, or record with `otel-cache run`."
+        yield Diagnosis("warning", "missing_write_counts", message, remedy)
     if totals.coverage == "sampled":
         message = "The calls are sampled, so totals shrink and gaps stretch."
-        yield "warning", "sampled", message, "Keep every LLM span, or record with `otel-cache run`."
+        remedy = "Keep every LLM span, or record with `otel-cache run`."
+        yield Diagnosis("warning", "sampled", message, remedy)
     elif totals.coverage == "unknown":
         message = "The spans do not say whether they are sampled."
-        yield "note", "coverage", message, "If every call is recorded, pass --sample-rate 1 to reports."
+        remedy = "If every call is recorded, pass --sample-rate 1 to reports."
+        yield Diagnosis("note", "coverage", message, remedy)

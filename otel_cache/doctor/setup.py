@@ -3,18 +3,18 @@
 from collections.abc import Iterator, Mapping
 from importlib.metadata import PackageNotFoundError, entry_points, version
 
-from otel_cache.doctor.diagnosis import Diagnosis
+from otel_cache.doctor import Diagnosis
 from otel_cache.hash_key import KEY_VARIABLE
 
 _SDKS = ("anthropic", "openai", "google-genai", "boto3", "litellm")
 _CLIENTS = ("httpx", "httpx2", "botocore", "aiohttp")
-# They call their provider over gRPC or `requests`.
+# SDKs that call their provider over gRPC or `requests`, and the one to use instead.
 _UNWATCHED_SDKS = {"google-generativeai": "google-genai", "google-cloud-aiplatform": "google-genai"}
 _LLM_WORDS = ("anthropic", "openai", "bedrock", "genai", "vertex", "gemini", "litellm", "langchain")
-# A fingerprint with the most positions, as text.
+# What a span's limits must allow. The longest attribute is a fingerprint with the most positions.
 _LONGEST_ATTRIBUTE = 8192
 _FEWEST_ATTRIBUTES = 64
-_RUN_IS_SPARED = "`otel-cache run` records every call regardless."
+_RUN_IS_UNAFFECTED = "`otel-cache run` records every call regardless."
 
 
 def check_setup(environment: Mapping[str, str]) -> list[Diagnosis]:
@@ -37,27 +37,22 @@ def _packages() -> Iterator[Diagnosis]:
     if sdks := _installed(_SDKS):
         yield Diagnosis("ok", "clients", f"Installed: {', '.join(sdks)}, over {clients}.")
     else:
-        yield Diagnosis(
-            "warning",
-            "clients",
-            f"No provider SDK is installed beside otel-cache. HTTP clients: {clients or 'none'}.",
-            "Install otel-cache in your application's environment. For reports alone this does not matter.",
+        message = f"No provider SDK is installed beside otel-cache. HTTP clients: {clients or 'none'}."
+        remedy = (
+            "Install otel-cache in your application's environment. For reports alone this does not matter."
         )
+        yield Diagnosis("warning", "clients", message, remedy)
     for old, new in _UNWATCHED_SDKS.items():
         for found in _installed((old,)):
             message = f"{found} calls Gemini over gRPC or requests, which are not watched."
-            yield Diagnosis(
-                "warning", "clients", message, f"Use {new}, or send its spans to `otel-cache serve`."
-            )
+            remedy = f"Use {new}, or send its spans to `otel-cache serve`."
+            yield Diagnosis("warning", "clients", message, remedy)
 
     names = sorted({entry.name for entry in entry_points(group="opentelemetry_instrumentor")})
     if "otel_cache" not in names:
-        yield Diagnosis(
-            "problem",
-            "instrumentations",
-            "opentelemetry-instrument cannot find otel-cache's entry point.",
-            "Install the package with pip, rather than putting it on PYTHONPATH.",
-        )
+        message = "opentelemetry-instrument cannot find otel-cache's entry point."
+        remedy = "Install the package with pip, rather than putting it on PYTHONPATH."
+        yield Diagnosis("problem", "instrumentations", message, remedy)
     others = [name for name in names if any(word in name.lower() for word in _LLM_WORDS)]
     beside = f"Also installed: {', '.join(others)}. A call is still stored once."
     yield Diagnosis(
@@ -91,7 +86,7 @@ def _sampler(environment: Mapping[str, str]) -> Iterator[Diagnosis]:
         rate = float(environment.get("OTEL_TRACES_SAMPLER_ARG", "1"))
     except ValueError:
         rate = 1
-    remedy = f"Set OTEL_TRACES_SAMPLER=always_on. {_RUN_IS_SPARED}"
+    remedy = f"Set OTEL_TRACES_SAMPLER=always_on. {_RUN_IS_UNAFFECTED}"
     if sampler.endswith("always_off") or (sampler.endswith("traceidratio") and rate == 0):
         yield Diagnosis("problem", "sampler", f"The sampler, {sampler}, drops every span.", remedy)
     elif sampler.endswith("always_on") or (sampler.endswith("traceidratio") and rate >= 1):
@@ -107,14 +102,14 @@ def _exporter(environment: Mapping[str, str]) -> Iterator[Diagnosis]:
     exporters = _listed(environment, "OTEL_TRACES_EXPORTER")
     installed = {entry.name for entry in entry_points(group="opentelemetry_traces_exporter")}
     has_endpoint = any(environment.get(f"OTEL_EXPORTER_OTLP_{it}ENDPOINT") for it in ("", "TRACES_"))
-    remedy = f"Add duckdb to OTEL_TRACES_EXPORTER, or send OTLP to `otel-cache serve`. {_RUN_IS_SPARED}"
+    remedy = f"Add duckdb to OTEL_TRACES_EXPORTER, or send OTLP to `otel-cache serve`. {_RUN_IS_UNAFFECTED}"
     if missing := [name for name in exporters if name not in {*installed, "none", "otlp"}]:
         message = f"OTEL_TRACES_EXPORTER names {', '.join(missing)}, which is not installed."
         yield Diagnosis("problem", "exporter", message, "Correct the name, or install that exporter.")
     elif "duckdb" in exporters:
         yield Diagnosis("ok", "exporter", "Spans are exported straight to the store.")
     elif any(name.startswith("otlp") for name in exporters) or (has_endpoint and not exporters):
-        advice = "Check that `otel-cache serve` receives them, directly or from a collector."
+        advice = "Check that `otel-cache serve` receives them, directly or from a Collector."
         yield Diagnosis("note", "exporter", "Spans are exported over OTLP.", advice)
         if not environment.get(KEY_VARIABLE, "").strip():
             message = f"{KEY_VARIABLE} is not set, so prompts from different machines will never match."

@@ -11,8 +11,8 @@ from otel_cache.errors import OtelCacheError
 MAX_FILE_BYTES = 64 << 20
 
 
-class Level(Struct, frozen=True):
-    """The names are those of `verdict --format json`, so its output serves as a baseline too."""
+class Baseline(Struct, frozen=True):
+    """One service's. The names are those of `verdict --format json`, so that output can be read too."""
 
     service: str
     hit_rate: float | None
@@ -20,30 +20,32 @@ class Level(Struct, frozen=True):
     uncached_cost_usd: float | None
 
 
-class _Baseline(Struct):
-    services: list[Level]
+class _File(Struct):
+    services: list[Baseline]
 
 
 def save_baseline(path: Path, found: list[Verdict]) -> None:
-    levels = [msgspec.convert(it.totals, Level, from_attributes=True) for it in found]
-    content = msgspec.json.encode(_Baseline(sorted(levels, key=lambda level: level.service)))
+    baselines = [msgspec.convert(it.totals, Baseline, from_attributes=True) for it in found]
+    content = msgspec.json.encode(_File(sorted(baselines, key=lambda it: it.service)))
     try:
         path.write_bytes(msgspec.json.format(content) + b"\n")
     except OSError as error:
         raise OtelCacheError(f"cannot write the baseline {path}: {error.strerror}") from None
 
 
-def read_baseline(path: Path) -> dict[str, Level]:
+def read_baseline(path: Path) -> dict[str, Baseline]:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
         if len(content) > MAX_FILE_BYTES:
-            raise OtelCacheError(f"{path} is larger than the limit of 64 MiB for a baseline")
-        levels = msgspec.json.decode(content.decode("utf-8-sig"), type=_Baseline).services
+            raise OtelCacheError(
+                f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB for a baseline"
+            )
+        baselines = msgspec.json.decode(content.decode("utf-8-sig"), type=_File).services
     except OSError as error:
         raise OtelCacheError(
             f"cannot read the baseline {path}: {error.strerror}. Make one with --save-baseline."
         ) from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise OtelCacheError(f"{path} is not a baseline from --save-baseline: {error}") from None
-    return {level.service: level for level in levels}
+    return {it.service: it for it in baselines}

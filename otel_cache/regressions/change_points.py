@@ -1,22 +1,59 @@
 """Finds the deploy, or the moment, at which a service's caching last changed."""
 
 from collections import defaultdict
-from itertools import pairwise
+from collections.abc import Callable
+from itertools import accumulate, groupby, pairwise
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from otel_cache.query.period import format_time, to_datetime
 from otel_cache.query.session import Session
 from otel_cache.regressions import statistics
-from otel_cache.regressions.steps import best_cut, find_steps
+from otel_cache.regressions.statistics import Series, Sums, level
 from otel_cache.store.engine import Row
 
-# Between versions: in shares of the uncached cost, and as a share of the dearer version's cost.
-_LEAST_STEP = 0.05
-_LEAST_RELATIVE_STEP = 0.1
+
+class _Threshold(Struct, frozen=True, kw_only=True):
+    """How far apart two levels of the relative cost must be, by all three measures, to count as different."""
+
+    difference: float
+    share_of_higher: float
+    standard_errors: float
+
+    def strength(self, before: Series, after: Series) -> float:
+        """At least 1 if they are."""
+        old, new = level(before), level(after)
+        return min(
+            abs(new - old) / max(self.difference, self.share_of_higher * max(old, new)),
+            abs(new - old) / statistics.difference_error(before, after) / self.standard_errors,
+        )
 
 
-class Side(Struct, frozen=True):
+_AT_A_DEPLOY = _Threshold(difference=0.05, share_of_higher=0.1, standard_errors=statistics.STANDARD_ERRORS)
+# Searching every moment finds chance differences too, so these must be larger and surer.
+_AT_ANY_TIME = _Threshold(difference=0.1, share_of_higher=0.15, standard_errors=5)
+# The versions in the last of this many parts of a service's calls are those that it runs now.
+_PARTS_OF_HISTORY = 10
+# If the routes' own hit rates explain less than this share of a change, the mix of routes made it.
+_LEAST_SHARE_WITHIN_ROUTES = 1 / 3
+
+_LEAST_STRETCH_CALLS = 10
+_MOST_STRETCHES = 16
+# A split is tried if it removes this many calls' worth of variance.
+_LEAST_GAIN = 10
+# Residuals below this share of the squares are rounding: the series is constant.
+_ROUNDING = 1e-9
+# A level that the series visits this many other times is its rhythm, such as day and night.
+_RHYTHM_VISITS = 2
+# A visit comes within this share of the change's size, and lasts this share of the stretch's length.
+_VISIT_TOLERANCE = 1 / 3
+_VISIT_LENGTH = 2 / 3
+# Just too weak to count, so that weaker change points are dropped before it.
+_RHYTHM_STRENGTH = 0.99
+
+
+class Side(Struct, frozen=True, kw_only=True):
     """Some of a service's calls: those of a version, or of a stretch of time. None sets no limit."""
 
     version: str | None = None
@@ -35,7 +72,7 @@ class Side(Struct, frozen=True):
         return " ".join(f"{word} {format_time(us)}" for word, us in ends.items() if us is not None) + " UTC"
 
 
-class CachingChange(Struct, frozen=True):
+class ChangePoint(Struct, frozen=True, kw_only=True):
     service: str
     at_us: int
     before: Side
@@ -60,14 +97,10 @@ class CachingChange(Struct, frozen=True):
         )
 
 
-def find_change(session: Session, service: str) -> CachingChange | None:
-    return find_changes(session.narrowed(service=service)).get(service)
-
-
-def find_changes(session: Session) -> dict[str, CachingChange]:
-    """For every service of the session that has one, from a single pass over the calls."""
-    found = {name: latest_change(session, rows) for name, rows in service_slices(session).items()}
-    return {name: change for name, change in found.items() if change}
+def find_change_points(session: Session) -> dict[str, ChangePoint]:
+    """The latest of every service that has one, from a single pass over the calls."""
+    found = {name: latest_change_point(session, rows) for name, rows in service_slices(session).items()}
+    return {name: change_point for name, change_point in found.items() if change_point}
 
 
 def service_slices(session: Session) -> dict[str, list[Row]]:
@@ -84,88 +117,159 @@ def versions_in_order(rows: list[Row]) -> list[list[Row]]:
         if row["version"] is not None:
             by_version[row["version"]].append(row)
     ordered = list(by_version.values())
-    ending = rows[-max(statistics.FEW_CALLS, len(rows) // 10) :]
+    ending = rows[-max(statistics.FEW_CALLS, len(rows) // _PARTS_OF_HISTORY) :]
     return sorted(ordered, key=lambda slices: any(row["version"] == slices[0]["version"] for row in ending))
 
 
-def latest_change(session: Session, rows: list[Row]) -> CachingChange | None:
-    """A deploy is the better explanation, unless caching changed again within the version that it brought."""
-    priced = sum(row["priced_calls"] for row in rows) * 2 > sum(row["calls"] for row in rows)
-    priced = priced and any(row["uncached_sum"] for row in rows)
-    for before, after in reversed(list(pairwise(versions_in_order(rows)))):
-        if _differ(_costs(before, priced), _costs(after, priced)):
-            # After a rollback, the version's calls go on from where the other's end.
-            later = [row for row in after if row["first_us"] >= before[0]["first_us"]] or after
-            since = [row for row in rows if row["first_us"] >= later[0]["first_us"]]
-            since = [row for row in since if row["version"] != before[0]["version"]]
-            sides = Side(before[0]["version"]), Side(after[0]["version"])
-            deploy = _change(before, after, later[0]["first_us"], sides, priced)
-            return _change_in_time(session, since, priced) or deploy
-    return _change_in_time(session, rows, priced)
+def latest_change_point(session: Session, rows: list[Row]) -> ChangePoint | None:
+    """`rows` are one service's slices. With no prices, the share of tokens not read stands in for cost."""
+    mostly_priced = sum(row["priced_calls"] for row in rows) > sum(row["calls"] for row in rows) / 2
+    by_cost = mostly_priced and any(row["uncached_sum"] for row in rows)
+    return _Search(session, statistics.cost_ratio if by_cost else statistics.miss_rate).latest(rows)
 
 
-def _costs(rows: list[Row], priced: bool) -> list[statistics.Sums]:
-    """Cost over uncached cost. With no prices, the share of tokens that were not read stands in."""
-    if priced:
-        return [statistics.cost_ratio(row) for row in rows]
-    return [
-        statistics.Sums(calls, x, x - y, xx, xx - xy, xx - 2 * xy + yy)
-        for calls, x, y, xx, xy, yy in map(statistics.hit_rate, rows)
-    ]
+class _Search(Struct, frozen=True):
+    session: Session
+    relative_cost: Callable[[Row], Sums]
+
+    def latest(self, rows: list[Row]) -> ChangePoint | None:
+        """A deploy is the better explanation, unless caching changed again after it."""
+        for before, after in reversed(list(pairwise(versions_in_order(rows)))):
+            if _AT_A_DEPLOY.strength(self._costs(before), self._costs(after)) >= 1:
+                old, new = Side(version=before[0]["version"]), Side(version=after[0]["version"])
+                # A version that was rolled back to also has calls from before the one that it replaced.
+                starts = [row["first_us"] for row in after]
+                at_us = next((start for start in starts if start >= before[0]["first_us"]), starts[0])
+                since = [row for row in rows if row["first_us"] >= at_us and row["version"] != old.version]
+                return self._at_any_time(since) or self._between(before, after, at_us, old=old, new=new)
+        return self._at_any_time(rows)
+
+    def _costs(self, rows: list[Row]) -> Series:
+        return [self.relative_cost(row) for row in rows]
+
+    def _at_any_time(self, rows: list[Row]) -> ChangePoint | None:
+        stretches = [rows[start:end] for start, end in pairwise(_stretch_edges(self._costs(rows)))]
+        if len(stretches) <= 1:
+            return None
+        *_, before, after = stretches
+        since_us, at_us = before[0]["first_us"], self._moment(before, after)
+        if at_us <= since_us:
+            return None
+        old, new = Side(since_us=since_us, until_us=at_us), Side(since_us=at_us)
+        found = self._between(before, after, at_us, old=old, new=new)
+        return None if self._only_the_mix_moved(found) else found
+
+    def _between(
+        self, before: list[Row], after: list[Row], at_us: int, *, old: Side, new: Side
+    ) -> ChangePoint:
+        return ChangePoint(
+            service=before[0]["service"],
+            at_us=at_us,
+            before=old,
+            after=new,
+            before_hit_rate=level([statistics.hit_rate(row) for row in before]),
+            after_hit_rate=level([statistics.hit_rate(row) for row in after]),
+            improved=level(self._costs(after)) < level(self._costs(before)),
+        )
+
+    def _moment(self, before: list[Row], after: list[Row]) -> int:
+        """Slices the calls around the edge more finely, and finds where they pass from level to level."""
+        near = [before[-1], after[0]]
+        if any(row["calls"] > 1 for row in near):
+            around = Side(since_us=near[0]["first_us"], until_us=max(row["last_us"] for row in near) + 1)
+            near = around.of(self.session, near[0]["service"]).rows("call_slices")
+        old, new = level(self._costs(before)), level(self._costs(after))
+        middle, direction = (old + new) / 2, 1 if new > old else -1
+        # This sum falls while the calls are nearer the old level, and rises once they are nearer the new.
+        drift = [
+            0,
+            *accumulate((it.numerator - middle * it.denominator) * direction for it in self._costs(near)),
+        ]
+        starts: list[int] = [*(row["first_us"] for row in near), near[-1]["last_us"] + 1]
+        return starts[drift.index(min(drift))]
+
+    def _only_the_mix_moved(self, found: ChangePoint) -> bool:
+        """Each route and model caches as it did, and only their shares of the traffic differ."""
+        before, after = (
+            {
+                (row["route"], row["model"]): row
+                for row in side.of(self.session, found.service).rows("hit_rate", by_route=1, by_model=1)
+                if row["input_tokens"]
+            }
+            for side in (found.before, found.after)
+        )
+        if len(before) <= 1 or not after.keys() <= before.keys():
+            return False
+        within_routes = sum(
+            row["input_tokens"] * abs(row["hit_rate"] - before[key]["hit_rate"]) for key, row in after.items()
+        )
+        tokens = sum(row["input_tokens"] for row in after.values())
+        overall = tokens * abs(found.after_hit_rate - found.before_hit_rate)
+        return bool(within_routes < _LEAST_SHARE_WITHIN_ROUTES * overall)
 
 
-def _differ(before: statistics.Series, after: statistics.Series) -> bool:
-    levels = statistics.level(before), statistics.level(after)
-    large = abs(levels[1] - levels[0]) >= max(_LEAST_STEP, _LEAST_RELATIVE_STEP * max(levels))
-    return large and statistics.distance(before, after) >= statistics.STANDARD_ERRORS
+def _stretch_edges(series: Series) -> list[int]:
+    """Where each stretch of one level begins, and the series' length. It splits eagerly, then joins again."""
+    splits = {range(len(series)): _best_split(series)}
+    while len(splits) < _MOST_STRETCHES:
+        stretch, split = max(splits.items(), key=lambda item: item[1])
+        if split.gain < _LEAST_GAIN:
+            break
+        del splits[stretch]
+        for half in (stretch[: split.offset], stretch[split.offset :]):
+            splits[half] = _best_split(series[half.start : half.stop])
+    edges = [*sorted(stretch.start for stretch in splits), len(series)]
+    while strengths := {
+        edge: _strength(series, start, edge, end)
+        for start, edge, end in zip(edges, edges[1:], edges[2:], strict=False)
+    }:
+        weakest = min(strengths, key=lambda edge: strengths[edge])
+        if strengths[weakest] >= 1:
+            break
+        edges.remove(weakest)
+    return edges
 
 
-def _change_in_time(session: Session, rows: list[Row], priced: bool) -> CachingChange | None:
-    edges = find_steps(_costs(rows, priced))
-    if len(edges) < 3:
-        return None
-    before, after = rows[edges[-3] : edges[-2]], rows[edges[-2] :]
-    at_us = _moment(session, before, after, priced)
-    if at_us <= before[0]["first_us"]:
-        return None
-    sides = Side(since_us=before[0]["first_us"], until_us=at_us), Side(since_us=at_us)
-    change = _change(before, after, at_us, sides, priced)
-    return None if _only_the_mix_moved(session, change) else change
+class _Split(NamedTuple):
+    gain: float
+    offset: int
 
 
-def _only_the_mix_moved(session: Session, change: CachingChange) -> bool:
-    """Each route and model caches as it did, and only their shares of the traffic differ."""
-    before, after = (
-        {
-            (row["route"], row["model"]): row
-            for row in side.of(session, change.service).rows("hit_rate", by_route=1, by_model=1)
-            if row["input_tokens"]
-        }
-        for side in (change.before, change.after)
-    )
-    if len(before) < 2 or not after.keys() <= before.keys():
-        return False
-    moved = sum(
-        row["input_tokens"] * abs(row["hit_rate"] - before[key]["hit_rate"]) for key, row in after.items()
-    )
-    tokens: int = sum(row["input_tokens"] for row in after.values())
-    return bool(moved < tokens * abs(change.after_hit_rate - change.before_hit_rate) / 3)
+def _best_split(series: Series) -> _Split:
+    whole, ratio = statistics.total(series), level(series)
+    spread = whole.squared_residuals(ratio)
+    if spread <= whole.numerator_squares * _ROUNDING:
+        return _Split(gain=0, offset=0)
+    best, calls, denominator, residual = _Split(gain=0, offset=0), 0, 0.0, 0.0
+    for offset, part in enumerate(series[:-1], 1):
+        calls += part.calls
+        denominator += part.denominator
+        residual = residual + part.numerator - ratio * part.denominator
+        share = denominator / whole.denominator
+        if _LEAST_STRETCH_CALLS <= calls <= whole.calls - _LEAST_STRETCH_CALLS and 0 < share < 1:
+            gain = residual**2 / (share * (1 - share) * spread)
+            if gain >= best.gain:
+                best = _Split(gain, offset)
+    return best
 
 
-def _moment(session: Session, before: list[Row], after: list[Row], priced: bool) -> int:
-    """Looks closer at the two slices around the step."""
-    near = [before[-1], after[0]]
-    if any(row["calls"] > 1 for row in near):
-        span = Side(since_us=near[0]["first_us"], until_us=max(row["last_us"] for row in near) + 1)
-        near = span.of(session, near[0]["service"]).rows("call_slices")
-    levels = statistics.level(_costs(before, priced)), statistics.level(_costs(after, priced))
-    starts: list[int] = [*(row["first_us"] for row in near), near[-1]["last_us"] + 1]
-    return starts[best_cut(_costs(near, priced), *levels)]
+def _strength(series: Series, start: int, edge: int, end: int) -> float:
+    """At least 1 if the edge between these two stretches is a change point."""
+    before, after = series[start:edge], series[edge:end]
+    strength = _AT_ANY_TIME.strength(before, after)
+    if strength < 1:
+        return strength
+    low, high = (start, edge) if len(before) < len(after) else (edge, end)
+    shorter, tolerance = series[low:high], abs(level(after) - level(before)) * _VISIT_TOLERANCE
+    visits = sum(_visits(rest, shorter, tolerance) for rest in (series[:low], series[high:]))
+    return _RHYTHM_STRENGTH if visits >= _RHYTHM_VISITS else strength
 
 
-def _change(
-    before: list[Row], after: list[Row], at_us: int, sides: tuple[Side, Side], priced: bool
-) -> CachingChange:
-    old, new = (statistics.level([statistics.hit_rate(row) for row in rows]) for rows in (before, after))
-    improved = statistics.level(_costs(after, priced)) < statistics.level(_costs(before, priced))
-    return CachingChange(before[0]["service"], at_us, *sides, old, new, improved)
+def _visits(series: Series, stretch: Series, tolerance: float) -> int:
+    """How many separate times the series stays at the stretch's level for about as long."""
+    length, target = max(1, int(len(stretch) * _VISIT_LENGTH)), level(stretch)
+    windows = (series[start : start + length] for start in range(len(series) - length + 1))
+    distances = (abs(level(window) - target) for window in windows)
+    # A visit ends only at twice the tolerance, so that wavering around its border is not several visits.
+    nearness = (it < tolerance for it in distances if not tolerance <= it < 2 * tolerance)
+    return sum(near for near, _ in groupby(nearness))

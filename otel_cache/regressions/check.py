@@ -1,21 +1,26 @@
 """Holds each service to a few criteria. What cannot be judged never passes."""
 
 from collections.abc import Iterator, Mapping
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from msgspec import Struct
 
 from otel_cache.advice.verdict import Verdict
 from otel_cache.advice.wording import CAUSES
-from otel_cache.regressions.baseline import Level
+from otel_cache.regressions.baseline import Baseline
 from otel_cache.regressions.compare import cost_ratio, mostly_unpriced, token_share
 from otel_cache.reports.totals import Status, ratio
 
 STATUSES: tuple[str, ...] = get_args(Status)
 CONDITIONS = (*STATUSES, *CAUSES)
 Result = Literal["passed", "failed", "no_data"]
-_Objection = tuple[Result, str]
 _ROUNDING = 1e-9
+_ASK_DOCTOR = "`otel-cache doctor` says why"
+
+
+class _Objection(NamedTuple):
+    result: Result
+    reason: str
 
 
 class Criteria(Struct, frozen=True, kw_only=True):
@@ -23,7 +28,7 @@ class Criteria(Struct, frozen=True, kw_only=True):
     fail_on: tuple[str, ...] = ()
     # A cause counts from this share of the service's input tokens.
     cause_share: float = 0.01
-    baseline: Mapping[str, Level] | None = None
+    baseline: Mapping[str, Baseline] | None = None
     tolerance: float = 0.05
 
 
@@ -60,7 +65,7 @@ def overall(results: list[Result]) -> Result:
 def _check(verdict: Verdict, criteria: Criteria) -> Checked:
     totals = verdict.totals
     objections = list(_objections(verdict, criteria))
-    result = overall(["passed", *(result for result, _ in objections)])
+    result = overall(["passed", *(it.result for it in objections)])
     faults = [it for it in verdict.findings if it.cause != "first_seen"] if result == "failed" else []
     fault = min(faults, key=lambda it: it.cause not in criteria.fail_on, default=None)
     advice = fault and fault.advice
@@ -69,7 +74,7 @@ def _check(verdict: Verdict, criteria: Criteria) -> Checked:
     return Checked(
         service=totals.service,
         result=result,
-        reasons=[reason for _, reason in objections],
+        reasons=[it.reason for it in objections],
         calls=totals.calls,
         status=totals.status,
         hit_rate=totals.hit_rate,
@@ -85,21 +90,21 @@ def _check(verdict: Verdict, criteria: Criteria) -> Checked:
 def _objections(verdict: Verdict, criteria: Criteria) -> Iterator[_Objection]:
     status, hit_rate = verdict.totals.status, verdict.totals.hit_rate
     if status in criteria.fail_on:
-        yield "failed", f"the status is {status}"
+        yield _Objection("failed", f"the status is {status}")
     if hit_rate is None:
-        yield "no_data", "no call has usage; `otel-cache doctor` says why"
+        yield _Objection("no_data", f"no call has usage; {_ASK_DOCTOR}")
         return
-    blind, calls = verdict.totals.calls_without_usage, verdict.totals.calls
-    if blind * 2 > calls:
-        yield "no_data", f"{blind:,} of {calls:,} calls have no usage; `otel-cache doctor` says why"
+    without_usage, calls = verdict.totals.calls_without_usage, verdict.totals.calls
+    if without_usage > calls / 2:
+        yield _Objection("no_data", f"{without_usage:,} of {calls:,} calls have no usage; {_ASK_DOCTOR}")
     if status not in criteria.fail_on and set(criteria.fail_on) & set(STATUSES):
         lack = "prices or write counts; see `otel-cache doctor`"
         if status == "unknown":
-            yield "no_data", f"the status is unknown for lack of {lack}"
+            yield _Objection("no_data", f"the status is unknown for lack of {lack}")
         elif status != "off" and mostly_unpriced(verdict):
-            yield "no_data", f"the status leaves out most calls, for lack of {lack}"
+            yield _Objection("no_data", f"the status leaves out most calls, for lack of {lack}")
     if criteria.min_hit_rate is not None and hit_rate < criteria.min_hit_rate - _ROUNDING:
-        yield "failed", f"the hit rate is {hit_rate:.1%}, below {criteria.min_hit_rate:.1%}"
+        yield _Objection("failed", f"the hit rate is {hit_rate:.1%}, below {criteria.min_hit_rate:.1%}")
     yield from _cause_objections(verdict, criteria)
     if criteria.baseline is not None:
         yield from _baseline_objections(verdict, hit_rate, criteria.baseline, criteria.tolerance)
@@ -110,26 +115,28 @@ def _cause_objections(verdict: Verdict, criteria: Criteria) -> Iterator[_Objecti
     for name in (name for name in criteria.fail_on if name in CAUSES):
         share = sum(token_share(verdict, cause) for cause in verdict.causes if cause.cause == name)
         if share and share >= criteria.cause_share:
-            yield "failed", f"{name} accounts for {share:.1%} of the input tokens"
+            yield _Objection("failed", f"{name} accounts for {share:.1%} of the input tokens")
         else:
             unseen.append(name)
     unhashed = sum(it.tokens for it in verdict.findings if it.inferred)
-    if unseen and unhashed * 2 > sum(it.tokens for it in verdict.findings):
-        yield "no_data", f"most misses have no prefix hashes, so {', '.join(unseen)} cannot be ruled out"
+    if unseen and unhashed > sum(it.tokens for it in verdict.findings) / 2:
+        yield _Objection(
+            "no_data", f"most misses have no prefix hashes, so {', '.join(unseen)} cannot be ruled out"
+        )
 
 
 def _baseline_objections(
-    verdict: Verdict, hit_rate: float, baseline: Mapping[str, Level], tolerance: float
+    verdict: Verdict, hit_rate: float, baseline: Mapping[str, Baseline], tolerance: float
 ) -> Iterator[_Objection]:
-    level = baseline.get(verdict.service)
-    if level is None or level.hit_rate is None:
-        yield "no_data", "not in the baseline; add it with --save-baseline"
+    saved = baseline.get(verdict.service)
+    if saved is None or saved.hit_rate is None:
+        yield _Objection("no_data", "not in the baseline; add it with --save-baseline")
         return
-    was, now = ratio(level.input_cost_usd, level.uncached_cost_usd), cost_ratio(verdict)
+    was, now = ratio(saved.input_cost_usd, saved.uncached_cost_usd), cost_ratio(verdict)
     rise = 0 if was is None or now is None else now - was
     # A lower hit rate that costs less, as when a losing cache is turned off, is no regression.
     cheaper = rise < 0 and not mostly_unpriced(verdict)
-    if level.hit_rate - hit_rate > tolerance + _ROUNDING and not cheaper:
-        yield "failed", f"the hit rate fell from {level.hit_rate:.1%} to {hit_rate:.1%}"
+    if saved.hit_rate - hit_rate > tolerance + _ROUNDING and not cheaper:
+        yield _Objection("failed", f"the hit rate fell from {saved.hit_rate:.1%} to {hit_rate:.1%}")
     if rise > tolerance + _ROUNDING:
-        yield "failed", f"the cost rose from {was:.1%} to {now:.1%} of the uncached cost"
+        yield _Objection("failed", f"the cost rose from {was:.1%} to {now:.1%} of the uncached cost")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from datetime import datetime
 from math import isfinite
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -13,11 +13,14 @@ from otel_cache.advice.verdict import Verdict, verdicts
 from otel_cache.errors import OtelCacheError
 from otel_cache.query.session import Session
 from otel_cache.regressions import statistics
-from otel_cache.regressions.change_points import Side, latest_change, service_slices, versions_in_order
+from otel_cache.regressions.change_points import Side, latest_change_point, service_slices, versions_in_order
 from otel_cache.reports.totals import Status, ratio
 from otel_cache.store.engine import Row
 
 Outcome = Literal["better", "worse", "unchanged", "too_few_calls"]
+# A cause appeared, or went, if its share is this many times larger on one side.
+_CAUSE_FACTOR = 5
+_VERSIONS_LISTED = 10
 
 
 class SideSummary(Struct, frozen=True, kw_only=True):
@@ -73,21 +76,27 @@ class Comparison(Struct, frozen=True, kw_only=True):
     promise: Promise | None
 
 
-def compare_found(session: Session) -> tuple[list[Comparison], list[str]]:
-    """Each service across its latest change, else its last two versions; and the services with neither."""
+class Found(NamedTuple):
+    comparisons: list[Comparison]
+    # Services with no change point and no second version.
+    steady: list[str]
+
+
+def compare_found(session: Session) -> Found:
+    """Each service across its latest change point, else across its last two versions."""
     slices = service_slices(session)
     if not slices:
         raise OtelCacheError("no call in this period has usage. `otel-cache doctor` says why.")
     found, steady = [], []
     for service, rows in slices.items():
-        versions = [Side(it[0]["version"]) for it in versions_in_order(rows)]
-        if change := latest_change(session, rows):
-            found.append(_compare(session, service, change.before, change.after))
+        versions = [Side(version=it[0]["version"]) for it in versions_in_order(rows)]
+        if change_point := latest_change_point(session, rows):
+            found.append(_compare(session, service, change_point.before, change_point.after))
         elif len(versions) > 1:
             found.append(_compare(session, service, versions[-2], versions[-1]))
         else:
             steady.append(service)
-    return found, steady
+    return Found(found, steady)
 
 
 def compare_sides(session: Session, before: Side, after: Side) -> list[Comparison]:
@@ -111,7 +120,7 @@ def _known_versions(session: Session, side: Side) -> str:
         return ""
     rows = session.sql(
         "SELECT version FROM counted_calls WHERE version IS NOT NULL "
-        "GROUP BY version ORDER BY max(start_us) DESC LIMIT 10"
+        f"GROUP BY version ORDER BY max(start_us) DESC LIMIT {_VERSIONS_LISTED}"
     )
     if not rows:
         return " No call has a version: set service.version, or compare periods with --at."
@@ -122,12 +131,12 @@ def _compare(session: Session, service: str, before: Side, after: Side) -> Compa
     sessions = before.of(session, service), after.of(session, service)
     old, new = (verdicts(it)[0] for it in sessions)
     slices = [it.rows("call_slices") for it in sessions]
-    hit_rate = _difference(slices, statistics.hit_rate, [it.totals.hit_rate for it in (old, new)])
-    per_call = _difference(slices, statistics.cost_per_call, [*map(_cost_per_call, (old, new))])
-    relative = _difference(slices, statistics.cost_ratio, [*map(cost_ratio, (old, new))])
+    hit_rate = _difference(slices, statistics.hit_rate, old.totals.hit_rate, new.totals.hit_rate)
+    per_call = _difference(slices, statistics.cost_per_call, _cost_per_call(old), _cost_per_call(new))
+    relative = _difference(slices, statistics.cost_ratio, cost_ratio(old), cost_ratio(new))
     # Money decides where it can: turning a cache off can be an improvement.
     by_cost = relative.change is not None and not (mostly_unpriced(old) or mostly_unpriced(new))
-    outcome = _outcome(relative, -1) if by_cost else _outcome(hit_rate, 1)
+    outcome = _outcome(relative if by_cost else hit_rate, higher_is_better=not by_cost)
     return Comparison(
         service=service,
         outcome=outcome,
@@ -148,7 +157,7 @@ def cost_ratio(verdict: Verdict) -> float | None:
 def mostly_unpriced(verdict: Verdict) -> bool:
     """Its dollars then say little about the service."""
     totals = verdict.totals
-    return totals.unpriced_calls * 2 > totals.calls - totals.calls_without_usage
+    return totals.unpriced_calls > (totals.calls - totals.calls_without_usage) / 2
 
 
 def token_share(verdict: Verdict, cause: Cause) -> float:
@@ -175,9 +184,11 @@ def _summary(side: Side, verdict: Verdict) -> SideSummary:
 
 
 def _difference(
-    slices: list[list[Row]], measure: Callable[[Row], statistics.Sums], values: list[float | None]
+    slices: list[list[Row]],
+    measure: Callable[[Row], statistics.Sums],
+    before: float | None,
+    after: float | None,
 ) -> Difference:
-    before, after = values
     change = None if before is None or after is None else after - before
     margin = statistics.STANDARD_ERRORS * statistics.difference_error(
         *([*map(measure, rows)] for rows in slices)
@@ -191,12 +202,12 @@ def _difference(
     )
 
 
-def _outcome(judged: Difference, sign: int) -> Outcome:
+def _outcome(judged: Difference, *, higher_is_better: bool) -> Outcome:
     if judged.noise is None:
         return "too_few_calls"
     if not (judged.beyond_noise and judged.change):
         return "unchanged"
-    return "better" if judged.change * sign > 0 else "worse"
+    return "better" if (judged.change > 0) == higher_is_better else "worse"
 
 
 def _cause_changes(old: Verdict, new: Verdict) -> list[CauseChange]:
@@ -205,14 +216,15 @@ def _cause_changes(old: Verdict, new: Verdict) -> list[CauseChange]:
         for verdict in (old, new)
     )
     changes = []
-    for key in {**before, **after}:
-        was, now = before.get(key, 0), after.get(key, 0)
+    for cause, where in before | after:
+        was, now = before.get((cause, where), 0), after.get((cause, where), 0)
         if max(was, now) >= WORTHWHILE:
+            appeared, went = was < now / _CAUSE_FACTOR, now < was / _CAUSE_FACTOR
             changes.append(
                 CauseChange(
-                    cause=key[0],
-                    where=key[1],
-                    change="appeared" if was < now / 5 else "went" if now < was / 5 else "stayed",
+                    cause=cause,
+                    where=where,
+                    change="appeared" if appeared else "went" if went else "stayed",
                     before_share=was,
                     after_share=now,
                 )
@@ -226,12 +238,13 @@ def _promise(old: Verdict, new: Verdict, relative: Difference, per_call: Differe
     }
     options = [([step.action for step in old.plan.steps], old.plan.saving_usd)] if old.plan else []
     options += [([fix.action], fix.saving_usd) for fix in old.fixes]
-    made = next((option for option in options if pending.isdisjoint(option[0])), None)
-    if made is None:
+    made = [(actions, saving_usd) for actions, saving_usd in options if pending.isdisjoint(actions)]
+    if not made:
         return None
-    actions, saving_usd = made
-    # Padding raises the uncached cost too. Refresh requests pass for traffic, so they cannot be judged.
+    actions, saving_usd = made[0]
+    # Padding a prefix raises the uncached cost too, so the cost ratio would overstate its saving.
     measure = per_call if "lengthen_prefix" in actions else relative
+    # The requests that keep a cache warm look like any other call, so their cost cannot be told apart.
     if "keep_warm" in actions or not (measure.before and measure.after and old.totals.input_cost_usd):
         return None
     promised, remaining = saving_usd / old.totals.input_cost_usd, measure.after / measure.before

@@ -7,14 +7,14 @@ from otel_cache.render.numbers import percent, plural, usd
 from otel_cache.render.output import console, facts, styled
 from otel_cache.render.text import printable
 
-_WORDS = {"passed": ("PASS", "green"), "failed": ("FAIL", "red"), "no_data": ("NO DATA", "yellow")}
+_WORDS = {"passed": "PASS", "failed": "FAIL", "no_data": "NO DATA"}
+_STYLES = {"passed": "bold green", "failed": "bold red", "no_data": "bold yellow"}
 
 
 def print_checks(checks: list[Checked]) -> None:
     for it in checks:
-        word, style = _WORDS[it.result]
         summary = f"{it.status}, hit rate {percent(it.hit_rate)}, {plural(it.calls, 'call')}"
-        console().print(styled(word, f"bold {style}") + styled(f" {it.service}: {summary}"))
+        console().print(styled(_WORDS[it.result], _STYLES[it.result]) + styled(f" {it.service}: {summary}"))
         if details := _details(it):
             console().print(facts((f"  {label}", text) for label, text in details))
 
@@ -28,7 +28,7 @@ def markdown(checks: list[Checked]) -> str:
     ]
     for it in checks:
         name = _code(it.service).replace("|", "\\|")
-        cells = (name, _WORDS[it.result][0], it.status, f"{it.calls:,}", percent(it.hit_rate))
+        cells = (name, _WORDS[it.result], it.status, f"{it.calls:,}", percent(it.hit_rate))
         lines.append(f"| {' | '.join(cells)} | {_escaped(usd(it.input_cost_usd))} |")
     for it in (it for it in checks if it.reasons):
         lines += ["", f"#### {_code(it.service)}", ""]
@@ -50,7 +50,7 @@ def _details(checked: Checked) -> list[tuple[str, str]]:
 
 
 def _code(name: str) -> str:
-    """In a code span, a name from a span can neither link, format nor mention anyone."""
+    """Between backticks, a user's name for something cannot link, format or mention anyone."""
     return "`" + printable(name).replace("`", "'") + "`"
 
 

@@ -8,26 +8,26 @@ from otel_cache.render.output import console, facts, styled, table
 from otel_cache.reports.totals import ratio
 
 _HEADLINES = {
-    "better": ("caching got better.", "green"),
-    "worse": ("caching got worse.", "red"),
-    "unchanged": ("caching did not change beyond noise.", ""),
-    "too_few_calls": ("too few calls to tell a change from noise.", "yellow"),
+    "better": "caching got better.",
+    "worse": "caching got worse.",
+    "unchanged": "caching did not change beyond noise.",
+    "too_few_calls": "too few calls to tell a change from noise.",
 }
+_STYLES = {"better": "bold green", "worse": "bold red", "unchanged": "bold", "too_few_calls": "bold yellow"}
 
 
 def print_comparison(found: Comparison) -> None:
     screen = console()
-    headline, style = _HEADLINES[found.outcome]
-    screen.print(styled(f"{found.service}: {headline}", f"bold {style}"))
+    screen.print(styled(f"{found.service}: {_HEADLINES[found.outcome]}", _STYLES[found.outcome]))
     screen.print(facts([("Before", _described(found.before)), ("After", _described(found.after))]), "")
     per_call = found.cost_per_call_usd
     growth = percent(ratio(per_call.change, per_call.before), signed=True)
     rows = [
         ("Calls", f"{found.before.calls:,}", f"{found.after.calls:,}", "", ""),
         ("Status", found.before.status, found.after.status, "", ""),
-        ("Hit rate", *_cells(found.hit_rate, percent, _points(found.hit_rate))),
+        ("Hit rate", *_cells(found.hit_rate, percent, _percentage_points(found.hit_rate))),
         ("Cost per call", *_cells(per_call, usd, growth)),
-        ("Cost against uncached", *_cells(found.cost_ratio, percent, _points(found.cost_ratio))),
+        ("Cost against uncached", *_cells(found.cost_ratio, percent, _percentage_points(found.cost_ratio))),
     ]
     screen.print(table(["", ">Before", ">After", ">Change", ""], rows), "")
     if found.causes:
@@ -37,16 +37,12 @@ def print_comparison(found: Comparison) -> None:
         ]
         screen.print(table(["Share of input missed", "Where", ">Before", ">After", ""], causes), "")
     if promise := found.promise:
-        screen.print(
-            facts(
-                [
-                    ("Fix", " + ".join(promise.actions)),
-                    ("Promised", f"{percent(promise.promised_saving)}, ~{usd(promise.promised_saving_usd)}"),
-                    ("Real", f"{percent(promise.real_saving)}, ~{usd(promise.real_saving_usd)} so far"),
-                ]
-            ),
-            "",
-        )
+        lines = {
+            "Fix": " + ".join(promise.actions),
+            "Promised": f"{percent(promise.promised_saving)}, ~{usd(promise.promised_saving_usd)}",
+            "Real": f"{percent(promise.real_saving)}, ~{usd(promise.real_saving_usd)} so far",
+        }
+        screen.print(facts(lines.items()), "")
     if found.after.action != "keep":
         screen.print(styled(f"Next: {found.after.action}. `otel-cache verdict` has the details.", "dim"))
 
@@ -67,11 +63,11 @@ def comparison_row(found: Comparison) -> dict[str, object]:
 def _described(side: SideSummary) -> str:
     if not (side.first_call and side.last_call):
         return side.label
-    span = f"{side.first_call:%Y-%m-%d %H:%M} to {side.last_call:%Y-%m-%d %H:%M} UTC"
-    return span if side.version is None else f"{side.label}, {span}"
+    times = f"{side.first_call:%Y-%m-%d %H:%M} to {side.last_call:%Y-%m-%d %H:%M} UTC"
+    return times if side.version is None else f"{side.label}, {times}"
 
 
-def _points(difference: Difference) -> str:
+def _percentage_points(difference: Difference) -> str:
     return UNKNOWN if difference.change is None else f"{difference.change * 100:+z.1f} points"
 
 

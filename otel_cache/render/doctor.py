@@ -1,15 +1,14 @@
 """The doctor's findings, each with its remedy."""
 
-from otel_cache.doctor.diagnosis import Diagnosis
+from otel_cache.doctor import Diagnosis
 from otel_cache.render.numbers import plural
-from otel_cache.render.output import console, styled, table
+from otel_cache.render.output import console, facts, styled
 
 _STYLES = {"ok": "green", "note": "cyan", "warning": "yellow", "problem": "bold red"}
 
 
 def print_diagnoses(found: list[Diagnosis]) -> None:
-    grid = table(["", ""])
-    grid.show_header, grid.box, grid.padding = False, None, (0, 2, 0, 0)
+    grid = facts()
     for it in found:
         message = f"{it.service}: {it.message}" if it.service else it.message
         grid.add_row(styled(it.level, _STYLES[it.level]), styled(message))

@@ -10,10 +10,12 @@ from otel_cache.render.output import console, facts, styled, table
 from otel_cache.reports.trace import Miss, TracedCall
 from otel_cache.reports.workload import FROM_A_SAMPLE
 
+_TRACE_ID_DIGITS = 16
+
 
 def print_findings(services: Mapping[str, Sequence[Finding]], limit: int) -> None:
-    for position, (service, findings) in enumerate(services.items()):
-        if position:
+    for index, (service, findings) in enumerate(services.items()):
+        if index:
             console().print()
         _print_service(service, findings, limit)
     if any(finding.estimated for findings in services.values() for finding in findings):
@@ -42,13 +44,14 @@ def _print_service(service: str, findings: Sequence[Finding], limit: int) -> Non
 def print_trace(calls: Sequence[TracedCall]) -> None:
     first = calls[0]
     rows: list[tuple[object, ...]] = []
-    for position, call in enumerate(calls, 1):
+    for number, call in enumerate(calls, 1):
         reasons = [f"{_title(miss)}: {tokens(miss.tokens)}" for miss in call.misses]
         reasons += [f"provider says {call.provider_reason}"] if call.provider_reason else []
         counts = map(tokens, (call.input_tokens, call.cache_read_tokens, call.cache_write_tokens))
         after = f"+{(call.start_time - first.start_time).total_seconds():,.1f} s"
-        rows.append((position, after, *counts, usd(call.input_cost_usd), reasons[0] if reasons else ""))
-        rows += [("",) * 6 + (reason,) for reason in reasons[1:]]
+        figures = (number, after, *counts, usd(call.input_cost_usd))
+        rows.append((*figures, reasons[0] if reasons else ""))
+        rows += [(*[""] * len(figures), reason) for reason in reasons[1:]]
     screen = console()
     screen.print(styled(f"Trace {first.trace_id}, {first.start_time:%Y-%m-%d %H:%M:%S} UTC", "bold"))
     names = dict.fromkeys(it for call in calls for it in (call.service, call.route, call.model) if it)
@@ -67,7 +70,7 @@ def print_difference(difference: Difference | None) -> None:
     screen.print(styled(f"{difference.cause} at {difference.where}{block}{byte}", "bold"))
     shared = f"{percent(difference.shared_bytes / (difference.total_bytes or 1), 0)} of the second request"
     if not difference.before_marker:
-        shared += "; no marker of the first lies beyond it"
+        shared += "; no breakpoint of the first lies beyond it"
     pairs = [("First", styled(difference.before, "red")), ("Second", styled(difference.after, "green"))]
     screen.print(facts([*pairs, ("Shared", shared), ("Why", explanation), ("Change", advice)]))
 
@@ -75,7 +78,7 @@ def print_difference(difference: Difference | None) -> None:
 def _title(miss: Finding | Miss) -> str:
     title = miss.cause + (f" at {miss.where}" if miss.where else "")
     if miss.byte_range:
-        title += f", bytes {miss.byte_range[0]:,} to {miss.byte_range[1]:,}"
+        title += ", bytes {:,} to {:,}".format(*miss.byte_range)
     return title + (" (inferred)" if miss.inferred else "")
 
 
@@ -89,6 +92,6 @@ def _details(finding: Finding) -> list[tuple[str, object]]:
         ("Route", ", ".join(filter(None, names))),
         ("Call site", finding.call_site),
         ("Seen", f"{finding.first_call:%Y-%m-%d %H:%M} to {finding.last_call:%Y-%m-%d %H:%M} UTC"),
-        ("Traces", " ".join(trace_id[:16] for trace_id in finding.trace_ids)),
+        ("Traces", " ".join(trace_id[:_TRACE_ID_DIGITS] for trace_id in finding.trace_ids)),
         ("Change", finding.advice),
     ]

@@ -1,6 +1,7 @@
-"""Gaps in the terminal: percentiles, and a histogram with the lifetimes marked."""
+"""Gaps in the terminal: percentiles, and a histogram with the TTLs marked."""
 
 from collections.abc import Sequence
+from math import ceil, inf
 
 from otel_cache.render.numbers import duration, percent, tokens
 from otel_cache.render.output import console, styled, table
@@ -37,15 +38,15 @@ def _histogram(gaps: Gaps) -> list[tuple[object, ...]]:
     most = max(bucket.calls for bucket in gaps.histogram)
     rows: list[tuple[object, ...]] = []
     for bucket in gaps.histogram:
-        bar = "█" * -(-bucket.calls * _BAR_WIDTH // most)
+        bar = "█" * ceil(bucket.calls * _BAR_WIDTH / most)
         rows.append((duration(bucket.up_to_s) if bucket.up_to_s else "longer", tokens(bucket.calls), bar))
         rows += [
-            ("", "", styled(f" {duration(life)} lifetime ends ".center(_BAR_WIDTH, "─"), "yellow"))
-            for life in gaps.lifetimes_s
-            if bucket.up_to_s and bucket.up_to_s <= life < _next_edge(gaps, bucket.up_to_s)
+            ("", "", styled(f" {duration(ttl_s)} TTL ends ".center(_BAR_WIDTH, "─"), "yellow"))
+            for ttl_s in gaps.lifetimes_s
+            if bucket.up_to_s and bucket.up_to_s <= ttl_s < _next_edge(gaps, bucket.up_to_s)
         ]
     return rows
 
 
 def _next_edge(gaps: Gaps, edge: int) -> float:
-    return min(bucket.up_to_s or float("inf") for bucket in gaps.histogram if bucket.from_s >= edge)
+    return min(bucket.up_to_s or inf for bucket in gaps.histogram if bucket.from_s >= edge)

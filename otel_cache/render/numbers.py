@@ -2,14 +2,21 @@
 
 UNKNOWN = "-"
 MINUTE_S, HOUR_S, DAY_S = 60, 3600, 86_400
+_WHOLE_DOLLARS_FROM = 1000
+_CENTS_FROM = 0.1
+_MOST_DECIMALS = 10
+_THOUSANDS_FROM = 100_000
+# From this share of a unit, the unit below would round to 1,000.
+_NEARLY_ONE = 0.9995
 
 
 def usd(amount: float | None, *, signed: bool = False) -> str:
     """Whole dollars from $1,000, cents from ten cents, and two significant digits below."""
     if amount is None:
         return UNKNOWN
-    size = round(abs(amount), 10)
-    digits = 0 if size >= 1000 else 2 if size >= 0.1 or not size else 1 - int(f"{size:.1e}".partition("e")[2])
+    size = round(abs(amount), _MOST_DECIMALS)
+    exponent = int(f"{size:.1e}".partition("e")[2])
+    digits = 0 if size >= _WHOLE_DOLLARS_FROM else 2 if size >= _CENTS_FROM or not size else 1 - exponent
     sign = "" if not size else "-" if amount < 0 else "+" if signed else ""
     return f"{sign}${size:,.{digits}f}"
 
@@ -26,9 +33,9 @@ def tokens(amount: float | None) -> str:
     if amount is None:
         return UNKNOWN
     for unit, size in (("B", 1e9), ("M", 1e6)):
-        if abs(amount) >= size * 0.9995:
+        if abs(amount) >= size * _NEARLY_ONE:
             return f"{amount / size:,.1f}{unit}"
-    return f"{amount / 1e3:,.0f}k" if abs(amount) >= 1e5 else f"{amount:,.0f}"
+    return f"{amount / 1e3:,.0f}k" if abs(amount) >= _THOUSANDS_FROM else f"{amount:,.0f}"
 
 
 def duration(seconds: float | None) -> str:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from rich.text import Text
 
 STATUS_STYLES = {"paying": "green", "marginal": "yellow", "losing": "red", "off": "yellow", "unknown": "dim"}
+COLUMN_GAP = 2
 _encode = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode
 
 
@@ -53,10 +54,10 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]] = ()) -> "Tab
     return grid
 
 
-def facts(pairs: Iterable[tuple[str, object]]) -> "Table":
+def facts(pairs: Iterable[tuple[str, object]] = ()) -> "Table":
     """Labels on the left and their values on the right."""
     grid = table(["", ""], [(styled(label, "dim"), value) for label, value in pairs])
-    grid.show_header, grid.box, grid.padding = False, None, (0, 2, 0, 0)
+    grid.show_header, grid.box, grid.padding = False, None, (0, COLUMN_GAP, 0, 0)
     grid.columns[0].no_wrap = True
     return grid
 
@@ -69,7 +70,7 @@ def emit_json(value: object) -> None:
     sys.stdout.flush()
     content = msgspec.json.format(_encode(value), indent=2)
     if sys.stdout.isatty():
-        # JSON leaves some control characters as they are. The value stays the same.
+        # A terminal acts on some characters that JSON need not escape. Escaping them keeps the value.
         content = re.sub(r"[^\n -~]", lambda found: json.dumps(found[0])[1:-1], content.decode()).encode()
     sys.stdout.buffer.write(content + b"\n")
     sys.stdout.buffer.flush()
@@ -104,8 +105,8 @@ def period_json(period: Period) -> dict[str, object]:
 
 
 def print_period(period: Period) -> None:
-    span = f"{format_time(period.since_us)} to {format_time(period.until_us)} UTC"
-    note(f"Period: {span if period.has_times else 'unknown, since these calls have no times'}")
+    times = f"{format_time(period.since_us)} to {format_time(period.until_us)} UTC"
+    note(f"Period: {times if period.has_times else 'unknown, since these calls have no times'}")
     if period.misdated_calls:
         note(f"Left out, as dated in the future (see --until): {period.misdated_calls:,} of the calls")
     if period.left_out:

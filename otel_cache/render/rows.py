@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from decimal import Decimal
 
-from otel_cache.render.output import console, emit_csv, emit_json, facts, note, table
+from otel_cache.render.output import COLUMN_GAP, console, emit_csv, emit_json, facts, note, table
 from otel_cache.store.engine import Row
 
 # A terminal table is for reading; JSON and CSV carry every row.
@@ -31,7 +31,7 @@ def _print_table(rows: Sequence[Row]) -> None:
     numeric = [any(_is_number(row[name]) for row in rows) for name in names]
     widths = [max(len(name), *(len(row[at] or "") for row in cells)) for at, name in enumerate(names)]
     needed = (w if fixed else min(w, _NARROWEST_COLUMN) for w, fixed in zip(widths, numeric, strict=True))
-    if sum(needed) + 2 * len(names) <= out.width:
+    if sum(needed) + COLUMN_GAP * len(names) <= out.width:
         headings = [f">{name}" if right else name for name, right in zip(names, numeric, strict=True)]
         out.print(table(headings, cells))
         return

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from otel_cache.advice.findings import Cause
-from otel_cache.advice.plan import Estimate, Plan
+from otel_cache.advice.plan import WORTHWHILE, Estimate, Plan
 from otel_cache.advice.verdict import Verdict
 from otel_cache.render.numbers import duration, number, percent, plural, tokens, usd
 from otel_cache.render.output import STATUS_STYLES, console, facts, styled, table
@@ -19,6 +19,7 @@ _TOP_CAUSES = 3
 _NOTABLE = 0.01
 _TOP_FIXES = 3
 _TOP_CHANGES = 4
+_NAMES_LISTED = 3
 # A narrower range than this share of the saving is not worth a reader's time.
 _WIDE_RANGE = 0.03
 
@@ -30,8 +31,8 @@ def print_fleet(verdicts: Sequence[Verdict], *, changed: Sequence[str] = ()) -> 
         ["Service", "Status", ">Calls", ">Hit", ">Cost", ">Net", "Do first", ">Saves"],
         map(_fleet_row, verdicts),
     )
-    for column in (1, 6):
-        grid.columns[column].no_wrap = True
+    for column in grid.columns[1:]:
+        column.no_wrap = True
     screen.print(grid)
     notes = ["Cost is of input tokens. Net is what caching saves today; ~ marks an estimate."]
     if changed:
@@ -67,7 +68,7 @@ def print_service(verdict: Verdict) -> None:
     if faults := faults[:_TOP_CAUSES]:
         sections.append(table(["Why it misses", "Where", ">Tokens", ">Cost"], map(_cause_row, faults)))
     if verdict.plan:
-        sections.append(_now_and_after(verdict))
+        sections.append(_now_and_after(verdict, verdict.plan))
     if advice := _advice(verdict):
         sections.append(facts(advice))
     screen = console()
@@ -132,12 +133,12 @@ def _break_even(totals: Totals) -> str:
         return ""
     if not totals.break_even_reads:
         return "; break-even 0, as writing costs nothing extra"
-    lives = [(model, life) for model in totals.models for life in model.lifetimes]
-    used = [pair for pair in lives if pair[1].written_tokens] or lives[:1]
-    basis = "this mix of models and lifetimes"
+    offered = [(model, ttl) for model in totals.models for ttl in model.lifetimes]
+    used = [(model, ttl) for model, ttl in offered if ttl.written_tokens] or offered[:1]
+    basis = "this mix of models and TTLs"
     if len(used) == 1:
-        ((model, life),) = used
-        basis = f"{model.model}, {duration(life.ttl_s)}" if life.ttl_s else str(model.model)
+        ((model, ttl),) = used
+        basis = f"{model.model}, {duration(ttl.ttl_s)}" if ttl.ttl_s else str(model.model)
     return f", break-even {number(totals.break_even_reads)} ({basis})"
 
 
@@ -146,9 +147,7 @@ def _cause_row(cause: Cause) -> tuple[object, ...]:
     return name, cause.where, tokens(cause.tokens), usd(cause.cost_usd)
 
 
-def _now_and_after(verdict: Verdict) -> "RenderableType":
-    plan = verdict.plan
-    assert plan is not None
+def _now_and_after(verdict: Verdict, plan: Plan) -> "RenderableType":
     options: list[tuple[str, Estimate]] = [(" + ".join(step.action for step in plan.steps), plan)]
     fixes = [fix for fix in verdict.fixes if [fix.action] != [step.action for step in plan.steps]]
     options += [(f"{fix.action} alone", fix) for fix in fixes[:_TOP_FIXES]]
@@ -157,30 +156,31 @@ def _now_and_after(verdict: Verdict) -> "RenderableType":
         (name, now, f"~{usd(it.input_cost_usd)}", f"~{usd(it.saving_usd)}", saving_range(it) or "")
         for name, it in options
     ]
-    columns = ["Change", ">Now", ">After", ">Saves", ">Range"][: 5 if any(row[4] for row in rows) else 4]
+    columns = ["Change", ">Now", ">After", ">Saves"]
+    if any(saving_range(it) for _, it in options):
+        columns.append(">Range")
     return table(columns, [row[: len(columns)] for row in rows])
 
 
 def _advice(verdict: Verdict) -> list[tuple[str, object]]:
-    lines = _steps(verdict, verdict.plan) if verdict.plan else []
+    lines = _changes(verdict, verdict.plan) if verdict.plan else []
     if fault := verdict.dearest_fault:
         lines.append(("Look into", f"{fault.explanation} {fault.advice}"))
     if not lines and verdict.enough_data:
         sure = not verdict.advice_withheld and verdict.totals.input_cost_usd is not None
-        lines.append(
-            ("Do", "Nothing: no change would save 2%." if sure else "Nothing that this data can show.")
-        )
+        nothing = f"Nothing: no change would save {WORTHWHILE:.0%}."
+        lines.append(("Do", nothing if sure else "Nothing that this data can show."))
     return lines
 
 
-def _steps(verdict: Verdict, plan: Plan) -> list[tuple[str, object]]:
+def _changes(verdict: Verdict, plan: Plan) -> list[tuple[str, object]]:
     routes: dict[str, list[str]] = {}
     for change in plan.changes:
         routes.setdefault(change.advice, []).append(change.route or change.model or "")
     mixed = len({(finding.route, finding.model) for finding in verdict.findings}) > 1
     lines: list[tuple[str, object]] = [
-        ("Then" if position else "Do this first", f"{advice} ({_listed(names)})" if mixed else advice)
-        for position, (advice, names) in enumerate(list(routes.items())[:_TOP_CHANGES])
+        ("Then" if index else "Do this first", f"{advice} ({_listed(names)})" if mixed else advice)
+        for index, (advice, names) in enumerate(list(routes.items())[:_TOP_CHANGES])
     ]
     if len(routes) > _TOP_CHANGES:
         lines.append(("And", f"{len(routes) - _TOP_CHANGES} more changes: see --format json."))
@@ -193,7 +193,8 @@ def _steps(verdict: Verdict, plan: Plan) -> list[tuple[str, object]]:
 
 def _listed(names: Sequence[str]) -> str:
     distinct = list(dict.fromkeys(names))
-    return ", ".join(distinct[:3]) + (f" and {len(distinct) - 3} more" if len(distinct) > 3 else "")
+    shown, rest = distinct[:_NAMES_LISTED], distinct[_NAMES_LISTED:]
+    return ", ".join(shown) + (f" and {len(rest)} more" if rest else "")
 
 
 def _unpriced_note(models: list[str]) -> str:

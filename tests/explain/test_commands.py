@@ -81,7 +81,7 @@ def test_gaps_mark_the_lifetimes(cli, db):
     assert nightly["reusable_share"]["1800"] == nightly["reusable_share"]["43200"] > 0.9
     shown = cli("gaps", "--db", db, "--service", nightly["service"]).stdout
     assert_fits(shown, 24)
-    assert shown.index("5 min lifetime") < shown.index("█") < shown.index("1 h lifetime")
+    assert shown.index("5 min TTL") < shown.index("█") < shown.index("1 h TTL")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -102,7 +102,7 @@ def test_a_section_names_the_cost_the_cause_the_break_and_the_fix(logs, path):
     assert f"Now ${bill(logs['support']):.2f}" in text
     assert "A value keeps changing system[0]" in text
     assert re.search(r"System [\d,]+ Breaks here: a value keeps changing system\[0\], bytes 0 to", text)
-    assert "Stabilise the prefix. " in text
+    assert "Stabilize the prefix. " in text
     assert "Caching got worse with version v2" in text
 
 
@@ -194,7 +194,7 @@ def test_text_is_legible_in_each_scheme(scheme, media, dark, path, visit):
 
     paper = style(".card", "backgroundColor")
     assert (paper < 0.1) == dark
-    inks = [style(it, "color") for it in ("h2", ".note", ".pin.break", ".pin.marker", "tbody a")]
+    inks = [style(it, "color") for it in ("h2", ".note", ".pin.break", ".pin.breakpoint", "tbody a")]
     for ink in (*inks, style("svg text", "fill")):
         assert (max(ink, paper) + 0.05) / (min(ink, paper) + 0.05) >= 4.5
 

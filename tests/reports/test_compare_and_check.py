@@ -8,7 +8,7 @@ import pytest
 from otel_cache.advice.verdict import verdicts
 from otel_cache.errors import OtelCacheError
 from otel_cache.query.session import open_session
-from otel_cache.regressions.baseline import Level, read_baseline, save_baseline
+from otel_cache.regressions.baseline import Baseline, read_baseline, save_baseline
 from otel_cache.regressions.change_points import Side
 from otel_cache.regressions.check import Criteria, check_services
 from otel_cache.regressions.compare import compare_found, compare_sides
@@ -59,13 +59,13 @@ def test_compare_finds_the_fix_and_its_real_saving(session):
 
 
 def test_the_same_code_twice_is_within_noise(session):
-    (found,) = compare_sides(session, Side("2"), Side("3"))
+    (found,) = compare_sides(session, Side(version="2"), Side(version="3"))
     assert (found.outcome, found.hit_rate.beyond_noise, found.promise) == ("unchanged", False, None)
 
 
 def test_an_unknown_version_lists_the_known(session):
     with pytest.raises(OtelCacheError, match=r"version 9\. The latest versions are 3, 2, 1"):
-        compare_sides(session, Side("1"), Side("9"))
+        compare_sides(session, Side(version="1"), Side(version="9"))
 
 
 def test_the_compare_command_takes_periods(store, cli):
@@ -157,7 +157,7 @@ def test_a_few_judgeable_calls_do_not_pass_for_the_rest(tmp_path):
 
     assert result("blind", min_hit_rate=0.9) == "no_data"
     assert result("house", fail_on=("losing",)) == "no_data"
-    assert result("house", baseline={"house": Level("house", 0.8, 0.28, 1)}) == "failed"
+    assert result("house", baseline={"house": Baseline("house", 0.8, 0.28, 1)}) == "failed"
     assert result("mixed", fail_on=("volatile_value",)) == "no_data"
 
 

@@ -18,7 +18,7 @@ def troubles(found):
 
 
 def examine(db, config=None, now=NOW):
-    return check_data(str(db), None, None, None, config, now)
+    return check_data(str(db), config=config, now=now)
 
 
 @pytest.mark.parametrize(

@@ -5,25 +5,32 @@ import typer
 
 from otel_cache.cli.options import Config, Format, Output
 
-_MOST = 10**15
+_LARGEST_COUNT = 10**15
+_DEAREST_WRITE = 1000
 
 
 def command(
     write: Annotated[
         float | None,
-        typer.Option(min=0, max=1000, help="Price of a write, as a multiple of the input price."),
+        typer.Option(min=0, max=_DEAREST_WRITE, help="Price of a write, as a multiple of the input price."),
     ] = None,
     read: Annotated[
         float | None, typer.Option(min=0, max=1, help="Price of a read, as a multiple of the input price.")
     ] = None,
     model: Annotated[str | None, typer.Option(help="Take both prices from this model.")] = None,
-    ttl: Annotated[str | None, typer.Option(help="The model's lifetime: 5m, 30m, 1h or 12h.")] = None,
+    ttl: Annotated[str | None, typer.Option(help="The model's TTL: 5m, 30m, 1h or 12h.")] = None,
     hit_rate: Annotated[
         float | None, typer.Option(min=0, max=1, help="The chance that a request after the first hits.")
     ] = None,
-    requests: Annotated[int | None, typer.Option(min=1, max=_MOST, help="Requests with one prefix.")] = None,
-    prefix: Annotated[int | None, typer.Option(min=1, max=_MOST, help="Tokens that they share.")] = None,
-    unique: Annotated[int | None, typer.Option(min=0, max=_MOST, help="Tokens after the prefix.")] = None,
+    requests: Annotated[
+        int | None, typer.Option(min=1, max=_LARGEST_COUNT, help="Requests with one prefix.")
+    ] = None,
+    prefix: Annotated[
+        int | None, typer.Option(min=1, max=_LARGEST_COUNT, help="Tokens that they share.")
+    ] = None,
+    unique: Annotated[
+        int | None, typer.Option(min=0, max=_LARGEST_COUNT, help="Tokens after the prefix.")
+    ] = None,
     config: Config = None,
     output: Output = Format.table,
 ) -> None:
@@ -43,7 +50,7 @@ def command(
         raise typer.BadParameter("--unique needs --prefix")
     ttl_us = None if ttl is None else parse_duration_us(ttl)
     if ttl is not None and (model is None or not ttl_us):
-        raise typer.BadParameter("--ttl needs --model, and a lifetime such as 5m or 1h")
+        raise typer.BadParameter("--ttl needs --model, and a TTL such as 5m or 1h")
     if model is not None:
         size = (prefix or 0) + (unique or 0)
         listed_write, listed_read, minimum = model_ratios(

@@ -67,13 +67,13 @@ def command(
 
     if any(isnan(share or 0) for share in (min_hit_rate, cause_share, tolerance)):
         raise typer.BadParameter("a rate or share must be a number from 0 to 1")
-    levels = read_baseline(baseline) if baseline else None
+    saved = read_baseline(baseline) if baseline else None
     unconstrained = min_hit_rate is None and not (fail_on or baseline or save)
     criteria = Criteria(
         min_hit_rate=min_hit_rate,
         fail_on=("losing",) if unconstrained else _conditions(fail_on or []),
         cause_share=cause_share,
-        baseline=levels and {name: level for name, level in levels.items() if service in (None, name)},
+        baseline=saved and {name: it for name, it in saved.items() if service in (None, name)},
         tolerance=tolerance,
     )
     with report_session(db, service, since, until, config, sample_rate) as session:

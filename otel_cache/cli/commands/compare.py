@@ -47,9 +47,10 @@ def command(
         sides = _side(before), _side(after)
     elif at is not None:
         at_us = parse_time(at)
-        sides = Side(None, None if since else max(0, at_us - DEFAULT_LENGTH_US), at_us), Side(since_us=at_us)
+        since_us = None if since else max(0, at_us - DEFAULT_LENGTH_US)
+        sides = Side(since_us=since_us, until_us=at_us), Side(since_us=at_us)
 
-    # What is named is looked for in the whole store, however long ago it ran.
+    # A version or period that the user names may lie before the default period, so the whole store is read.
     with report_session(db, service, since, until, config, sample_rate, from_start=bool(sides)) as session:
         found, steady = (compare_sides(session, *sides), []) if sides else compare_found(session)
         others = other_services(session, [*(it.service for it in found), *steady])
@@ -77,4 +78,5 @@ def _side(text: str) -> "Side":
     since, dots, until = text.partition("..")
     if not dots:
         return Side(version=text)
-    return Side(None, *(parse_time(end) if checked_time(end or None) else None for end in (since, until)))
+    since_us, until_us = (parse_time(end) if checked_time(end or None) else None for end in (since, until))
+    return Side(since_us=since_us, until_us=until_us)

@@ -1,3 +1,6 @@
+import os
+from datetime import UTC, datetime
+
 from otel_cache.cli.options import Config, Db, Format, Output, Service, Since, Until
 
 
@@ -15,16 +18,16 @@ def command(
 
     Example: otel-cache doctor --service support
     """
-    import os
-    from datetime import UTC, datetime
-
     from otel_cache.doctor.data import check_data
     from otel_cache.doctor.setup import check_setup
     from otel_cache.render.doctor import print_diagnoses
     from otel_cache.render.output import emit_csv, emit_json, progress
 
     with progress("Checking"):
-        found = check_setup(os.environ) + check_data(db, service, since, until, config, datetime.now(UTC))
+        found = check_setup(os.environ)
+        found += check_data(
+            db, service=service, since=since, until=until, config=config, now=datetime.now(UTC)
+        )
     if output is Format.json:
         emit_json({"findings": found})
     elif output is Format.csv:

@@ -11,7 +11,7 @@ def command(
     config: Config = None,
     exact: Exact = False,
 ) -> None:
-    """How soon prefixes come again, and what each lifetime could serve.
+    """How soon prefixes come again, and what each TTL could serve.
 
     Example: otel-cache gaps --service support --since 24h
     """

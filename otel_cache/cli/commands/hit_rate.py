@@ -18,7 +18,7 @@ class By(StrEnum):
 def command(
     by: Annotated[list[By] | None, typer.Option(help="Split each service by this. Can be repeated.")] = None,
     bucket: Annotated[
-        str | None, typer.Option(metavar="LENGTH", help="Split by time, in steps such as 15m, 1h or 1d.")
+        str | None, typer.Option(metavar="LENGTH", help="Split by time, in lengths such as 15m, 1h or 1d.")
     ] = None,
     db: Db = None,
     service: Service = None,

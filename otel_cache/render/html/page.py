@@ -11,14 +11,14 @@ from otel_cache.overview import Report
 from otel_cache.query.period import format_time
 from otel_cache.render import numbers
 from otel_cache.render.html import charts, words
-from otel_cache.render.html.prompt_notes import prompt_pins
+from otel_cache.render.html.pins import prompt_pins
 from otel_cache.render.text import printable
 from otel_cache.render.verdict import headline, saving_range
 from otel_cache.reports.totals import ratio
 
 
 def _as_text(value: object) -> object:
-    """Escaping stops markup; this stops the characters that would reorder or hide the text around a name."""
+    """HTML escaping lets through control characters, with which a name could reorder or hide other text."""
     return value if isinstance(value, Markup) else printable(str(value))
 
 

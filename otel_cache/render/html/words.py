@@ -1,13 +1,13 @@
-"""The contract's names in plain words, for readers who will never see the command line."""
+"""The names of actions and causes in plain words, for readers who will never see the command line."""
 
 ACTIONS = {
     "keep": "Keep as it is",
     "turn_on": "Turn caching on",
     "turn_off": "Turn caching off",
     "move_breakpoint": "Move the breakpoint",
-    "change_ttl": "Change the lifetime",
+    "change_ttl": "Change the TTL",
     "keep_warm": "Keep the cache warm",
-    "stabilize_prefix": "Stabilise the prefix",
+    "stabilize_prefix": "Stabilize the prefix",
     "lengthen_prefix": "Lengthen the prefix",
     "warm_first": "Warm before a fan-out",
 }

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from otel_cache.query.session import open_session
-from otel_cache.regressions.change_points import Side, find_change, find_changes
+from otel_cache.regressions.change_points import Side, find_change_points
 from tests.support.stored_calls import SECOND, START, call, store_of
 
 
@@ -54,7 +54,7 @@ def session(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def changes(session):
-    return find_changes(session)
+    return find_change_points(session)
 
 
 def minute_of(change):
@@ -83,13 +83,14 @@ def test_the_latest_change_is_found_in_time(changes, service, minute, improved):
 )
 def test_a_deploy_is_named(changes, service, before, after, minute):
     change = changes[service]
-    assert (change.before, change.after, minute_of(change)) == (Side(before), Side(after), minute)
+    assert (change.before, change.after) == (Side(version=before), Side(version=after))
+    assert minute_of(change) == minute
 
 
 def test_steady_traffic_shows_no_change(changes):
     assert [service for service in changes if service.startswith("steady")] == []
 
 
-def test_the_sentence_gives_the_option_that_leaves_old_traffic_out(session):
-    assert "got worse on 2026-12-16 08:34 UTC" in find_change(session, "broke").sentence
-    assert "--since 2026-12-16T08:34:00," in find_change(session, "broke").sentence
+def test_the_sentence_gives_the_option_that_leaves_old_traffic_out(changes):
+    assert "got worse on 2026-12-16 08:34 UTC" in changes["broke"].sentence
+    assert "--since 2026-12-16T08:34:00," in changes["broke"].sentence
