@@ -15,8 +15,9 @@ def usd(amount: float | None, *, signed: bool = False) -> str:
     if amount is None:
         return UNKNOWN
     size = round(abs(amount), _MOST_DECIMALS)
-    exponent = int(f"{size:.1e}".partition("e")[2])
-    digits = 0 if size >= _WHOLE_DOLLARS_FROM else 2 if size >= _CENTS_FROM or not size else 1 - exponent
+    digits = 0 if size >= _WHOLE_DOLLARS_FROM else 2
+    if 0 < size < _CENTS_FROM:
+        digits = 1 - int(f"{size:.1e}".partition("e")[2])
     sign = "" if not size else "-" if amount < 0 else "+" if signed else ""
     return f"{sign}${size:,.{digits}f}"
 
