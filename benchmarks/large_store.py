@@ -10,8 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from otel_cache.demo.store import simulated_calls
-from otel_cache.store.maintenance import compact_if_due
-from otel_cache.store.writer import open_writer
+from otel_cache.store import open_store
 
 HASH_RANGE = 1 << 48
 SEGMENT_CALLS = 50_000
@@ -62,7 +61,7 @@ def copied_calls(numbers: range, *, fleets: int = 1, one_prompt: bool = False):
 
 
 def _write(directory, options, numbers):
-    open_writer(directory).write(list(copied_calls(numbers, **options)))
+    open_store(directory).write(list(copied_calls(numbers, **options)))
 
 
 def fill(directory: Path, calls: int, segment_calls: int = SEGMENT_CALLS, **options) -> None:
@@ -73,7 +72,7 @@ def fill(directory: Path, calls: int, segment_calls: int = SEGMENT_CALLS, **opti
 
 def build(directory: Path, calls: int, **options) -> Path:
     fill(directory, calls, **options)
-    compact_if_due(directory, force=True)
+    open_store(directory).compact(force=True)
     return directory
 
 

@@ -15,7 +15,7 @@ _RELAYED = ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "ABRT", "WINCH
 _SAME_SIGNAL_S = 0.1
 
 
-class _Witness:
+class _GroupSignalProbe:
     """An idle process in our group. If a signal reached it too, the application already has its own copy.
 
     Passing on Ctrl-C would deliver it twice, and many servers skip their clean-up at the second.
@@ -39,8 +39,8 @@ class _Witness:
             for line in lines:
                 self._last_seen[line.decode().strip()] = time.monotonic()
 
-    def missed(self, numbers: bytes) -> list[int]:
-        """Of the signals that we have just received, those that were meant for us alone."""
+    def sent_to_us_alone(self, numbers: bytes) -> list[int]:
+        """Of the signals that we have just received, those that did not reach the whole group."""
         # They may have waited in the pipe while the ones before them were judged.
         since = time.monotonic() - 2 * _SAME_SIGNAL_S
         if self._input is not None:
@@ -65,8 +65,8 @@ def run_process(command: Sequence[str], environment: Mapping[str, str]) -> int:
         return subprocess.call(command, env=environment, close_fds=False)
     caught = _catch_signals()
     child = subprocess.Popen(command, env=environment, close_fds=False)
-    with closing(_Witness()) as witness:
-        Thread(target=_relay, args=[caught, child, witness], daemon=True).start()
+    with closing(_GroupSignalProbe()) as probe:
+        Thread(target=_relay, args=[caught, child, probe], daemon=True).start()
         # Any child, because the first process of a container inherits the orphans and must reap them.
         while (ended := os.wait())[0] != child.pid:
             pass
@@ -89,11 +89,12 @@ def _catch_signals() -> int:
     return caught
 
 
-def _relay(caught: int, child: subprocess.Popen[bytes], witness: _Witness) -> None:
+def _relay(caught: int, child: subprocess.Popen[bytes], probe: _GroupSignalProbe) -> None:
     while numbers := os.read(caught, 4096):
         # The application may have ended, or become another user.
         with suppress(OSError):
-            for number in witness.missed(numbers) if os.getpgid(child.pid) == os.getpgrp() else numbers:
+            is_in_our_group = os.getpgid(child.pid) == os.getpgrp()
+            for number in probe.sent_to_us_alone(numbers) if is_in_our_group else numbers:
                 if child.returncode is None:
                     os.kill(child.pid, number)
 

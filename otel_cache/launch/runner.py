@@ -21,16 +21,18 @@ from otel_cache.launch.child import (
     SETTINGS_VARIABLE,
     SPOOL_BYPASSED,
 )
-from otel_cache.launch.collector import Collector, Tally
+from otel_cache.launch.drain import Drain, Tally
 from otel_cache.launch.process import run_process
 from otel_cache.launch.spool import Settings
-from otel_cache.store.location import resolve
+from otel_cache.store import store_name
 
 if TYPE_CHECKING:
     from otel_cache.launch.forward import Forwarder
 
 _HERE = Path(__file__).parent
 _MOST_SERVICES_NAMED = 3
+# As a shell exits.
+_NOT_EXECUTABLE, _NOT_FOUND = 126, 127
 
 
 def run(
@@ -42,16 +44,16 @@ def run(
     say: Callable[[str], None],
 ) -> int:
     """The application's exit code, negative for a signal."""
-    location = str(resolve(db))
+    location = store_name(db)
     # Made here if it is missing, so that every process reads the same one.
     load_hash_key()
     forwarder = _open_forwarder(say)
     # Without a temporary directory the application still runs, and writes to the store itself.
-    collector = None
+    drain = None
     with suppress(OSError):
-        collector = Collector(location, say, forwarder.send if forwarder else None)
+        drain = Drain(location, say, forwarder.send if forwarder else None)
     settings = Settings(
-        spool=str(collector.directory) if collector else os.devnull,
+        spool=str(drain.directory) if drain else os.devnull,
         db=location,
         service=service,
         default_service=name_after(command),
@@ -67,11 +69,11 @@ def run(
     except OSError as error:
         hint = f" Try: otel-cache run -- python {shlex.join(command)}" if command[0].endswith(".py") else ""
         say(f"cannot run {command[0]}: {error.strerror}.{hint}")
-        return 127 if isinstance(error, FileNotFoundError) else 126
+        return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
     finally:
-        tally = collector.close() if collector else Tally(marks={SPOOL_BYPASSED})
+        tally = drain.close() if drain else Tally(marks={SPOOL_BYPASSED})
     unsent = forwarder.close() if forwarder else 0
-    say(closing_line(tally, db, collector.directory if collector else None, unsent))
+    say(closing_line(tally, db, drain.directory if drain else None, unsent))
     return code
 
 

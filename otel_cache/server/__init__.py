@@ -1,1 +1,1 @@
-"""`otel-cache serve`: the OTLP receiver, its metrics and the upkeep of its store."""
+"""`otel-cache serve`: the OTLP receiver and its metrics."""

@@ -18,6 +18,8 @@ from otel_cache.spans.otlp_proto import decode_protobuf
 
 Handler = Callable[[Iterator[bytes]], Message]
 
+# More threads than slots in the queue, so that the overflow is told to retry.
+_SPARE_THREADS = 4
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
 _log = logging.getLogger("otel_cache")
 
@@ -57,8 +59,7 @@ def start_grpc(settings: Settings, address: str, intake: Intake, health: Health)
         "logs.v1.LogsService": lambda _: discarded(),
     }
     server = grpc.server(
-        # More threads than places in the queue, so that the overflow is told to retry.
-        ThreadPoolExecutor(MAX_WAITING_REQUESTS + 4, "otel-cache-grpc"),
+        ThreadPoolExecutor(MAX_WAITING_REQUESTS + _SPARE_THREADS, "otel-cache-grpc"),
         [
             grpc.method_handlers_generic_handler(
                 f"opentelemetry.proto.collector.{name}",

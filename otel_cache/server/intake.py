@@ -17,7 +17,8 @@ from otel_cache.server.metrics import Health
 from otel_cache.server.settings import Settings
 from otel_cache.spans.convert import spans_to_calls
 from otel_cache.spans.record import SpanRecord, TooManyPartsError
-from otel_cache.store.writer import open_writer
+from otel_cache.store import Store
+from otel_cache.store.upkeep import Upkeep
 from otel_cache.wire.compression import zstd_module
 
 # One decodes while another waits for the disk. More would only hold more bodies in memory.
@@ -39,22 +40,19 @@ class RefusedError(Exception):
 
 
 class Intake:
-    def __init__(self, settings: Settings, health: Health) -> None:
+    def __init__(self, settings: Settings, health: Health, store: Store, upkeep: Upkeep) -> None:
         self._limit = settings.max_body_bytes
-        self._health = health
+        self._health, self._store, self._upkeep = health, store, upkeep
         self._key = load_hash_key()
-        self._writer = open_writer(settings.db)
         self._working = threading.Semaphore(WORKERS)
         self._lock = threading.Lock()
         self._waiting_requests = 0
         self._waiting_bytes = 0
         self._failing = False
-        # Counts the batches stored, so that upkeep can tell when there is news.
-        self.writes = 0
 
     @contextmanager
     def admission(self) -> Iterator[Callable[[int], None]]:
-        """Holds a place in the queue. Call what it yields with the size of each piece of the body."""
+        """Holds a slot in the queue. Call what it yields with the size of each piece of the body."""
         held = 0
 
         def hold(size: int) -> None:
@@ -100,11 +98,12 @@ class Intake:
                 raise RefusedError(HTTPStatus.BAD_REQUEST, str(error)) from None
             if batch.calls:
                 try:
-                    self._writer.write(batch.calls)
+                    self._store.write(batch.calls)
                 except OtelCacheError as error:
                     self._note_store(error)
                     raise RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from None
                 self._note_store(None)
+                self._upkeep.count_write()
         self._health.count_spans(batch)
         response = ExportTraceServiceResponse()
         if batch.rejected:
@@ -135,5 +134,4 @@ class Intake:
             elif self._failing and not error:
                 _log.warning("writing again")
             self._failing = error is not None
-            self.writes += error is None
             self._health.store_writable.set(error is None)

@@ -7,21 +7,23 @@ import socket
 import sys
 from contextlib import ExitStack
 from importlib.util import find_spec
-from pathlib import Path
 
 import uvicorn
 
 from otel_cache.errors import OtelCacheError
+from otel_cache.server.figures import LatestFigures
 from otel_cache.server.http import HttpApp
 from otel_cache.server.intake import Intake
 from otel_cache.server.metrics import Health
 from otel_cache.server.settings import TOKEN_VARIABLE, Settings
-from otel_cache.server.upkeep import Upkeep
-from otel_cache.store.directory import Directory
-from otel_cache.store.location import resolve
+from otel_cache.store import open_store
+from otel_cache.store.upkeep import Upkeep
 
 # Under the ten seconds that Docker allows.
 STOP_WITHIN_S = 8
+# Longer than the Collector's 90 s, so that a connection is never closed as it is being reused.
+_KEEP_ALIVE_S = 120
+_BACKLOG = 1024
 
 
 def serve(settings: Settings) -> None:
@@ -35,11 +37,18 @@ def serve(settings: Settings) -> None:
         listener = stack.enter_context(_listen(settings))
         host, port = listener.getsockname()[:2]
         host = f"[{host}]" if ":" in host else host
-        health = Health()
-        intake = Intake(settings, health)
-        _check_writable(settings.db)
-        upkeep = Upkeep(settings, health, lambda: intake.writes)
-        server = uvicorn.Server(_configure(settings, HttpApp(settings, intake, health, upkeep.scrape)))
+        health, store = Health(), open_store(settings.db)
+        # A wrong --db should stop the start, not the first span.
+        store.check_writable()
+        upkeep = Upkeep(store.name, settings.retention_us, health.count_job)
+        intake = Intake(settings, health, store, upkeep)
+        figures = LatestFigures(upkeep, settings.config)
+
+        def scrape() -> bytes:
+            health.figures = figures.get()
+            return health.page()
+
+        server = uvicorn.Server(_configure(settings, HttpApp(settings, intake, health, scrape)))
         # Uvicorn raises the signal again once it has stopped. With these in place, that is harmless.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, server.handle_exit)
@@ -52,7 +61,7 @@ def serve(settings: Settings) -> None:
             addresses += f" and gRPC {host}:{grpc_port}"
         upkeep.start()
         stack.callback(upkeep.stop)
-        print(f"otel-cache: receiving OTLP at {addresses}, into {resolve(settings.db)}", file=sys.stderr)
+        print(f"otel-cache: receiving OTLP at {addresses}, into {store.name}", file=sys.stderr)
         server.run([listener])
 
 
@@ -64,22 +73,13 @@ def check_exposure(address: str, settings: Settings) -> None:
         )
 
 
-def _check_writable(db: str | None) -> None:
-    """A wrong --db should stop the start, not the first span."""
-    if isinstance(root := resolve(db), Path):
-        directory = Directory(root)
-        with directory.explaining("write to"):
-            (probe := directory.scratch_path()).touch()
-            probe.unlink()
-
-
 def _listen(settings: Settings) -> socket.socket:
     try:
         found = socket.getaddrinfo(settings.host.strip("[]"), settings.port, type=socket.SOCK_STREAM)
         # Senders that are told "localhost" nearly all try IPv4.
         family, _, _, _, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
         check_exposure(str(address[0]), settings)
-        listener = socket.create_server(address, family=family, backlog=1024)
+        listener = socket.create_server(address, family=family, backlog=_BACKLOG)
     except (OSError, UnicodeError) as error:
         raise OtelCacheError(
             f"cannot listen on {settings.host}, port {settings.port}: {error}. Change --host or --port."
@@ -99,8 +99,7 @@ def _configure(settings: Settings, app: HttpApp) -> uvicorn.Config:
         access_log=False,
         server_header=False,
         proxy_headers=False,
-        # Longer than the Collector's 90 s, so that a connection is never closed as it is being reused.
-        timeout_keep_alive=120,
+        timeout_keep_alive=_KEEP_ALIVE_S,
         timeout_graceful_shutdown=STOP_WITHIN_S,
         ssl_certfile=settings.tls_cert,
         ssl_keyfile=settings.tls_key,

@@ -21,6 +21,7 @@ from otel_cache.store.schema import CALL_COLUMNS, COLUMNS, FINGERPRINT_COLUMNS, 
 SEGMENT_ROWS = 50_000
 # Past the year 9999 in microseconds, yet small enough for SQL to add several.
 LARGEST_NUMBER = 1 << 58
+_LARGEST_BIGINT = (1 << 63) - 1
 
 _ARROW_TYPES = {
     str: DataType.string(),
@@ -65,10 +66,10 @@ def _to_array(column: Column, values: Sequence[Any]) -> Array:
     try:
         return _convert(column.kind, values)
     except (TypeError, ValueError, OverflowError):
-        repaired = [_repair(column.kind, value) for value in values]
+        storable = [_storable(column.kind, value) for value in values]
         if column.required:
-            repaired = [value or column.kind() for value in repaired]
-        return _convert(column.kind, repaired)
+            storable = [value or column.kind() for value in storable]
+        return _convert(column.kind, storable)
 
 
 def _convert(kind: type, values: Sequence[Any]) -> Array:
@@ -85,12 +86,15 @@ def _convert(kind: type, values: Sequence[Any]) -> Array:
     return Array(values, _ARROW_TYPES[kind])
 
 
-def _repair(kind: type, value: Any) -> Any:
+def _storable(kind: type, value: Any) -> Any:
     if kind is str and isinstance(value, str):
         return value.encode(errors="backslashreplace").decode()
     if kind is list and isinstance(value, list):
-        # The lists run in parallel, so an element keeps its place.
-        return [element if isinstance(element, int) and abs(element) < 1 << 63 else 0 for element in value]
+        # The lists run in parallel, so an element keeps its index.
+        return [
+            element if isinstance(element, int) and abs(element) <= _LARGEST_BIGINT else 0
+            for element in value
+        ]
     if kind in (int, float, bool) and isinstance(value, int | float) and abs(value) <= LARGEST_NUMBER:
         return kind(value)
     return None

@@ -1,19 +1,24 @@
 """An in-memory DuckDB session, with the settings that every use of DuckDB here shares."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from tempfile import gettempdir
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 
 from otel_cache.errors import OtelCacheError
 from otel_cache.store.engine import Parameter, Row
 
+T = TypeVar("T")
+
+_MOST_THREADS = 8
+_THREADS = min(os.cpu_count() or 1, _MOST_THREADS)
 # DuckDB needs working memory for each thread, so the limit grows with them.
-_THREADS = min(os.cpu_count() or 1, 8)
-_MEMORY_LIMIT = f"{max(_THREADS, 2) * 500}MB"
+_MB_A_THREAD, _LEAST_MB = 500, 1000
+_MEMORY_LIMIT = f"{max(_THREADS * _MB_A_THREAD, _LEAST_MB)}MB"
 
 
 def connect() -> duckdb.DuckDBPyConnection:
@@ -106,6 +111,30 @@ class DuckSession:
 
     def close(self) -> None:
         self.connection.close()
+
+
+class DuckEngine(DuckSession):
+    """A session whose errors are ours."""
+
+    def fetch(self, sql: str) -> list[Row]:
+        return self._attempt(partial(super().fetch, sql))
+
+    def run(self, statement: str) -> None:
+        self._attempt(partial(super().run, statement))
+
+    def _attempt(self, action: Callable[[], T]) -> T:
+        try:
+            return action()
+        except duckdb.Error as error:
+            raise explain(error) from error
+
+
+def explain(error: duckdb.Error) -> OtelCacheError:
+    if isinstance(error, duckdb.OutOfMemoryException):
+        return OtelCacheError(
+            f"{str(error).splitlines()[0]}\nRaise OTEL_CACHE_MEMORY_LIMIT (such as 8GB), or ask about less."
+        )
+    return OtelCacheError(str(error))
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:

@@ -3,8 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
+from otel_cache.errors import OtelCacheError
+
 Row = dict[str, Any]
 Parameter = str | int | float | None
+
+HOW_TO_FILL = "Record some with `otel-cache run`, `serve` or `import`, or try `otel-cache demo`."
+
+
+class NoCallsError(OtelCacheError):
+    """The store is missing or empty."""
 
 
 class Engine(Protocol):
@@ -32,3 +40,14 @@ class Engine(Protocol):
     def fetch(self, sql: str) -> list[Row]: ...
 
     def close(self) -> None: ...
+
+
+def require_calls(engine: Engine, store: str) -> Engine:
+    """The same engine. It is closed if this raises."""
+    try:
+        if not engine.fetch("SELECT call_key FROM stored_calls LIMIT 1"):
+            raise NoCallsError(f"The store at {store} is empty: it has no calls. {HOW_TO_FILL}")
+    except OtelCacheError:
+        engine.close()
+        raise
+    return engine

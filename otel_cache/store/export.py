@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 
 from otel_cache.errors import OtelCacheError
-from otel_cache.store.directory import FORMAT_VERSION
 from otel_cache.store.duck import identifier, literal
 from otel_cache.store.engine import Engine
+from otel_cache.store.schema import FORMAT_VERSION
 
 # Text that a spreadsheet would run as a formula.
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"

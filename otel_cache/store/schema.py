@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 from otel_cache.call import Call
 from otel_cache.fingerprint import Fingerprint
 
+FORMAT_VERSION = 1
+
 _SQL_TYPES = {str: "VARCHAR", int: "BIGINT", float: "DOUBLE", bool: "BOOLEAN", list: "BIGINT[]"}
 
 

@@ -15,12 +15,10 @@ from otel_cache.importers.traces_table import import_traces_table
 from otel_cache.spans.convert import spans_to_calls
 from otel_cache.spans.otlp_json import decode_json
 from otel_cache.spans.record import SpanRecord
+from otel_cache.store import open_store
 from otel_cache.store.clickhouse import engine
 from otel_cache.store.clickhouse.server import Server
 from otel_cache.store.clickhouse.tables import RETENTION, spans_table
-from otel_cache.store.connect import open_engine
-from otel_cache.store.maintenance import prune
-from otel_cache.store.writer import open_writer
 from tests.support import clickhouse_server, otlp
 from tests.support.stored import DAY, NOON, SECOND, fetch, fingerprint, span, stored
 
@@ -47,17 +45,17 @@ def test_resends_count_once_and_copies_meet_across_slices(new_database, monkeypa
         span("b", midnight, response_id="r", source="x", distance=40),
     ]
     for _ in range(2):
-        open_writer(db).write([*calls, span("c", 5 * midnight), span("1969", start_us=-1)])
+        open_store(db).write([*calls, span("c", 5 * midnight), span("1969", start_us=-1)])
     assert stored(db) == ["1969", "a", "c"]
-    assert prune(db, NOON + DAY) == 2
+    assert open_store(db).prune(NOON + DAY) == 2
     assert run_on(db, "SELECT DISTINCT span_id FROM {spans}") == [("c",)]
 
 
 def test_a_session_keeps_its_snapshot(new_database):
     db = new_database()
-    open_writer(db).write([span("a")])
-    with closing(open_engine(db)) as session:
-        open_writer(db).write([span("a"), span("b")])
+    open_store(db).write([span("a")])
+    with closing(open_store(db).open_engine()) as session:
+        open_store(db).write([span("a"), span("b")])
         run_on(db, "OPTIMIZE TABLE {spans} FINAL")
         assert session.fetch("SELECT span_id FROM stored_calls") == [{"span_id": "a"}]
         for statement in ("DROP VIEW stored_calls", "SELECT 1; SELECT 2"):
@@ -68,7 +66,7 @@ def test_a_session_keeps_its_snapshot(new_database):
 def test_retention_deletes_old_calls(new_database, monkeypatch):
     db, now_us = new_database(), time.time_ns() // 1000
     monkeypatch.setenv(RETENTION, "30")
-    open_writer(db).write([span(days, start_us=now_us - days * DAY) for days in (0, 29, 32)])
+    open_store(db).write([span(days, start_us=now_us - days * DAY) for days in (0, 29, 32)])
     run_on(db, "OPTIMIZE TABLE {spans} FINAL")
     assert stored(db) == ["0", "29"]
 
@@ -76,11 +74,11 @@ def test_retention_deletes_old_calls(new_database, monkeypatch):
 def test_a_missing_or_newer_store_is_explained(new_database):
     db = new_database()
     with pytest.raises(OtelCacheError, match="no store at"):
-        open_engine(db)
+        open_store(db).open_engine()
     assert run_on(db, "SELECT name FROM system.databases WHERE name = '{database}'") == []
-    open_writer(db).write([span("a")])
+    open_store(db).write([span("a")])
     run_on(db, "ALTER TABLE {spans} MODIFY COMMENT 'otel-cache format 2'")
-    for use in (lambda: open_engine(db), lambda: open_writer(db).write([span("b")])):
+    for use in (lambda: open_store(db).open_engine(), lambda: open_store(db).write([span("b")])):
         with pytest.raises(OtelCacheError, match="has format 2"):
             use()
 
@@ -91,7 +89,7 @@ def test_credentials_never_appear(new_database, monkeypatch):
     monkeypatch.setenv("CLICKHOUSE_PASSWORD", "MARKER-password")
     for address in (db, db.replace("//", "//me:MARKER@"), f"{db}?password=MARKER"):
         with pytest.raises(OtelCacheError, match="CLICKHOUSE_PASSWORD") as caught:
-            open_engine(address)
+            open_store(address).open_engine()
         assert "MARKER" not in str(caught.value)
 
 
@@ -174,6 +172,6 @@ def test_the_collectors_table_gives_the_same_calls_as_otlp_and_is_read_once(new_
             read.append(import_traces_table(source, db, key).calls)
     assert read[0] > 50
     assert read[1:] == [0, 2]
-    open_writer(tmp_path / "direct").write(spans_to_calls([*records, late], key).calls)
+    open_store(tmp_path / "direct").write(spans_to_calls([*records, late], key).calls)
     everything = "SELECT * FROM stored_calls ORDER BY call_key"
     assert fetch(db, everything) == fetch(tmp_path / "direct", everything)

@@ -11,8 +11,8 @@ import time
 import httpx
 import pytest
 
-from otel_cache.launch import collector, spool
-from otel_cache.store.writer import open_writer
+from otel_cache.launch import drain, spool
+from otel_cache.store import open_store
 from tests.support import otlp
 from tests.support.apps import environment, run_command, stored, write_app
 from tests.support.stored import DAY, span
@@ -131,12 +131,12 @@ def test_run_loses_nothing_when_the_temporary_directory_is_cleared(under_run, pr
 
 
 def test_calls_that_wait_for_a_failing_store_are_bounded(tmp_path, monkeypatch):
-    monkeypatch.setattr(collector, "MAX_WAITING_BYTES", 1)
-    monkeypatch.setattr(collector, "_DRAIN_EVERY_S", 0.01)
-    monkeypatch.setattr(collector.tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(drain, "MAX_WAITING_BYTES", 1)
+    monkeypatch.setattr(drain, "_DRAIN_EVERY_S", 0.01)
+    monkeypatch.setattr(drain.tempfile, "tempdir", str(tmp_path))
     (db := tmp_path / "store").touch()
     warnings = []
-    moving = collector.Collector(str(db), warnings.append, None)
+    moving = drain.Drain(str(db), warnings.append, None)
     spool.append(str(moving.directory), spool.Record(span("kept")))
     while not warnings:
         time.sleep(0.01)
@@ -195,7 +195,7 @@ def test_the_receiver_acknowledges_only_what_is_on_disk(disk, cause):
 
 
 def test_import_stops_with_one_message_and_can_be_repeated(disk, cause, cli, tmp_path):
-    open_writer(disk.db).write([span(1)])
+    open_store(disk.db).write([span(1)])
     disk.fail(cause)
     command = ["import", usage_table(tmp_path, "a"), usage_table(tmp_path, "b"), "--db", disk.db]
     done = cli(*command, expect=1)
@@ -209,7 +209,7 @@ def test_import_stops_with_one_message_and_can_be_repeated(disk, cause, cli, tmp
 
 def test_a_report_answers_from_a_disk_that_is_too_full_to_compact(disk, cli):
     for number in range(60):
-        open_writer(disk.db).write([span(number, cache_read_tokens=250)])
+        open_store(disk.db).write([span(number, cache_read_tokens=250)])
     disk.fail("No space left on device")
     done = cli("sql", "--db", disk.db, "--format", "csv", "SELECT count(*) AS n FROM stored_calls")
     assert done.stdout.split() == ["n", "60"]
@@ -220,7 +220,7 @@ def test_every_writer_goes_on_past_a_harmed_store(harm, under_run, exporting, pr
     db = tmp_path / "store"
     # Enough that the first writer to finish compacts.
     for number in range(50):
-        open_writer(db).write([span(number)])
+        open_store(db).write([span(number)])
     with otlp.receiver(db) as server:
         apps = [under_run(db), exporting(db)]
         if harm == "deleted":
@@ -267,7 +267,7 @@ def test_the_receiver_keeps_spans_from_wrong_clocks(tmp_path):
 def test_one_call_from_a_clock_that_is_ahead_does_not_become_the_period(cli, tmp_path):
     now = time.time_ns() // 1000
     starts = [*range(now - 30, now), now + 400 * DAY]
-    open_writer(tmp_path).write([span(start, start_us=start, cache_read_tokens=0) for start in starts])
+    open_store(tmp_path).write([span(start, start_us=start, cache_read_tokens=0) for start in starts])
     done = cli("hit-rate", "--db", tmp_path, "--format", "csv")
     assert [row["calls"] for row in csv.DictReader(done.stdout.splitlines())] == ["30"]
     assert "in the future" in done.stderr

@@ -5,9 +5,9 @@ from contextlib import closing
 import pytest
 
 from otel_cache.call import Call
-from otel_cache.launch import collector, spool
+from otel_cache.launch import drain, spool
 from otel_cache.launch.runner import name_after
-from otel_cache.store.writer import open_writer
+from otel_cache.store import open_store, upkeep
 from tests.support.stored import span, stored
 
 
@@ -17,7 +17,7 @@ def test_no_record_is_lost_while_files_are_taken_under_the_writers(tmp_path):
 
     seen = set()
 
-    def drain():
+    def empty():
         for path in spool.take(tmp_path):
             seen.update(int(record.call.span_id) for record in spool.read(path))
             path.unlink()
@@ -25,8 +25,8 @@ def test_no_record_is_lost_while_files_are_taken_under_the_writers(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         writes = [pool.submit(write, number) for number in range(1500)]
         while not all(each.done() for each in writes):
-            drain()
-    drain()
+            empty()
+    empty()
     promised = {number for number, each in enumerate(writes) if each.result()}
     assert promised
     assert promised <= seen
@@ -55,11 +55,11 @@ def test_a_service_is_named_after_what_the_command_runs(command, name):
 
 
 def test_the_store_is_compacted_while_the_program_runs(tmp_path, monkeypatch):
-    monkeypatch.setattr(collector, "_DRAIN_EVERY_S", 0.05)
-    monkeypatch.setattr(collector, "_COMPACT_EVERY_S", 0)
+    monkeypatch.setattr(drain, "_DRAIN_EVERY_S", 0.05)
+    monkeypatch.setattr(upkeep, "COMPACT_EVERY_S", 0)
     for number in range(50):
-        open_writer(tmp_path).write([span(number)])
-    with closing(collector.Collector(str(tmp_path), print, None)) as moving:
+        open_store(tmp_path).write([span(number)])
+    with closing(drain.Drain(str(tmp_path), print, None)) as moving:
         spool.append(str(moving.directory), spool.Record(span("new")))
         deadline = time.monotonic() + 60
         while not any(tmp_path.glob("data/*.parquet")):

@@ -12,17 +12,17 @@ from contextlib import closing
 
 import httpx
 
-from otel_cache.store.connect import open_engine
+from otel_cache.store import open_store
 from tests.support.otlp import CHAT, JSON, START_NS, receiver, request, span
 
 # Each round kills one receiver and two compactors. Raise it for a longer search.
 ROUNDS = int(os.environ.get("KILL_ROUNDS", 6))
 COMPACTOR = """
-import sys, otel_cache.store.compaction
-from otel_cache.store.maintenance import compact_if_due
+import sys, otel_cache.store.local.compaction
+from otel_cache.store import open_store
 print(flush=True)
 while True:
-    compact_if_due(sys.argv[1], force=True)
+    open_store(sys.argv[1]).compact(force=True)
 """
 
 
@@ -59,7 +59,7 @@ class Traffic:
 
     def check(self):
         if promised := set(self.acknowledged):
-            with closing(open_engine(self.db)) as engine:
+            with closing(open_store(self.db).open_engine()) as engine:
                 found = [row["response_id"] for row in engine.fetch("SELECT response_id FROM stored_calls")]
             assert len(found) == len(set(found)), "a call was doubled"
             assert promised <= set(found), "an acknowledged call was lost"

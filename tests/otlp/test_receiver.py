@@ -17,7 +17,7 @@ from otel_cache.call import Call
 from otel_cache.errors import OtelCacheError
 from otel_cache.server.serve import check_exposure
 from otel_cache.server.settings import Settings, read_token
-from otel_cache.store.writer import open_writer
+from otel_cache.store import open_store
 from otel_cache.wire.compression import zstd_module
 from tests.support.otlp import (
     CHAT,
@@ -234,7 +234,7 @@ def test_sigterm_lets_a_request_under_way_finish(tmp_path):
 
 def test_it_compacts_in_the_background_and_deletes_only_past_the_retention(tmp_path):
     now_us, day_us = time.time_ns() // 1000, 86_400 * 10**6
-    open_writer(tmp_path).write([Call(span_id=str(age), start_us=now_us - age * day_us) for age in (29, 31)])
+    open_store(tmp_path).write([Call(span_id=str(age), start_us=now_us - age * day_us) for age in (29, 31)])
     with receiver(tmp_path, "--retention", "30d") as server, httpx.Client(base_url=server.url) as client:
         until(lambda: [row["span_id"] for row in stored(tmp_path)] == ["29"])
         for number in range(1, 201):

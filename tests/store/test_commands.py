@@ -12,7 +12,7 @@ import otel_cache
 from otel_cache.cli.main import build_app
 from otel_cache.errors import OtelCacheError
 from otel_cache.render.rows import print_rows
-from otel_cache.store.writer import open_writer
+from otel_cache.store import open_store
 from tests.support.stored import DAY, SECOND, fetch, span, stored
 
 ROUTES = ["=1+1", "+1", "-1", "@x", " =1", "\t1", "a=b"]
@@ -37,7 +37,7 @@ def db(tmp_path_factory):
         "cache_write_tokens": 0,
     }
     calls = [span(number, number, route=route, **claude) for number, route in enumerate(ROUTES)]
-    open_writer(db).write([*calls, *calls, span("old", -30 * DAY / SECOND, service="batch", **claude)])
+    open_store(db).write([*calls, *calls, span("old", -30 * DAY / SECOND, service="batch", **claude)])
     return db
 
 
@@ -112,7 +112,7 @@ def test_export_replaces_a_file_only_when_told_to(db, tmp_path):
 
 
 def test_prune_can_count_first(tmp_path):
-    open_writer(tmp_path).write([span("old", start_us=DAY), span("new")])
+    open_store(tmp_path).write([span("old", start_us=DAY), span("new")])
     assert run(tmp_path, "prune", "--before", "2020-01-01", "--dry-run").startswith("Would delete 1 call ")
     assert stored(tmp_path) == ["new", "old"]
     assert run(tmp_path, "prune", "--before", "2020-01-01").startswith("Deleted 1 call ")
@@ -169,7 +169,7 @@ def test_sql_with_only_a_comment_is_refused(db):
 
 
 def test_a_version_that_looks_like_a_number_stays_text(tmp_path):
-    open_writer(tmp_path).write([span(name, version=name) for name in ("1.1", "1.10")])
+    open_store(tmp_path).write([span(name, version=name) for name in ("1.1", "1.10")])
     rows = json.loads(run(tmp_path, "query", "calls", "--format", "json"))
     assert len(rows) == 2
     rows = json.loads(run(tmp_path, "query", "selected_calls", "--set", "version=1.10", "--format", "json"))

@@ -6,8 +6,7 @@ import random
 import time
 from itertools import count
 
-from otel_cache.store.maintenance import compact_if_due
-from otel_cache.store.writer import open_writer
+from otel_cache.store import open_store
 from tests.support.stored import fetch, span
 
 WRITERS = 3
@@ -20,21 +19,21 @@ def write_for_ever(db, writer, acknowledged):
     for batch in count(max(acknowledged[writer] - 1, 0)):
         names = [f"{writer}.{batch}.{number}" for number in range(BATCH)]
         about = {"service": str(writer), "output_tokens": batch}
-        open_writer(db).write([span(f"outer {name}", distance=40, **about) for name in names])
-        open_writer(db).write([span(name, parent_span_id=f"outer {name}", **about) for name in names])
+        open_store(db).write([span(f"outer {name}", distance=40, **about) for name in names])
+        open_store(db).write([span(name, parent_span_id=f"outer {name}", **about) for name in names])
         acknowledged[writer] = batch + 1
         time.sleep(0.1)
 
 
 def compact_for_ever(db):
     while True:
-        compact_if_due(db, force=True)
+        open_store(db).compact(force=True)
         time.sleep(0.02)
 
 
 def test_no_acknowledged_call_is_lost_or_doubled(tmp_path):
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["otel_cache.store.compaction", "tests.support.stored"])
+    processes.set_forkserver_preload(["otel_cache.store.local.compaction", "tests.support.stored"])
     acknowledged = processes.RawArray("q", WRITERS)
     jobs = [(write_for_ever, (tmp_path, writer, acknowledged)) for writer in range(WRITERS)]
     jobs.append((compact_for_ever, (tmp_path,)))
@@ -44,7 +43,7 @@ def test_no_acknowledged_call_is_lost_or_doubled(tmp_path):
         process.start()
         return process
 
-    open_writer(tmp_path).write([span("first", output_tokens=0)])
+    open_store(tmp_path).write([span("first", output_tokens=0)])
     running = [start(job) for job in jobs]
     chance = random.Random(0)
     try:

@@ -3,8 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from otel_cache.store.maintenance import compact_if_due
-from otel_cache.store.writer import open_writer
+from otel_cache.store import open_store
 from tests.support.stored import DAY, SECOND, described_calls, fetch, fingerprint, span, stored
 
 WIRE = {"source": "otel_cache", "distance": 0}
@@ -112,11 +111,11 @@ def outcomes(request, tmp_path_factory):
     everything = [call for spans in cases for call in spans]
     if request.param != "at once":
         for turn in range(6)[:: 1 if request.param == "one by one" else -1]:
-            open_writer(db).write([spans[turn] for spans in cases if turn < len(spans)])
-            compact_if_due(db, force=True)
+            open_store(db).write([spans[turn] for spans in cases if turn < len(spans)])
+            open_store(db).compact(force=True)
     columns = "version, span_id, input_tokens, cache_read_tokens"
     found = [] if request.param == "at once" else [stored(db, columns)]
-    open_writer(db).write(everything)
+    open_store(db).write(everything)
     return [*found, stored(db, columns)]
 
 
@@ -129,7 +128,7 @@ def test_the_spans_give_their_calls_and_a_resend_changes_nothing(outcomes, case)
 
 def test_other_copies_fill_in_what_the_nearest_lacks(tmp_path):
     exact, rebuilt = fingerprint([1, 2]), fingerprint([7], approximate=True, turn_hash=9)
-    open_writer(tmp_path).write(
+    open_store(tmp_path).write(
         [
             span("a", response_id="r", model="exact-name"),
             span("b", response_id="r", model="alias", route="/chat", fingerprint=rebuilt, **FRAMEWORK),
@@ -145,22 +144,22 @@ def test_a_call_that_any_source_always_records_is_not_sampled(tmp_path):
         span("b", response_id="r", sample_rate=0.25),
         span("c", response_id="r", sample_rate=1.0, **FRAMEWORK),
     ]
-    open_writer(tmp_path).write(resent + copies)
+    open_store(tmp_path).write(resent + copies)
     assert stored(tmp_path, "sample_rate") == [1.0, 1.0]
 
 
 def test_an_id_reused_days_later_is_another_call(tmp_path):
     later = span("b", 3 * DAY / SECOND, response_id="r", **FRAMEWORK)
-    open_writer(tmp_path).write([span("a", response_id="r"), later])
+    open_store(tmp_path).write([span("a", response_id="r"), later])
     assert stored(tmp_path) == ["a", "b"]
 
 
 def test_shuffled_traffic_gives_the_same_rows_however_it_is_compacted(tmp_path):
     spans, truth = described_calls(seed=1, count=400)
-    open_writer(tmp_path / "whole").write(spans)
+    open_store(tmp_path / "whole").write(spans)
     for part in range(4):
-        compact_if_due(tmp_path / "parts", force=True)
-        open_writer(tmp_path / "parts").write(spans[part::4])
+        open_store(tmp_path / "parts").compact(force=True)
+        open_store(tmp_path / "parts").write(spans[part::4])
     whole, parts = (
         fetch(tmp_path / name, "FROM stored_calls ORDER BY input_tokens") for name in ("whole", "parts")
     )

@@ -8,7 +8,7 @@ import pytest
 from otel_cache.advice.verdict import verdicts
 from otel_cache.fingerprint import Fingerprint
 from otel_cache.query.session import open_session
-from otel_cache.store.maintenance import compact_if_due
+from otel_cache.store import open_store
 from tests.support.prints import fingerprint
 
 REQUEST = {
@@ -28,7 +28,7 @@ SENT_BY_0_1 = (
 def test_a_store_of_format_1_opens_whole(compacted, tmp_path):
     """Eight compacted calls, and six in the inbox of which two are resends. The bill is the cache model's."""
     db = shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "store")
-    compact_if_due(db, force=compacted)
+    open_store(db).compact(force=compacted)
     with open_session(db) as session:
         [verdict] = verdicts(session)
     totals = verdict.totals

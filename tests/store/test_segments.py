@@ -17,10 +17,8 @@ from msgspec.structs import asdict
 
 from otel_cache.call import Call
 from otel_cache.errors import OtelCacheError
-from otel_cache.store import compaction
-from otel_cache.store.connect import open_engine
-from otel_cache.store.maintenance import compact_if_due, prune
-from otel_cache.store.writer import open_writer
+from otel_cache.store import open_store
+from otel_cache.store.local import compaction
 from tests.support.stored import DAY, NOON, SECOND, fetch, fingerprint, span, stored
 
 
@@ -30,8 +28,8 @@ def segments(db, folder="*"):
 
 def fill(db, *names, compact=False):
     for name in names:
-        open_writer(db).write([span(name)])
-    compact_if_due(db, force=compact)
+        open_store(db).write([span(name)])
+    open_store(db).compact(force=compact)
 
 
 def test_every_field_comes_back(tmp_path):
@@ -40,16 +38,16 @@ def test_every_field_comes_back(tmp_path):
     )
     expected = asdict(call) | asdict(call.fingerprint)
     del expected["fingerprint"]
-    open_writer(tmp_path).write([call])
+    open_store(tmp_path).write([call])
     for _ in ("in the inbox", "compacted"):
         [row] = fetch(tmp_path, "FROM stored_calls")
         assert 0 <= row.pop("call_key") < 2**63
         assert row == expected
-        compact_if_due(tmp_path, force=True)
+        open_store(tmp_path).compact(force=True)
 
 
 def test_a_value_that_cannot_be_stored_costs_only_itself(tmp_path):
-    open_writer(tmp_path).write(
+    open_store(tmp_path).write(
         [
             span("a", input_tokens=10**30, route="x\ud800", sample_rate=float("nan")),
             span("b", input_tokens=2**63 - 1, route=7, fingerprint=fingerprint([2**70, 5])),
@@ -64,23 +62,23 @@ def test_a_value_that_cannot_be_stored_costs_only_itself(tmp_path):
 
 
 def test_calls_without_ids_are_told_apart_by_content(tmp_path):
-    open_writer(tmp_path).write([Call(start_us=1), Call(start_us=2), Call(start_us=2)])
+    open_store(tmp_path).write([Call(start_us=1), Call(start_us=2), Call(start_us=2)])
     assert sorted(stored(tmp_path, "start_us")) == [1, 2]
 
 
 def test_the_writer_never_imports_duckdb(tmp_path):
     program = (
-        "import sys; from otel_cache.call import Call; from otel_cache.store.writer import open_writer;"
-        "open_writer(sys.argv[1]).write([Call()]); print({'duckdb', 'numpy', 'pyarrow'} & set(sys.modules))"
+        "import sys; from otel_cache.call import Call; from otel_cache.store import open_store;"
+        "open_store(sys.argv[1]).write([Call()]); print({'duckdb', 'numpy', 'pyarrow'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True) == "set()\n"
 
 
 def test_a_missing_or_empty_store_is_explained_and_not_created(tmp_path):
     with pytest.raises(OtelCacheError, match="no store at"):
-        open_engine(tmp_path / "absent")
+        open_store(tmp_path / "absent").open_engine()
     with pytest.raises(OtelCacheError, match="is empty"):
-        open_engine(tmp_path)
+        open_store(tmp_path).open_engine()
     assert list(tmp_path.iterdir()) == []
 
 
@@ -98,15 +96,16 @@ def test_other_files_in_the_directory_are_left_alone(tmp_path):
         path.write_text("mine")
         os.utime(path, (0, 0))
     fill(tmp_path, "a", compact=True)
-    assert prune(tmp_path, NOON + DAY) == 1
+    assert open_store(tmp_path).prune(NOON + DAY) == 1
     assert segments(tmp_path) == theirs
 
 
-@pytest.mark.parametrize("opener", [open_engine, open_writer])
-def test_a_newer_format_is_refused(tmp_path, opener):
-    (tmp_path / "manifest.json").write_text(json.dumps({"format_version": 2, "live": "anything"}))
-    with pytest.raises(OtelCacheError, match=r"has format 2.*Upgrade"):
-        opener(tmp_path)
+def test_a_newer_format_is_refused(tmp_path):
+    (tmp_path / "manifest.json").write_text(json.dumps({"format_version": 3, "live": "anything"}))
+    for use in (lambda: stored(tmp_path), lambda: fill(tmp_path, "a")):
+        with pytest.raises(OtelCacheError, match=r"has format 3.*Upgrade"):
+            use()
+    assert segments(tmp_path) == []
 
 
 def test_a_lost_manifest_loses_nothing(tmp_path):
@@ -114,7 +113,7 @@ def test_a_lost_manifest_loses_nothing(tmp_path):
     fill(tmp_path, "b")
     (tmp_path / "manifest.json").unlink()
     with pytest.raises(OtelCacheError, match="move the files of data/ into inbox/"):
-        compact_if_due(tmp_path, force=True)
+        open_store(tmp_path).compact(force=True)
     for path in segments(tmp_path, "data"):
         path.rename(tmp_path / "inbox" / path.name)
     assert stored(tmp_path) == ["a", "b"]
@@ -127,12 +126,12 @@ def test_a_corrupt_segment_is_set_aside(tmp_path, caplog, folder, finder):
     [victim] = segments(tmp_path, folder)
     fill(tmp_path, "b")
     victim.write_bytes(victim.read_bytes()[:-100])
-    compact_if_due(tmp_path, force=finder == "compaction")
+    open_store(tmp_path).compact(force=finder == "compaction")
     caplog.clear()
     assert stored(tmp_path) == ["b"]
     [message] = caplog.messages
     assert str(victim.with_suffix(".damaged")) in message
-    compact_if_due(tmp_path, force=True)
+    open_store(tmp_path).compact(force=True)
     victim.with_suffix(".damaged").unlink()
     caplog.clear()
     assert stored(tmp_path) == ["b"]
@@ -141,7 +140,7 @@ def test_a_corrupt_segment_is_set_aside(tmp_path, caplog, folder, finder):
 
 def test_a_session_outlives_its_segments(tmp_path):
     fill(tmp_path, "a", "b")
-    with closing(open_engine(tmp_path)) as engine:
+    with closing(open_store(tmp_path).open_engine()) as engine:
         engine.set_parameters({"wanted": "it's"})
         engine.define(
             "total", "SELECT count(*) AS n, getvariable('wanted') AS v FROM stored_calls", materialize=False
@@ -157,7 +156,7 @@ def test_a_session_outlives_its_segments(tmp_path):
 
 
 def test_a_writer_starts_a_deleted_store_again(tmp_path):
-    writer = open_writer(tmp_path / "db")
+    writer = open_store(tmp_path / "db")
     writer.write([span("a")])
     shutil.rmtree(tmp_path / "db")
     writer.write([span("b")])
@@ -173,7 +172,7 @@ def test_a_full_disk_gives_one_error_and_loses_nothing(tmp_path):
         with pytest.raises(OtelCacheError, match="Cannot write to the store"):
             fill(tmp_path, "c")
         with pytest.raises(OtelCacheError, match="Cannot compact the store"):
-            compact_if_due(tmp_path, force=True)
+            open_store(tmp_path).compact(force=True)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         signal.signal(signal.SIGXFSZ, handler)
@@ -187,7 +186,7 @@ def test_a_read_only_store_answers():
         db = Path(name)
         fill(db, "a", compact=True)
         for number in range(60):
-            open_writer(db).write([span(number)])
+            open_store(db).write([span(number)])
         for path in [db, *db.rglob("*")]:
             path.chmod(0o555)
         # Permissions do not bind root, which therefore becomes "nobody" for a moment.
@@ -203,9 +202,9 @@ def test_a_read_only_store_answers():
 def test_a_report_compacts_many_small_segments_in_rounds(tmp_path, monkeypatch):
     monkeypatch.setattr(compaction, "ROUND_SEGMENTS", 50)
     for number in range(120):
-        open_writer(tmp_path).write([span(number % 100)])
+        open_store(tmp_path).write([span(number % 100)])
     assert len(stored(tmp_path)) == 100
-    compact_if_due(tmp_path, force=True)
+    open_store(tmp_path).compact(force=True)
     assert [path.parent.name for path in segments(tmp_path)] == ["data"]
 
 
@@ -225,10 +224,10 @@ def test_prune_removes_whole_calls_whatever_the_clocks_say(tmp_path, monkeypatch
         span("old", -1, response_id="r"),
         span("its copy", 1, response_id="r", source="x", distance=50),
     ]
-    open_writer(tmp_path).write(days + skewed + straddling)
-    assert prune(tmp_path, NOON) == 5
+    open_store(tmp_path).write(days + skewed + straddling)
+    assert open_store(tmp_path).prune(NOON) == 5
     assert stored(tmp_path) == ["2200", "day0", "day1", "day2"]
-    assert prune(tmp_path, NOON) == 0
+    assert open_store(tmp_path).prune(NOON) == 0
     assert fetch(tmp_path, f"SELECT count(*) AS n FROM '{tmp_path}/*/*.parquet'") == [{"n": 4}]
 
 
@@ -236,12 +235,12 @@ def test_a_compacted_call_takes_under_200_bytes(tmp_path):
     chance = random.Random(0)
     calls = []
     for conversation in range(500):
-        points, tokens = [11, 12, 13], 3000
+        hashes, tokens = [11, 12, 13], 3000
         for turn in range(8):
-            points = points[:7] + points[7:][-4:] + [chance.getrandbits(48) for _ in range(3)]
+            hashes = hashes[:7] + hashes[7:][-4:] + [chance.getrandbits(48) for _ in range(3)]
             tokens += chance.randrange(900)
-            hashes = fingerprint(points, conversation_hash=points[3], turn_hash=chance.getrandbits(48))
-            hashes.point_bytes = [point % 50_000 for point in points]
+            prints = fingerprint(hashes, conversation_hash=hashes[3], turn_hash=chance.getrandbits(48))
+            prints.point_bytes = [value % 50_000 for value in hashes]
             calls.append(
                 span(
                     chance.randbytes(8).hex(),
@@ -253,9 +252,9 @@ def test_a_compacted_call_takes_under_200_bytes(tmp_path):
                     input_tokens=tokens,
                     cache_read_tokens=tokens - chance.randrange(900),
                     output_tokens=chance.randrange(900),
-                    fingerprint=hashes,
+                    fingerprint=prints,
                 )
             )
-    open_writer(tmp_path).write(calls)
-    compact_if_due(tmp_path, force=True)
+    open_store(tmp_path).write(calls)
+    open_store(tmp_path).compact(force=True)
     assert sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file()) < 200 * len(calls)

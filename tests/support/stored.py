@@ -5,7 +5,7 @@ from contextlib import closing
 
 from otel_cache.call import Call
 from otel_cache.fingerprint import Fingerprint
-from otel_cache.store.connect import open_engine
+from otel_cache.store import open_store
 from otel_cache.store.schema import FINGERPRINT_COLUMNS
 
 SECOND = 1_000_000
@@ -32,7 +32,7 @@ def fingerprint(points=(1, 2), **fields):
 
 
 def fetch(db, sql):
-    with closing(open_engine(db)) as engine:
+    with closing(open_store(db).open_engine()) as engine:
         return engine.fetch(sql)
 
 

@@ -1,5 +1,4 @@
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -36,24 +35,24 @@ def command(
     """
     from otel_cache.query.session import open_session
     from otel_cache.render.output import note, progress
+    from otel_cache.store import open_store
     from otel_cache.store.export import export_file
-    from otel_cache.store.location import resolve
 
     if bool(target) == bool(output):
         raise typer.BadParameter("name one file to write, such as calls.parquet", param_hint="TARGET")
-    source, destination = resolve(db), resolve(target or output)
-    if not isinstance(source, Path):
+    source, target_store = open_store(db).path, open_store(target or output)
+    if source is None:
         raise OtelCacheError(
             "`export` reads a local store. On ClickHouse, use `otel-cache sql --format csv`."
         )
-    if not isinstance(destination, Path):
+    if (destination := target_store.path) is None:
         from otel_cache.store.clickhouse.copy import copy_store
 
         if service or since or until:
             raise typer.BadParameter("a copy to ClickHouse takes the whole store", param_hint="TARGET")
         with progress("Copying"):
-            count = copy_store(source, destination)
-        note(f"Copied {count:,} spans to {destination}.")
+            count = copy_store(source, target_store.name)
+        note(f"Copied {count:,} spans to {target_store.name}.")
         return
     chosen = kind or destination.suffix.lower().removeprefix(".")
     if chosen not in list(Kind):

@@ -1,3 +1,4 @@
+from contextlib import closing
 from typing import Annotated
 
 import typer
@@ -23,22 +24,18 @@ def command(
 
     Example: otel-cache prune --before 90d
     """
-    from contextlib import closing
-
     from otel_cache.query.period import format_time, parse_time
-    from otel_cache.store.connect import open_engine
-    from otel_cache.store.maintenance import prune
+    from otel_cache.store import open_store
 
     if before.strip().lower().endswith("m"):
         message = f"{before!r} means minutes, not months. To delete, write days (90d), hours or a date."
         raise typer.BadParameter(message, param_hint="--before")
-    before_us = parse_time(before)
+    store, before_us = open_store(db), parse_time(before)
     if dry_run:
-        with closing(open_engine(db)) as engine:
-            count = engine.fetch(f"SELECT count(*) AS n FROM stored_calls WHERE start_us < {before_us}")[0][
-                "n"
-            ]
+        with closing(store.open_engine()) as engine:
+            [old] = engine.fetch(f"SELECT count(*) AS calls FROM stored_calls WHERE start_us < {before_us}")
+        count = old["calls"]
     else:
-        count = prune(db, before_us)
+        count = store.prune(before_us)
     verb = "Would delete" if dry_run else "Deleted"
     print(f"{verb} {count:,} call{'' if count == 1 else 's'} from before {format_time(before_us)} UTC.")

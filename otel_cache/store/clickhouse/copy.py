@@ -1,24 +1,22 @@
 """Copies a local store to ClickHouse. Copying again adds only what is new."""
 
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from otel_cache.store.clickhouse.writer import ClickHouseWriter
-from otel_cache.store.connect import open_engine
+from otel_cache.store.clickhouse.store import ClickHouseStore
 from otel_cache.store.duck import literal
-from otel_cache.store.local_engine import LocalEngine
+from otel_cache.store.local.engine import DirectoryEngine, ExportEngine
+from otel_cache.store.local.store import LocalStore
 
 
 def copy_store(source: Path, address: str) -> int:
     """Returns the number of spans. They go unmerged, so that a later resend still finds its original."""
-    writer = ClickHouseWriter(address)
-    with ExitStack() as held:
-        engine = held.enter_context(closing(open_engine(source)))
-        assert isinstance(engine, LocalEngine)
-        scratch = Path(held.enter_context(TemporaryDirectory()), "spans.parquet")
-        copied = 0
+    target, copied = ClickHouseStore(address), 0
+    with closing(LocalStore(source).open_engine()) as engine, TemporaryDirectory() as folder:
+        assert isinstance(engine, DirectoryEngine | ExportEngine)
+        scratch = Path(folder, "spans.parquet")
         for spans in engine.span_batches():
             copied += engine.fetch(f"COPY ({spans}) TO {literal(scratch)} (COMPRESSION zstd)")[0]["Count"]
-            writer.write_parquet(scratch.read_bytes())
+            target.write_parquet(scratch.read_bytes())
     return copied

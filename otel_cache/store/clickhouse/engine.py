@@ -15,10 +15,9 @@ from otel_cache.store.clickhouse.server import Server
 from otel_cache.store.clickhouse.tables import describe, spans_table
 from otel_cache.store.clickhouse.translate import Columns, quoted, tables_in, translate
 from otel_cache.store.clickhouse.types import column_type, python_value
-from otel_cache.store.duck import connect, distinct_names, identifier
-from otel_cache.store.engine import Parameter, Row
-from otel_cache.store.local_engine import LocalEngine
-from otel_cache.store.merge import HORIZON_US, calls_after_merge, merge_related, step_sql
+from otel_cache.store.duck import DuckEngine, connect, distinct_names, identifier
+from otel_cache.store.engine import NoCallsError, Parameter, Row
+from otel_cache.store.merge import HORIZON_US, calls_after_merge, merge_related, stage_sql
 from otel_cache.store.schema import COLUMN_LIST, COLUMNS
 
 # Copies are sought among this many rows at a time, which bounds the server's memory.
@@ -39,7 +38,7 @@ _SETTINGS = {
 class ClickHouseEngine:
     def __init__(self, address: str, *, before_us: int | None = None) -> None:
         self._server = Server(address, _SETTINGS, session=True)
-        self._shadow = LocalEngine(connect())
+        self._shadow = DuckEngine(connect())
         self._shadow.run("SET enable_external_access = false")
         self._variables: dict[str, Parameter] = {}
         self._views: dict[str, str] = {}
@@ -111,7 +110,7 @@ class ClickHouseEngine:
     def _open(self, before_us: int | None) -> None:
         table = spans_table(self._server)
         if describe(self._server) is None:
-            raise OtelCacheError(
+            raise NoCallsError(
                 f"There is no store at {self._server.address}. `serve`, `import` and `export` make one."
             )
         [(now_us,)] = self._server.rows("SELECT toUnixTimestamp64Micro(now64(6))")
@@ -123,7 +122,7 @@ class ClickHouseEngine:
         days = self._server.rows(f"SELECT min(start_us), count() {stored} GROUP BY day ORDER BY day")
         for condition in _slices(days):
             self._register("_spans", f"(SELECT {COLUMN_LIST} {stored} AND {condition})", columns)
-            self._server.command(f"INSERT INTO {related} {self._translate(step_sql('related'), {})}")
+            self._server.command(f"INSERT INTO {related} {self._translate(stage_sql('related'), {})}")
         self._register("_spans", f"(SELECT {COLUMN_LIST} {stored})", columns)
         self._register("_related", related, (("call_key", "BIGINT"),))
         self.define("stored_calls", calls_after_merge(merge_related(self)), materialize=False)
@@ -179,12 +178,3 @@ def _slices(days: Sequence[Sequence[int]]) -> list[str]:
             lower, size = f"start_us >= {first_us}", 0
         size += rows
     return [*conditions, lower]
-
-
-def prune(address: str, before_us: int) -> int:
-    with closing(ClickHouseEngine(address, before_us=before_us)) as engine:
-        removed: int = engine.fetch("SELECT count(*) AS calls FROM stored_calls")[0]["calls"]
-    if removed:
-        with closing(Server(address, {"mutations_sync": 2}, session=True)) as server:
-            server.command(f"ALTER TABLE {spans_table(server)} DELETE WHERE start_us < {before_us}")
-    return removed

@@ -5,8 +5,7 @@ import re
 
 from otel_cache.errors import OtelCacheError
 from otel_cache.store.clickhouse.server import Server
-from otel_cache.store.directory import FORMAT_VERSION
-from otel_cache.store.schema import COLUMNS, Column
+from otel_cache.store.schema import COLUMNS, FORMAT_VERSION, Column
 
 SPANS = "otel_cache_spans"
 RETENTION = "OTEL_CACHE_CLICKHOUSE_RETENTION_DAYS"

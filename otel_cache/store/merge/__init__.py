@@ -1,6 +1,6 @@
-"""Turns descriptions of calls into calls. Compaction, queries and ClickHouse all run these same steps.
+"""Turns spans into calls. Compaction, queries and ClickHouse all run these same stages.
 
-The result depends only on the set of descriptions, never on the order in which they arrived.
+An imported row counts as a span here. The result depends only on the set of spans, never on their order.
 """
 
 from importlib.resources import files
@@ -8,8 +8,13 @@ from importlib.resources import files
 from otel_cache.store.engine import Engine
 from otel_cache.store.schema import COLUMN_LIST, COLUMNS, FINGERPRINT_COLUMNS
 
-# Descriptions further apart than this are never one call. It is a day for the sake of background responses.
-HORIZON_US = 24 * 3600 * 1_000_000
+_SECOND_US = 1_000_000
+# A response id that returns after a longer pause belongs to another call.
+SAME_RESPONSE_US = 3600 * _SECOND_US
+# The same for a poll of a background response. Spans further apart than this are never one call.
+HORIZON_US = 24 * 3600 * _SECOND_US
+# How long a span without a duration is taken to last.
+_ASSUMED_DURATION_US = _SECOND_US
 
 # Counts from different copies could contradict each other, so all come from one.
 _USAGE = {column.name for column in COLUMNS if column.name.endswith("_tokens")}
@@ -31,10 +36,10 @@ def merge_related(engine: Engine) -> bool:
     """The rest of `merge_copies`, once `_related` exists."""
     if not engine.fetch("SELECT call_key FROM _related LIMIT 1"):
         return False
-    steps = ("sent_once", "nesting", "same_response", "groups")
-    for step in (*steps, "copies"):
-        _define(engine, step)
-    merged = ", ".join(f"{_choice(column.name)} AS {column.name}" for column in COLUMNS)
+    stages = ("sent_once", "nesting", "same_response", "groups")
+    for stage in (*stages, "copies"):
+        _define(engine, stage)
+    merged = ", ".join(f"{_merged_value(column.name)} AS {column.name}" for column in COLUMNS)
     engine.define(
         "_merged",
         f"SELECT {COLUMN_LIST}, group_key, group_size FROM _copies WHERE group_size = 1 UNION ALL "
@@ -42,8 +47,8 @@ def merge_related(engine: Engine) -> bool:
         "GROUP BY c.group_key, c.group_size",
         materialize=True,
     )
-    for step in steps:
-        engine.drop(f"_{step}")
+    for stage in stages:
+        engine.drop(f"_{stage}")
     return True
 
 
@@ -59,16 +64,21 @@ def calls_after_merge(has_copies: bool) -> str:
     )
 
 
-def step_sql(step: str) -> str:
-    text = files(__name__).joinpath(f"{step}.sql").read_text(encoding="utf-8")
-    return text.format(columns=COLUMN_LIST, horizon_us=HORIZON_US)
+def stage_sql(stage: str) -> str:
+    text = files(__name__).joinpath(f"{stage}.sql").read_text(encoding="utf-8")
+    return text.format(
+        columns=COLUMN_LIST,
+        same_response_us=SAME_RESPONSE_US,
+        horizon_us=HORIZON_US,
+        assumed_duration_us=_ASSUMED_DURATION_US,
+    )
 
 
-def _define(engine: Engine, step: str) -> None:
-    engine.define(f"_{step}", step_sql(step), materialize=True)
+def _define(engine: Engine, stage: str) -> None:
+    engine.define(f"_{stage}", stage_sql(stage), materialize=True)
 
 
-def _choice(name: str) -> str:
+def _merged_value(name: str) -> str:
     if name in _USAGE:
         return f"any_value(c.{name}) FILTER (WHERE c.usage_rank = 1)"
     if any(column.name == name for column in FINGERPRINT_COLUMNS):

@@ -2,10 +2,7 @@
 
 import os
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,16 +16,15 @@ from filelock import FileLock
 from otel_cache.call import Call
 from otel_cache.launch import spool
 from otel_cache.launch.child import SPOOL_BYPASSED
-from otel_cache.store.maintenance import compact_if_due
-from otel_cache.store.writer import open_writer
+from otel_cache.store import open_store
+from otel_cache.store.upkeep import Upkeep
 
 _DRAIN_EVERY_S = 1
-_COMPACT_EVERY_S = 60
-_COMPACT = "import sys, otel_cache.store.maintenance as store; store.compact_if_due(sys.argv[1])"
 _RETRY_EVERY_S = 10
 _BATCH_CALLS = 20_000
 # The temporary directory may be memory, or a disk that the application needs.
 MAX_WAITING_BYTES = 256 << 20
+# What a file takes on the disk, however short.
 _SMALLEST_FILE_BYTES = 4096
 
 
@@ -59,7 +55,7 @@ class Tally:
                 self.read_tokens += call.cache_read_tokens
 
 
-class Collector:
+class Drain:
     def __init__(
         self, db: str, warn: Callable[[str], None], forward: Callable[[spool.Record], None] | None
     ) -> None:
@@ -71,8 +67,9 @@ class Collector:
         self._lock = FileLock(self.directory / "lock", thread_local=False)
         self._lock.acquire()
         self._waiting_bytes = 0
-        self._compaction: subprocess.Popen[bytes] | None = None
+        self._upkeep = Upkeep(db)
         self._tally = Tally()
+        # A record may be written twice, into files that are taken one after the other.
         self._just_seen: set[str] = set()
         self._stopping = Event()
         self._thread = Thread(target=self._drain_regularly, daemon=True)
@@ -90,26 +87,21 @@ class Collector:
         self._drain()
         # Any sooner, and a run that starts now would take our last calls as abandoned.
         self._lock.release()
-        if self._compaction is not None:
-            self._compaction.wait()
+        self._upkeep.stop()
         if self._tally.problem is None:
             shutil.rmtree(self.directory, ignore_errors=True)
             # Only a matter of speed, and every report tries again.
             with suppress(Exception):
-                compact_if_due(self._db)
+                open_store(self._db).compact()
         return self._tally
 
     def _drain_regularly(self) -> None:
         self._adopt_abandoned()
-        compacted = time.monotonic()
         while not self._stopping.wait(_RETRY_EVERY_S if self._tally.problem else _DRAIN_EVERY_S):
             had_problem = self._tally.problem
             self._drain()
             if self._tally.problem and not had_problem:
                 self._warn(f"{self._tally.problem} Calls wait in {self.directory}.")
-            if time.monotonic() - compacted > _COMPACT_EVERY_S:
-                self._start_compaction()
-                compacted = time.monotonic()
 
     def _drain(self) -> None:
         seen: set[str] = set()
@@ -150,7 +142,11 @@ class Collector:
             while waiting and len(calls) < _BATCH_CALLS:
                 files.append(waiting.pop())
                 calls += (record.call for record in spool.read(files[-1]))
-            open_writer(self._db).write(calls)
+            open_store(self._db).write(calls)
+            # A program that makes no calls pays for no compaction.
+            if not self._upkeep.writes:
+                self._upkeep.start()
+            self._upkeep.count_write()
             for path in files:
                 path.unlink(missing_ok=True)
 
@@ -167,13 +163,6 @@ class Collector:
 
     def _is_ours(self, directory: Path) -> bool:
         return not directory.is_symlink() and directory.stat().st_uid == self.directory.stat().st_uid
-
-    def _start_compaction(self) -> None:
-        """In a process of its own, which gives its memory back, and whose death ends no container."""
-        if self._tally.calls and (self._compaction is None or self._compaction.poll() is not None):
-            command, quiet = [sys.executable, "-P", "-c", _COMPACT, self._db], subprocess.DEVNULL
-            with suppress(OSError):
-                self._compaction = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet)
 
 
 def _was_used(directory: Path) -> bool:

@@ -5,20 +5,26 @@ with the originals. Two extra columns tell them apart: `group_key` is set on a m
 and `is_merged` is true for the call, false for a copy and NULL for a call that has only one description.
 """
 
-import logging
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
-from otel_cache.store.directory import PREFIX, Directory, Snapshot, is_intact, rows_in, set_aside
 from otel_cache.store.duck import DuckSession, read_parquet
-from otel_cache.store.merge import HORIZON_US, calls_after_merge, merge_copies, step_sql, unrelated_spans
+from otel_cache.store.local.directory import Snapshot, rows_in
+from otel_cache.store.merge import (
+    HORIZON_US,
+    SAME_RESPONSE_US,
+    calls_after_merge,
+    merge_copies,
+    stage_sql,
+    unrelated_spans,
+)
 from otel_cache.store.schema import COLUMN_LIST, COLUMNS
 
-_log = logging.getLogger("otel_cache.store")
 _NO_ROWS = ", ".join(f"NULL::{column.sql_type} AS {column.name}" for column in COLUMNS)
+# With an inbox of this shape, opening the files is most of the work.
 _MANY_SEGMENTS, _FEW_ROWS = 10, 50_000
-_CLOSE_US = 2 * 3600 * 1_000_000
+# How far apart the copies of an ordinary call are sought.
+_CLOSE_US = 2 * SAME_RESPONSE_US
 _NOT_NEIGHBOUR = "call_key NOT IN (SELECT call_key FROM _neighbours)"
 
 
@@ -61,10 +67,9 @@ class Merge:
         ]
 
     def _define_spans(self) -> None:
-        session, (inbox, live) = self._session, self._snapshot
+        session, inbox, live = self._session, self._snapshot.inbox, self._snapshot.live
         spans = f"SELECT {COLUMN_LIST} FROM {read_parquet(inbox)}" if inbox else f"SELECT {_NO_ROWS} LIMIT 0"
         if len(inbox) > _MANY_SEGMENTS and sum(map(rows_in, inbox)) < _FEW_ROWS:
-            # Opening the files is then most of the work, so it is done once.
             session.define("_inbox", spans, materialize=True)
             spans = f"SELECT {COLUMN_LIST} FROM _inbox"
         session.define("_spans", spans, materialize=False)
@@ -115,46 +120,8 @@ class Merge:
         found += f" UNION ALL {links}, group_key FROM _neighbours" if further else ""
         session.define("_found", found, materialize=True)
         session.define("_nearby", f"SELECT *, filename FROM {read_parquet(segments)}", materialize=False)
-        session.define("_neighbours", step_sql("neighbours"), materialize=True)
+        session.define("_neighbours", stage_sql("neighbours"), materialize=True)
         files = session.fetch("SELECT filename, count(*) AS size FROM _neighbours GROUP BY filename")
         names = {Path(file["filename"]).name for file in files}
         self.touched = {path for path in segments if path.name in names}
         return sum(file["size"] for file in files)
-
-
-def sound_snapshot(directory: Directory, *, thorough: bool = False) -> tuple[Snapshot, list[Path]]:
-    """The segments that can be read, and those that cannot. `thorough` checks every checksum."""
-    while True:
-        snapshot = directory.snapshot()
-        try:
-            lost = [path for path in snapshot.inbox if not is_intact(path)]
-        except FileNotFoundError:
-            continue
-        lost += [path for path in snapshot.live if not _is_usable(path, thorough)]
-        # A compacted segment may be gone only because a compaction has just replaced it.
-        if not lost or directory.snapshot().live == snapshot.live:
-            break
-    for path in lost:
-        with suppress(OSError):
-            path.rename(set_aside(path))
-    inbox = [path for path in snapshot.inbox if path not in lost]
-    return Snapshot(inbox, {path: file for path, file in snapshot.live.items() if path not in lost}), lost
-
-
-def report_damage(directory: Directory, lost: Iterable[Path]) -> bool:
-    damaged = {path.with_suffix(""): path for path in (*lost, *directory.root.glob(f"*/{PREFIX}*.damaged"))}
-    if damaged:
-        _log.warning(
-            "otel-cache: %d damaged or missing segment(s) were set aside, and their calls are left out. "
-            "A good copy can go into inbox/. The first is %s",
-            len(damaged),
-            min(damaged.values()),
-        )
-    return bool(damaged)
-
-
-def _is_usable(segment: Path, thorough: bool) -> bool:
-    try:
-        return is_intact(segment) if thorough else segment.stat().st_size > 0
-    except FileNotFoundError:
-        return False

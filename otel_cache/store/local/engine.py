@@ -2,19 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 import duckdb
 
 from otel_cache.errors import OtelCacheError
-from otel_cache.store import lease
-from otel_cache.store.directory import FORMAT_VERSION, Directory, Snapshot
-from otel_cache.store.duck import DuckSession, connect, literal, read_parquet
-from otel_cache.store.engine import Row
-from otel_cache.store.schema import COLUMN_LIST
-from otel_cache.store.segments import Merge, report_damage, sound_snapshot
+from otel_cache.store.duck import DuckEngine, DuckSession, connect, explain, literal, read_parquet
+from otel_cache.store.local.directory import Directory, Snapshot
+from otel_cache.store.local.segments import Merge
+from otel_cache.store.schema import COLUMN_LIST, FORMAT_VERSION
 
 T = TypeVar("T")
 
@@ -24,35 +21,7 @@ _BATCH_SEGMENTS = 20
 _FAULTS_OF_THE_QUERY = (duckdb.ParserException, duckdb.CatalogException, duckdb.OutOfMemoryException)
 
 
-class LocalEngine(DuckSession):
-    """Turns DuckDB's errors into ours, after a chance to recover from them."""
-
-    def fetch(self, sql: str) -> list[Row]:
-        return self._attempt(partial(super().fetch, sql))
-
-    def run(self, statement: str) -> None:
-        self._attempt(partial(super().run, statement))
-
-    def span_batches(self) -> Iterator[str]:
-        """Queries of bounded size that together give every span, unmerged where the originals are kept."""
-        [size] = self.fetch("SELECT count(*) AS spans FROM stored_calls")
-        for offset in range(0, size["spans"], _BATCH_ROWS):
-            yield f"FROM stored_calls LIMIT {_BATCH_ROWS} OFFSET {offset}"
-
-    def _recover(self) -> bool:
-        return False
-
-    def _attempt(self, action: Callable[[], T]) -> T:
-        for attempts_left in reversed(range(_ATTEMPTS)):
-            try:
-                return action()
-            except duckdb.Error as error:
-                if not attempts_left or isinstance(error, _FAULTS_OF_THE_QUERY) or not self._recover():
-                    raise explain(error) from error
-        raise AssertionError("the last attempt returns or raises")
-
-
-class ExportEngine(LocalEngine):
+class ExportEngine(DuckEngine):
     def __init__(self, path: Path) -> None:
         super().__init__(connect())
         try:
@@ -67,44 +36,55 @@ class ExportEngine(LocalEngine):
             raise OtelCacheError(f"{path} was exported by a newer otel-cache. Upgrade otel-cache.")
         self.define("stored_calls", f"SELECT {COLUMN_LIST} FROM exported.stored_calls", materialize=False)
 
+    def span_batches(self) -> Iterator[str]:
+        """Queries of bounded size that together give every call. An export keeps no unmerged spans."""
+        [size] = self.fetch("SELECT count(*) AS spans FROM stored_calls")
+        for offset in range(0, size["spans"], _BATCH_ROWS):
+            yield f"FROM stored_calls LIMIT {_BATCH_ROWS} OFFSET {offset}"
 
-class DirectoryEngine(LocalEngine):
+
+class DirectoryEngine(DuckEngine):
     """If a segment vanishes or proves damaged, the session is built again on a new snapshot."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, directory: Directory) -> None:
         super().__init__(connect())
-        self._directory = Directory(root)
+        self._directory = directory
         self._snapshot = Snapshot([], {})
         self._opening_statements = 0
         self._lost: set[Path] = set()
         self._has_warned = False
-        with ExitStack() as held, self._directory.explaining("read"):
+        with ExitStack() as held, directory.explaining("read"):
             held.callback(self.connection.close)
-            held.enter_context(lease.reading(root))
+            held.enter_context(directory.reading())
             self._open()
             self._held = held.pop_all()
 
     def span_batches(self) -> Iterator[str]:
-        inbox, live = self._snapshot
+        """Queries of bounded size that together give every span, unmerged."""
+        inbox = self._snapshot.inbox
         for start in range(0, len(inbox), _BATCH_SEGMENTS):
             yield f"SELECT {COLUMN_LIST} FROM {read_parquet(inbox[start : start + _BATCH_SEGMENTS])}"
-        for path in live:
+        for path in self._snapshot.live:
             yield f"SELECT {COLUMN_LIST} FROM {read_parquet([path])} WHERE is_merged IS NOT true"
 
     def close(self) -> None:
         self._held.close()
 
-    def _recover(self) -> bool:
-        with self._directory.explaining("read"):
-            if not self._has_lost_segments():
-                return False
-            self._open()
-            return True
+    def _attempt(self, action: Callable[[], T]) -> T:
+        for _ in range(_ATTEMPTS - 1):
+            try:
+                return action()
+            except duckdb.Error as error:
+                with self._directory.explaining("read"):
+                    if isinstance(error, _FAULTS_OF_THE_QUERY) or not self._has_lost_segments():
+                        raise explain(error) from error
+                    self._open()
+        return super()._attempt(action)
 
     def _has_lost_segments(self) -> bool:
         if not self._directory.root.is_dir():
             raise OtelCacheError(f"The store at {self._directory.root} was deleted while it was being read.")
-        self._lost.update(sound_snapshot(self._directory, thorough=True)[1])
+        self._lost.update(self._directory.readable_snapshot(thorough=True).lost)
         used = [*self._snapshot.inbox, *self._snapshot.live]
         return any(path in self._lost or not path.exists() for path in used)
 
@@ -112,7 +92,7 @@ class DirectoryEngine(LocalEngine):
         later = self.script[self._opening_statements :]
         for attempts_left in reversed(range(_ATTEMPTS)):
             # On a read-only store a damaged segment cannot be renamed, and must be found again.
-            self._snapshot, lost = sound_snapshot(self._directory, thorough=bool(self._lost))
+            self._snapshot = self._directory.readable_snapshot(thorough=bool(self._lost))
             session = DuckSession(self.connection)
             try:
                 session.define("stored_calls", Merge(session, self._snapshot).calls(), materialize=False)
@@ -124,12 +104,4 @@ class DirectoryEngine(LocalEngine):
                 if not attempts_left or not self._has_lost_segments():
                     raise explain(error) from error
         self.script = session.script
-        self._has_warned = self._has_warned or report_damage(self._directory, lost)
-
-
-def explain(error: duckdb.Error) -> OtelCacheError:
-    if isinstance(error, duckdb.OutOfMemoryException):
-        return OtelCacheError(
-            f"{str(error).splitlines()[0]}\nRaise OTEL_CACHE_MEMORY_LIMIT (such as 8GB), or ask about less."
-        )
-    return OtelCacheError(str(error))
+        self._has_warned = self._has_warned or self._directory.report_damage(self._snapshot.lost)

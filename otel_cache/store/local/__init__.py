@@ -1,0 +1,1 @@
+"""A store in a directory of Parquet segments, which DuckDB reads."""

@@ -1,0 +1,152 @@
+"""Rewrites segments. Everything here runs under the store's maintenance lock."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from itertools import accumulate
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import duckdb
+
+from otel_cache.errors import OtelCacheError
+from otel_cache.store.duck import DuckSession, connect, literal, read_parquet
+from otel_cache.store.local.directory import Directory, LiveFile, Snapshot, is_intact, rows_in
+from otel_cache.store.local.segments import Merge
+
+T = TypeVar("T")
+
+DAY_US = 86_400_000_000
+# One round takes at most this much of the inbox, which bounds its memory.
+ROUND_ROWS = 200_000
+ROUND_SEGMENTS = 1_000
+# A smaller segment is rewritten with the next calls, and a quieter day shares its segment with the next day.
+FULL_ROWS = 64_000
+_ROW_GROUP_ROWS = 65_536
+
+
+class _DamagedSegmentError(Exception):
+    """A compacted segment fails its checksum."""
+
+
+class _Days(NamedTuple):
+    """Consecutive days that fill one segment."""
+
+    first_us: int
+    last_us: int
+    rows: int
+
+
+def compact(directory: Directory) -> None:
+    """Empties the inbox of what it holds now."""
+    _retry_without_damaged(directory, partial(_compact, directory))
+
+
+def remove_before(directory: Directory, before_us: int) -> int:
+    """Returns the number of calls removed. The inbox must have been compacted."""
+    return _retry_without_damaged(directory, partial(_remove_before, directory, before_us))
+
+
+def _retry_without_damaged(directory: Directory, work: Callable[[], T]) -> T:
+    try:
+        try:
+            return work()
+        except (duckdb.Error, _DamagedSegmentError):
+            if not directory.readable_snapshot(thorough=True).lost:
+                raise
+            return work()
+    except (duckdb.Error, _DamagedSegmentError) as error:
+        raise OtelCacheError(f"Cannot compact the store at {directory.root}: {error}") from error
+
+
+def _compact(directory: Directory) -> None:
+    snapshot = directory.readable_snapshot()
+    waiting = snapshot.inbox
+    while waiting:
+        totals = accumulate(map(rows_in, waiting[:ROUND_SEGMENTS]))
+        taken = max(1, sum(total <= ROUND_ROWS for total in totals))
+        _compact_round(directory, waiting[:taken])
+        waiting = waiting[taken:]
+    if snapshot.lost:
+        directory.report_damage(snapshot.lost)
+
+
+def _compact_round(directory: Directory, inbox: list[Path]) -> None:
+    live = {path: file for path, file in directory.snapshot().live.items() if path.exists()}
+    with closing(DuckSession(connect())) as session:
+        merge = Merge(session, Snapshot(inbox, live))
+        small = sorted((path for path in live if rows_in(path) < FULL_ROWS), key=rows_in)
+        totals = accumulate(map(rows_in, small))
+        rewritten = merge.touched | {
+            path for path, total in zip(small, totals, strict=True) if total < ROUND_ROWS
+        }
+        _replace(directory, session, [*inbox, *rewritten], merge.rows(rewritten))
+
+
+def _remove_before(directory: Directory, before_us: int) -> int:
+    manifest = directory.manifest()
+    missing = [file for file in manifest.live if not (directory.data / file.name).exists()]
+    if lapsed := [file for file in missing if file.last_us < before_us]:
+        manifest.live = [file for file in manifest.live if file not in lapsed]
+        directory.commit(manifest)
+    old = [
+        directory.data / file.name
+        for file in manifest.live
+        if file.first_us < before_us and file not in missing
+    ]
+    if not old:
+        return 0
+    with closing(DuckSession(connect())) as session:
+        lapsed_rows = f"FROM {read_parquet(old)} WHERE start_us < {before_us}"
+        [found] = session.fetch(f"SELECT count(*) AS calls {lapsed_rows} AND is_merged IS NOT false")
+        # A merged call goes with its copies, or stays with them, whichever side of the line they are on.
+        session.define("_lapsed", f"SELECT group_key {lapsed_rows} AND is_merged", materialize=True)
+        is_kept = f"if(group_key IS NULL, start_us >= {before_us}, group_key NOT IN (FROM _lapsed))"
+        for path in old if found["calls"] else ():
+            _replace(directory, session, [path], f"FROM {read_parquet([path])} WHERE {is_kept}")
+    return int(found["calls"])
+
+
+def _replace(directory: Directory, session: DuckSession, replaced: list[Path], rows: str) -> None:
+    # Rewriting would give damaged rows a valid checksum.
+    if not all(is_intact(path) for path in replaced if path.parent == directory.data):
+        raise _DamagedSegmentError
+    manifest = directory.manifest()
+    if not directory.manifest_path.exists():
+        directory.commit(manifest)
+    session.define("_rows", rows, materialize=False)
+    written = [_write(directory, session, days) for days in _group_days(session)]
+    gone = {path.name for path in replaced}
+    manifest.live = [file for file in manifest.live if file.name not in gone] + written
+    manifest.retired |= {f"{path.parent.name}/{path.name}": time.time() for path in replaced}
+    directory.commit(manifest)
+
+
+def _group_days(session: DuckSession) -> Iterator[_Days]:
+    days = session.fetch(
+        "SELECT min(start_us) AS first_us, max(start_us) AS last_us, count(*) AS size FROM _rows "
+        f"GROUP BY start_us // {DAY_US} ORDER BY first_us"
+    )
+    first_us = size = 0
+    for day in days:
+        first_us = first_us if size else day["first_us"]
+        size += day["size"]
+        if size >= FULL_ROWS or day is days[-1]:
+            yield _Days(first_us, day["last_us"], size)
+            size = 0
+
+
+def _write(directory: Directory, session: DuckSession, days: _Days) -> LiveFile:
+    scratch = directory.scratch_path()
+    try:
+        # The turns of a conversation repeat each other's hashes, which compress well side by side.
+        session.run(
+            f"COPY (FROM _rows WHERE start_us BETWEEN {days.first_us} AND {days.last_us} "
+            "ORDER BY service, conversation_hash, start_us) "
+            f"TO {literal(scratch)} (FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {_ROW_GROUP_ROWS})"
+        )
+        segment = directory.add_segment(directory.data, scratch.read_bytes(), days.rows)
+        return LiveFile(segment.name, days.first_us, days.last_us)
+    finally:
+        scratch.unlink(missing_ok=True)
