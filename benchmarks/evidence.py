@@ -4,12 +4,19 @@ Example: python -m benchmarks.evidence DATA_DIRECTORY
 """
 
 import argparse
+import os
+from collections import defaultdict
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 from tempfile import TemporaryDirectory
 
-from tests.closed_loop.mixtures import followed_plans, is_close, is_in_range
+from otel_cache.hash_key import KEY_VARIABLE
+from tests.closed_loop.judging import has_padding, has_split, is_close, is_in_range
+from tests.closed_loop.mixtures import followed_plans
 from tests.evidence import measures, traces
+
+# The tests use other seeds.
+SEEDS = range(1000, 1300)
 
 
 def mooncake(data: Path, scratch: Path) -> None:
@@ -29,37 +36,56 @@ def claude_code(data: Path, scratch: Path) -> None:
         modelled, replayed = measures.hit_rates(db)
         print(
             f"Claude Code, {ttl_s} s: exact {exact:.2%}, gaps {share:.2%}; "
-            f"with two markers: sequential model {modelled:.2%}, replay {replayed:.2%}"
+            f"with two breakpoints: sequential model {modelled:.2%}, replay {replayed:.2%}"
         )
 
 
 def recordings(data: Path, scratch: Path) -> None:
     rows = list(measures.recorded_predictions(scratch / "recordings", data))
-    for label, explicit in (("explicit breakpoints", True), ("automatic caches", False)):
-        judged = [row for row in rows if row[0].writer_in_file and row[0].explicit == explicit]
-        print(f"Recordings, {label}: {sum(right for _, _, right in judged)} of {len(judged)} reads predicted")
-        for each, read, right in judged:
-            if not right:
+    selections = {
+        "writer in the recording": lambda call: call.writer_in_file,
+        "  of which read nothing": lambda call: call.writer_in_file and not call.read_tokens,
+        "writer of any model and tools": lambda call: call.any_writer_in_file,
+        "all that read": lambda call: call.read_tokens,
+    }
+    for label, explicit in (("explicit breakpoints", True), ("other caches", False)):
+        own = [row for row in rows if row[0].explicit == explicit]
+        print(f"Recordings, {label}:")
+        for selection, counts in selections.items():
+            rights = [right for each, _, right in own if counts(each)]
+            print(f"  {selection}: {sum(rights)} of {len(rights)} predicted")
+        for each, read, right in own:
+            if each.writer_in_file and not right:
                 print(f"  {each.call.response_id}: reported {each.read_tokens}, predicted {read}")
 
 
 def closed_loop(data: Path, scratch: Path) -> None:
-    """The tests use other seeds."""
-    plans = list(followed_plans(scratch / "mixtures", range(1000, 1300)).values())
-    errors = sorted(abs(plan["saving_usd"] / real_usd - 1) for plan, real_usd in plans)
-    close = sum(is_close(*pair) for pair in plans)
-    held = sum(is_close(*pair) or is_in_range(*pair) for pair in plans)
-    print(
-        f"Closed loop: {len(plans)} plans, median error {median(errors):.2%}, largest {errors[-1]:.0%}; "
-        f"{close} within 3%, {held - close} more within their range, "
-        f"{sum(real_usd <= 0 for _, real_usd in plans)} saved nothing"
-    )
+    kinds = defaultdict(list)
+    for plan, real_usd in followed_plans(scratch / "mixtures", SEEDS).values():
+        kind = "split" if has_split(plan) else "padding" if has_padding(plan) else "others"
+        kinds[kind].append((plan, real_usd))
+        kinds["all"].append((plan, real_usd))
+    for kind, plans in sorted(kinds.items()):
+        close = sum(is_close(*pair) for pair in plans)
+        held = sum(is_close(*pair) or is_in_range(*pair) for pair in plans)
+        errors = [abs(plan["saving_usd"] / real_usd - 1) for plan, real_usd in plans]
+        widths = [
+            (plan["saving_high_usd"] - plan["saving_low_usd"]) / plan["saving_usd"] for plan, _ in plans
+        ]
+        print(
+            f"Closed loop, {kind}: {len(plans)} plans, {close} within 3%, {held - close} only in range, "
+            f"{len(plans) - held} outside, {sum(real_usd <= 0 for _, real_usd in plans)} saved nothing; "
+            f"median error {median(errors):.2%}, largest {max(errors):.0%}; range width median "
+            f"{median(widths):.1%}, 90th percentile {quantiles(widths, n=10, method='inclusive')[-1]:.0%}"
+        )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a directory that holds traces/ and exchanges/")
     data_directory = parser.parse_args().data
+    # A few keyed bits decide which values are taken to vary, so the figures depend a little on the key.
+    os.environ[KEY_VARIABLE] = "evidence"
     with TemporaryDirectory() as directory:
         for measure in (closed_loop, recordings, mooncake, claude_code):
             measure(data_directory, Path(directory))

@@ -15,7 +15,7 @@ from otel_cache.demo.text import prose, tool
 from tests.support.loopback import Loopback
 from tests.support.loopback_requests import BEDROCK_CLAUDE, CLAUDE, GPT, bedrock_options
 
-MARKER = {"cache_control": {"type": "ephemeral"}}
+BREAKPOINT = {"cache_control": {"type": "ephemeral"}}
 MESSAGE_BYTES = 4000
 TURNS = 10
 
@@ -38,8 +38,8 @@ def conversations(size):
 
 def messages(system, turns):
     listed = [{"role": role, "content": [{"type": "text", "text": said}]} for role, said in turns]
-    listed[-1]["content"][0] |= MARKER
-    system = [{"type": "text", "text": system, **MARKER}]
+    listed[-1]["content"][0] |= BREAKPOINT
+    system = [{"type": "text", "text": system, **BREAKPOINT}]
     return {"model": CLAUDE, "max_tokens": 500, "system": system, "messages": listed}
 
 

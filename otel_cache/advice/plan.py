@@ -1,37 +1,42 @@
 """Chooses among a service's priced policies: each fix alone, and the best combination."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from otel_cache.advice.policies import ACTIONS, Action, Marker, Policy
-from otel_cache.advice.wording import describe_change, for_one_prompt
+from otel_cache.advice.edits import ACTIONS, Edit, Prompts
+from otel_cache.advice.policies import Marker, Policy
+from otel_cache.reports.workload import Workload
 
 # A change is worth making if it saves this share of today's cost.
 WORTHWHILE = 0.02
+# A further breakpoint must save this share, so that a simpler layout wins a near tie.
+_WORTH_A_BREAKPOINT = 0.001
 
 
 class Change(Struct, frozen=True, kw_only=True):
-    """What one action means for one workload."""
+    """What one action means for one workload. The edit holds all of it, and the other fields a summary."""
 
     route: str | None
     model: str | None
     prompt: str | None
-    action: Action
-    where: str | None
-    # They replace all of today's markers.
-    markers: tuple[Marker, ...]
+    action: str
+    where: str | None = None
+    markers: tuple[Marker, ...] = ()
+    # The TTLs once all of the workload's changes are made.
     head_ttl_s: int | None
     tail_ttl_s: int | None
-    refresh_every_s: int | None
-    max_refreshes: int | None
-    pad_tokens: int | None
+    refresh_every_s: int | None = None
+    max_refreshes: int | None = None
+    pad_tokens: int | None = None
     advice: str
+    edit: Edit
 
 
 class Step(Struct, frozen=True):
-    action: Action
+    action: str
     where: str | None
 
 
@@ -44,7 +49,7 @@ class Estimate(Struct, frozen=True, kw_only=True):
 
 
 class Fix(Estimate, frozen=True, kw_only=True):
-    action: Action
+    action: str
     where: str | None
 
 
@@ -58,7 +63,9 @@ class Planner:
     def __init__(self, options: list[list[Policy]], cost_usd: float, replay_error: float) -> None:
         self.options, self.cost_usd = options, cost_usd
         self.least_saving_usd = max(WORTHWHILE, replay_error) * cost_usd
-        self.prompts_on_route = Counter(policies[0].workload.stratum for policies in options)
+        self.on_route: dict[int, list[Workload]] = defaultdict(list)
+        for keep, *_ in options:
+            self.on_route[keep.workload.stratum].append(keep.workload)
 
     def fixes(self) -> list[Fix]:
         fixes = []
@@ -86,7 +93,7 @@ class Planner:
             allowed.remove(weakest)
         return None
 
-    def _best(self, allowed: set[Action]) -> list[Policy]:
+    def _best(self, allowed: set[str]) -> list[Policy]:
         """The policies that change something, largest saving first."""
         best = [
             max((it for it in policies if it.actions <= allowed), key=_merit) for policies in self.options
@@ -103,43 +110,35 @@ class Planner:
         }
 
     def _changes(self, chosen: list[Policy]) -> list[Change]:
-        taken = [(it, _change(it, action)) for action in ACTIONS for it in chosen if action in it.actions]
-        alike = Counter((policy.workload.stratum, change.advice) for policy, change in taken)
-        changes = []
-        for policy, change in taken:
-            stratum = policy.workload.stratum
-            # A repair cannot harm the route's other prompts. Anything else must say which calls it means.
-            for_all = alike[stratum, change.advice] == self.prompts_on_route[stratum]
-            if policy.workload.shares_route and not for_all and change.action != "stabilize_prefix":
-                change = replace(change, advice=for_one_prompt(change.advice, policy.workload))
-            changes.append(change)
-        return changes
+        return [change for action in ACTIONS for change in self._changes_by(action, chosen)]
+
+    def _changes_by(self, action: str, chosen: list[Policy]) -> Iterator[Change]:
+        edits = [(policy, ACTIONS[action].of(policy)) for policy in chosen if action in policy.actions]
+        alike = Counter((policy.workload.stratum, edit.advice) for policy, edit in edits)
+        for policy, edit in edits:
+            workload = policy.workload
+            on_route = self.on_route[workload.stratum]
+            for_all = alike[workload.stratum, edit.advice] == len(on_route)
+            if workload.shares_route and edit.may_harm_others and not for_all:
+                edit = replace(edit, only_for=_prompts(workload, on_route))
+            yield Change(
+                route=workload.route,
+                model=workload.model,
+                prompt=workload.prompt,
+                action=action,
+                head_ttl_s=policy.head_ttl_s,
+                tail_ttl_s=policy.tail_ttl_s,
+                advice=edit.advice,
+                edit=edit,
+                **edit.summary(),
+            )
 
 
-def _change(policy: Policy, action: Action) -> Change:
-    workload = policy.workload
-    places = action in ("turn_on", "move_breakpoint")
-    where = None
-    if action == "stabilize_prefix":
-        # A varying value outranks the tools' order, as it does among the causes.
-        where = min((place.where for place in workload.unstable_at), key="tools".__eq__, default=None)
-    elif places:
-        follows = any(marker.rule != "fixed" for marker in policy.markers)
-        where = "messages" if follows else policy.markers[-1].where
-    return Change(
-        route=workload.route,
-        model=workload.model,
-        prompt=workload.prompt,
-        action=action,
-        where=where,
-        markers=policy.markers if places else (),
-        head_ttl_s=policy.head_ttl_s,
-        tail_ttl_s=policy.tail_ttl_s,
-        refresh_every_s=policy.refresh_every_s if action == "keep_warm" else None,
-        max_refreshes=policy.max_refreshes if action == "keep_warm" else None,
-        pad_tokens=int(workload.pad_tokens or 0) if action == "lengthen_prefix" else None,
-        advice=describe_change(policy, action),
-    )
+def _prompts(workload: Workload, on_route: list[Workload]) -> Prompts:
+    """A workload with no prompt of its own is what the route's common prompts leave."""
+    named = [workload] if workload.prompt else on_route
+    ids = tuple(it.prompt for it in named if it.prompt)
+    return Prompts(ids=ids, all_others=not workload.prompt, head_tokens=workload.head_tokens)
 
 
 def _saving(chosen: list[Policy]) -> float:
@@ -147,7 +146,7 @@ def _saving(chosen: list[Policy]) -> float:
 
 
 def _merit(policy: Policy) -> float:
-    """Each action must earn its place within the workload too, and a simpler layout wins a near tie."""
-    effort = WORTHWHILE * len(policy.actions) + 0.001 * len(policy.markers)
+    """Each action must earn its place within the workload too."""
+    effort = WORTHWHILE * len(policy.actions) + _WORTH_A_BREAKPOINT * len(policy.markers)
     # Rounded, so that the order in which a database added up equal costs cannot choose between them.
     return round(policy.saving_usd / (policy.workload.cost_usd or 1) - effort, 9)

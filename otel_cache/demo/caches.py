@@ -4,11 +4,15 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from otel_cache.demo.rendering import Block, tokenize
+from otel_cache.demo.rendering import TTL_SECONDS, Block, tokenize
 
 CLAUDE_LOOK_BACK = 20
 OPENAI_LOOK_BACK = 20
-AUTOMATIC_STEP = 128
+AUTOMATIC_CHUNK = 128
+MOST_BREAKPOINTS = 4
+# OpenAI looks up the entries at a request's first and last breakpoints.
+OPENAI_FIRST_LOOKUPS, OPENAI_LAST_LOOKUPS = 2, 50
+CLAUDE_SHORT_TTL_S, OPENAI_SHORT_TTL_S = TTL_SECONDS["5m"], TTL_SECONDS["30m"]
 _TOOL_KINDS = ("tool_use", "tool_result")
 
 
@@ -50,16 +54,16 @@ def _prefix_tokens(request: Request) -> list[int]:
     return [*accumulate(block.tokens for block in request.blocks), 0]
 
 
-def _markers(request: Request) -> dict[int, int]:
-    return {at: block.marker_ttl_s for at, block in enumerate(request.blocks) if block.marker_ttl_s}
+def _breakpoints(request: Request) -> dict[int, int]:
+    return {at: block.breakpoint_ttl_s for at, block in enumerate(request.blocks) if block.breakpoint_ttl_s}
 
 
-def _claude_reach(blocks: Sequence[Block], marker: int, merge_tool_runs: bool) -> Iterable[int]:
-    positions = 0
-    for at in range(marker, -1, -1):
-        in_run = at < marker and blocks[at].kind in _TOOL_KINDS and blocks[at].kind == blocks[at + 1].kind
-        positions += not (merge_tool_runs and in_run)
-        if positions > CLAUDE_LOOK_BACK:
+def _claude_reach(blocks: Sequence[Block], breakpoint: int, merge_tool_runs: bool) -> Iterable[int]:
+    steps = 0
+    for at in range(breakpoint, -1, -1):
+        in_run = at < breakpoint and blocks[at].kind in _TOOL_KINDS and blocks[at].kind == blocks[at + 1].kind
+        steps += not (merge_tool_runs and in_run)
+        if steps > CLAUDE_LOOK_BACK:
             return
         yield at
 
@@ -97,29 +101,33 @@ class Caches:
             entry.expires_s = max(entry.expires_s, request.start_s + ttl_s)
 
     def claude(self, request: Request, *, merge_tool_runs: bool) -> Traffic:
-        keys, tokens, markers = _prefix_keys(request), _prefix_tokens(request), _markers(request)
-        if len(markers) > 4 or list(markers.values()) != sorted(markers.values(), reverse=True):
-            raise ValueError(f"Claude takes four markers at most, the long-lived ones first: {markers}")
-        markers = {at: ttl_s for at, ttl_s in markers.items() if tokens[at] >= request.min_tokens}
+        keys, tokens, breakpoints = _prefix_keys(request), _prefix_tokens(request), _breakpoints(request)
+        ttls_s = list(breakpoints.values())
+        if len(ttls_s) > MOST_BREAKPOINTS or ttls_s != sorted(ttls_s, reverse=True):
+            raise ValueError(f"Claude takes four breakpoints at most, the long TTLs first: {breakpoints}")
+        breakpoints = {at: ttl_s for at, ttl_s in breakpoints.items() if tokens[at] >= request.min_tokens}
         hits = set()
-        for marker in markers:
-            for at in _claude_reach(request.blocks, marker, merge_tool_runs):
+        for breakpoint in breakpoints:
+            for at in _claude_reach(request.blocks, breakpoint, merge_tool_runs):
                 if entry := self._readable(keys[at], request):
                     entry.expires_s = request.start_s + entry.ttl_s
                     hits.add(at)
                     break
-        for at in markers.keys() - hits:
-            self._write(keys[at], request, markers[at])
+        for at in breakpoints.keys() - hits:
+            self._write(keys[at], request, breakpoints[at])
         read = tokens[max(hits, default=-1)]
-        long_end = max([read, *(tokens[at] for at, ttl_s in markers.items() if ttl_s > 300)])
-        return Traffic(read, tokens[max(markers, default=-1)] - long_end, long_end - read)
+        long_end = max(
+            [read, *(tokens[at] for at, ttl_s in breakpoints.items() if ttl_s > CLAUDE_SHORT_TTL_S)]
+        )
+        return Traffic(read, tokens[max(breakpoints, default=-1)] - long_end, long_end - read)
 
     def openai(self, request: Request, *, implicit_ttl_s: int | None) -> Traffic:
         """GPT-5.6 and later. `implicit_ttl_s` is None in explicit mode."""
-        keys, tokens, markers = _prefix_keys(request), _prefix_tokens(request), _markers(request)
-        marked = list(markers)
-        looked_up = marked[:2] + marked[-50:]
-        writes = {at: markers[at] for at in marked[-3 if implicit_ttl_s else -4 :]}
+        keys, tokens, breakpoints = _prefix_keys(request), _prefix_tokens(request), _breakpoints(request)
+        marked = list(breakpoints)
+        looked_up = marked[:OPENAI_FIRST_LOOKUPS] + marked[-OPENAI_LAST_LOOKUPS:]
+        own_writes = MOST_BREAKPOINTS - 1 if implicit_ttl_s else MOST_BREAKPOINTS
+        writes = {at: breakpoints[at] for at in marked[-own_writes:]}
         if implicit_ttl_s:
             eligible, opening = _openai_eligible(request.blocks)
             looked_up += eligible[-1 - OPENAI_LOOK_BACK :] + opening
@@ -128,27 +136,29 @@ class Caches:
         hits = {at: entry for at in looked_up if (entry := self._readable(keys[at], request))}
 
         found = tokens[max(hits, default=-1)]
-        found_long = tokens[max((at for at, entry in hits.items() if entry.ttl_s > 1800), default=-1)]
-        long_end = tokens[max((at for at, ttl_s in writes.items() if ttl_s > 1800), default=-1)]
+        found_long = tokens[
+            max((at for at, entry in hits.items() if entry.ttl_s > OPENAI_SHORT_TTL_S), default=-1)
+        ]
+        long_end = tokens[max((at for at, ttl_s in writes.items() if ttl_s > OPENAI_SHORT_TTL_S), default=-1)]
         # Tokens with only short-lived cover are written again, not read, by a 12-hour breakpoint.
         long_write = max(0, long_end - found_long)
         covered = max(found, long_end)
         if hits:
-            asked_ttl_s = max([implicit_ttl_s or 0, *markers.values()])
+            asked_ttl_s = max([implicit_ttl_s or 0, *breakpoints.values()])
             self._write(keys[max(hits)], request, min(asked_ttl_s, hits[max(hits)].ttl_s))
         for at, ttl_s in writes.items():
             self._write(keys[at], request, ttl_s)
         return Traffic(covered - long_write, max(0, tokens[max(writes, default=-1)] - covered), long_write)
 
     def automatic(self, request: Request, *, ttl_s: int, lost: bool) -> Traffic:
-        """Any repeated prefix, in whole steps and at no charge. A `lost` request reaches a cold machine."""
+        """Any repeated prefix, in whole chunks and at no charge. A `lost` request reaches a cold machine."""
         tokens: list[str] = []
         for block in request.blocks:
             tokens += [block.role] * block.hidden_tokens
             tokens += tokenize(block.text)
         key, read = hash(request.scope), 0
-        for end in range(AUTOMATIC_STEP, len(tokens) + 1, AUTOMATIC_STEP):
-            key = hash((key, *tokens[end - AUTOMATIC_STEP : end]))
+        for end in range(AUTOMATIC_CHUNK, len(tokens) + 1, AUTOMATIC_CHUNK):
+            key = hash((key, *tokens[end - AUTOMATIC_CHUNK : end]))
             if end >= request.min_tokens:
                 if self._readable(key, request) and not lost:
                     read = end

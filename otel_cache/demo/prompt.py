@@ -6,9 +6,7 @@ from dataclasses import dataclass, field
 from otel_cache.demo.rendering import Json
 
 MESSAGES = "https://api.anthropic.com/v1/messages"
-CHAT = "https://api.openai.com/v1/chat/completions"
 RESPONSES = "https://api.openai.com/v1/responses"
-CONVERSE = "https://bedrock-runtime.us-east-1.amazonaws.com/model/{model}/converse"
 
 
 def text_block(text: str) -> Json:

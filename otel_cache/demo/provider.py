@@ -66,7 +66,7 @@ class Provider:
     """Serves Messages, Converse, Chat Completions and Responses. Calls must come in the order of their start.
 
     `miss_rate` is the share of calls that an automatic cache misses at random. `merge_tool_runs` says whether
-    a run of tool blocks is one position of Claude's look-back; by default it is, except on Bedrock.
+    a run of tool blocks is one step of Claude's look-back; by default it is, except on Bedrock.
     """
 
     def __init__(
@@ -89,7 +89,7 @@ class Provider:
         reply: str = "Done.",
         honored: bool = True,
     ) -> Answer:
-        """A call that is not `honored` passes a gateway that strips its markers."""
+        """A call that is not `honored` passes a gateway that strips its breakpoints."""
         address = urlsplit(url)
         path = address.path.split("/")
         api = path[-1].removesuffix("-stream")
@@ -124,7 +124,7 @@ class Provider:
             explicit = body.get("prompt_cache_options", {}).get("mode") == "explicit"
             ttl_s = None if explicit else TTL_SECONDS[rendering.openai_ttl(body)]
             return self._caches.openai(request, implicit_ttl_s=ttl_s)
-        ttl_s = 300 if body.get("prompt_cache_retention") == "in_memory" else 1800
+        ttl_s = TTL_SECONDS["5m" if body.get("prompt_cache_retention") == "in_memory" else "30m"]
         return self._caches.automatic(request, ttl_s=ttl_s, lost=self._random.random() < self._miss_rate)
 
 
@@ -137,8 +137,15 @@ def _bill(total: int, traffic: Traffic, reply: str, terms: Terms) -> Usage:
         + traffic.long_write * terms.long_write
     )
     price = terms.input_usd / 1e6
-    output = rendering.count_tokens(reply)
-    return Usage(total, traffic.read, written, traffic.long_write, output, units * price, total * price)
+    return Usage(
+        input_tokens=total,
+        read_tokens=traffic.read,
+        write_tokens=written,
+        long_write_tokens=traffic.long_write,
+        output_tokens=rendering.count_tokens(reply),
+        cost_usd=units * price,
+        uncached_cost_usd=total * price,
+    )
 
 
 def _messages(response_id: str, model: str, reply: str, usage: Usage) -> Json:

@@ -9,6 +9,8 @@ from typing import Any
 
 Json = dict[str, Any]
 
+# The last is a list element of its own, after the block that it marks.
+BREAKPOINT_FIELDS = ("cache_control", "prompt_cache_breakpoint", "cachePoint")
 TTL_SECONDS = {"5m": 300, "30m": 1800, "1h": 3600, "12h": 43200}
 # Providers wrap a prompt in tokens that no byte of the request accounts for.
 MESSAGE_TOKENS = 3
@@ -16,7 +18,6 @@ TOOL_PREAMBLE_TOKENS = 120
 
 # Like a real tokenizer, it makes prose cheap (about 0.2 tokens a byte) and code or digits dear (about 0.5).
 _TOKEN = re.compile(r"[A-Za-z]{1,7}|\d{1,3}|[^\sA-Za-z\d]")
-_MARKER_KEYS = ("cache_control", "prompt_cache_breakpoint")
 _TEXT_TYPES = (None, "text", "input_text", "output_text")
 
 
@@ -39,7 +40,7 @@ class Block:
     hidden_tokens: int = 0
     # Parameters that enter the cache key at this block.
     settings: str = ""
-    marker_ttl_s: int | None = None
+    breakpoint_ttl_s: int | None = None
     ends_message: bool = False
 
     @property
@@ -50,14 +51,14 @@ class Block:
 def _block(role: str, part: Json | str, default_ttl: str) -> Block:
     if isinstance(part, str):
         return Block(role, "text", part)
-    content = {key: value for key, value in part.items() if key not in _MARKER_KEYS}
+    content = {key: value for key, value in part.items() if key not in BREAKPOINT_FIELDS}
     if "text" in content and content.get("type") in _TEXT_TYPES:
         block = Block(role, "text", content["text"])
     else:
         block = Block(role, content.get("type") or next(iter(content)), json.dumps(content))
-    for key in _MARKER_KEYS:
+    for key in BREAKPOINT_FIELDS:
         if part.get(key):
-            block.marker_ttl_s = TTL_SECONDS[part[key].get("ttl", default_ttl)]
+            block.breakpoint_ttl_s = TTL_SECONDS[part[key].get("ttl", default_ttl)]
     return block
 
 
@@ -65,7 +66,7 @@ def _section(role: str, content: str | list[Any] | None, hidden_tokens: int, def
     blocks: list[Block] = []
     for part in [content] if isinstance(content, str) else content or []:
         if isinstance(part, dict) and "cachePoint" in part:
-            blocks[-1].marker_ttl_s = TTL_SECONDS[part["cachePoint"].get("ttl", default_ttl)]
+            blocks[-1].breakpoint_ttl_s = TTL_SECONDS[part["cachePoint"].get("ttl", default_ttl)]
         elif not (isinstance(part, dict) and part.get("defer_loading")):
             blocks.append(_block(role, part, default_ttl))
     if blocks:
@@ -93,7 +94,7 @@ def claude_blocks(body: Json) -> list[Block]:
         {**body, **tool_config}, "tool_choice", "toolChoice", "thinking", "output_config", "outputConfig"
     )
     if body.get("cache_control"):
-        history[-1].marker_ttl_s = TTL_SECONDS[body["cache_control"].get("ttl", "5m")]
+        history[-1].breakpoint_ttl_s = TTL_SECONDS[body["cache_control"].get("ttl", "5m")]
     return tools + system + history
 
 

@@ -28,7 +28,8 @@ def default_directory() -> Path:
 def simulated_calls() -> Iterator[Call]:
     key = HashKey.from_text("demo")
     sends = [send for workload in fleet() for send in workload.sends()]
-    for record, _, usage, _ in exchanges(sends, Provider()):
+    for entry in exchanges(sends, Provider()):
+        record, usage = entry.record, entry.usage
         record["ttft_ms"] *= 1 - PREFILL_SHARE * usage.read_tokens / usage.input_tokens
         if call := read_exchange(record, key):
             yield call

@@ -13,6 +13,9 @@ from otel_cache.demo.text import prose, tool
 
 Range = tuple[float, float]
 
+_MS_PER_OUTPUT_TOKEN = 12
+_FAN_OUT_SPACING_S = 0.01
+
 
 @dataclass(frozen=True)
 class Send:
@@ -41,7 +44,9 @@ class Turn(NamedTuple):
     start_s: float
 
 
-class Exchange(NamedTuple):
+class LogEntry(NamedTuple):
+    """A line of an exchange log, and the truth behind it."""
+
     record: Json
     response_id: str
     usage: Usage
@@ -69,7 +74,7 @@ class Workload:
     question_tokens: int = 60
     reply_tokens: int = 150
     question: Callable[[str, int], str] = prose
-    # Lifetimes by place; see Prompt.mark.
+    # The TTLs of the breakpoints, by place; see Prompt.mark.
     markers: dict[str, str] = field(default_factory=dict)
     # Changes each prompt before it is marked.
     alter: Callable[[Prompt, Turn], None] | None = None
@@ -84,57 +89,52 @@ class Workload:
 
     # A line that changes at the top of the system prompt.
     volatile: Callable[[Turn], str] | None = None
-    shuffled_tools: bool = False
-    # The two faults above are mended: the line moves into the question, and the tools keep their order.
-    stabilized: bool = False
-    held: bool = False
-    honored: bool = True
 
     def sends(self) -> Iterator[Send]:
         shared = f"{self.service}/{self.seed}"
         rng = random.Random(f"{shared}/{self.start_s}")
         opening_s = self.start_s
         for conversation in range(self.conversations):
-            opening_s += rng.uniform(*self.gap_s) if conversation % self.fan_out == 0 else 0.01
+            opening_s += rng.uniform(*self.gap_s) if conversation % self.fan_out == 0 else _FAN_OUT_SPACING_S
             own, start_s = f"{shared}/{self.start_s}/{conversation}", opening_s
             history: list[tuple[str, str]] = []
             for number in range(self.turns):
                 turn = Turn(shared, own, conversation, number, start_s)
                 question = self.question(f"{own}/{number}", int(self.question_tokens * rng.uniform(0.5, 1.5)))
                 reply = prose(f"{own}/{number}/reply", int(self.reply_tokens * rng.uniform(0.5, 1.5)))
-                history.append(("user", question + self._volatile_line(turn, self.stabilized)))
-                prompt = self._prompt(turn, history)
-                url = prompt.url.format(model=prompt.model)
+                history.append(("user", question))
+                prompt = self.prompt(turn, history)
+                if self.alter:
+                    self.alter(prompt, turn)
+                for place, ttl in self.markers.items():
+                    prompt.mark(place, ttl)
                 yield Send(
-                    *(self.service, start_s, url, prompt.body(), self.route, self.version),
+                    service=self.service,
+                    start_s=start_s,
+                    url=prompt.url.format(model=prompt.model),
+                    body=prompt.body(),
+                    route=self.route,
+                    version=self.version,
                     reply=reply,
                     conversation=own,
-                    held=self.held,
-                    honored=self.honored,
                 )
                 history.append(("assistant", reply))
                 start_s += rng.uniform(*self.pause_s)
 
-    def _volatile_line(self, turn: Turn, present: bool) -> str:
-        return self.volatile(turn) if self.volatile and present else ""
-
-    def _prompt(self, turn: Turn, history: list[tuple[str, str]]) -> Prompt:
-        tools = [tool(f"{turn.shared}/tool/{number}") for number in range(self.tools)]
-        if self.shuffled_tools and not self.stabilized:
-            random.Random(f"{turn.own}/{turn.number}").shuffle(tools)
-        rules = self._volatile_line(turn, not self.stabilized) + prose(turn.shared, self.system_tokens)
-        continued = self.held and turn.number > 0
-        system = [] if continued or not self.system_tokens else [text_block(rules)]
-        messages = [message(role, text) for role, text in (history[-1:] if continued else history)]
-        prompt = Prompt(self.url, self.model, tools, system, messages, dict(self.settings))
-        if self.alter:
-            self.alter(prompt, turn)
-        for place, ttl in self.markers.items():
-            prompt.mark(place, ttl)
-        return prompt
+    def prompt(self, turn: Turn, history: list[tuple[str, str]]) -> Prompt:
+        """Before it is altered and marked."""
+        rules = (self.volatile(turn) if self.volatile else "") + prose(turn.shared, self.system_tokens)
+        return Prompt(
+            url=self.url,
+            model=self.model,
+            tools=[tool(f"{turn.shared}/tool/{number}") for number in range(self.tools)],
+            system=[text_block(rules)] if self.system_tokens else [],
+            messages=[message(role, text) for role, text in history],
+            settings=dict(self.settings),
+        )
 
 
-def exchanges(sends: Iterable[Send], provider: Provider) -> Iterator[Exchange]:
+def exchanges(sends: Iterable[Send], provider: Provider) -> Iterator[LogEntry]:
     """Sends the requests in order of time."""
     last_response: dict[str, str] = {}
     for send in sorted(sends, key=lambda send: send.start_s):
@@ -154,6 +154,6 @@ def exchanges(sends: Iterable[Send], provider: Provider) -> Iterator[Exchange]:
             "route": send.route,
             "version": send.version,
             "ttft_ms": send.ttft_s * 1000,
-            "duration_ms": send.ttft_s * 1000 + answer.usage.output_tokens * 12,
+            "duration_ms": send.ttft_s * 1000 + answer.usage.output_tokens * _MS_PER_OUTPUT_TOKEN,
         }
-        yield Exchange(record, answer.id, answer.usage, send)
+        yield LogEntry(record, answer.id, answer.usage, send)

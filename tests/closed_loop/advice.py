@@ -1,241 +1,194 @@
-"""Follows a verdict's advice as a user would: by editing the requests that the application sends."""
+"""Follows advice as a developer would, knowing only the verdict's JSON and the requests that were sent."""
 
-import copy
-from dataclasses import replace
-from itertools import chain
-from os.path import commonprefix
+import json
+import re
+from collections import defaultdict
+from itertools import cycle, islice
 from urllib.parse import unquote
 
-from otel_cache.demo import rendering
-from otel_cache.demo.text import prose
-from tests.support.workloads import sends_of
+from otel_cache import prompt_id
+from tests.closed_loop.draft import Draft, blocks_in, content_of
+from tests.closed_loop.timing import keep_warm, warm_first
 
-TTL_NAMES = {seconds: name for name, seconds in rendering.TTL_SECONDS.items()}
-MARKER_KEYS = ("cache_control", "prompt_cache_breakpoint")
+# A time, id or number, and a line that holds one.
+VALUE = re.compile(r"\S*\d\S*")
+LINE_WITH_VALUE = re.compile(r"^[^\d\n]*\d.*\n?", re.MULTILINE)
+PADDING = (
+    "For example, a customer who asks where an order is gets its status and the expected day of delivery."
+)
 
 
-class Editor:
-    """A request body whose blocks can be found by path, marked and split. `body()` gives the result."""
+def stabilize_prefix(edit, drafts):
+    if edit["sort_tools"]:
+        for draft in drafts:
+            _sort_tools(blocks_in(draft.tools))
+    for place in edit["places"]:
+        _take_out_varying_lines(place, drafts)
 
-    def __init__(self, send):
-        self._body = body = copy.deepcopy(send.body)
-        self._api = send.url.rsplit("/", 1)[1]
-        self.openai = self._api in ("completions", "responses")
-        self.turns = body.get("messages") or body["input"]
-        self.sections = {
-            "tools": body.get("toolConfig", body).get("tools", []),
-            "system": body.get("system", []),
-        }
-        self.sections |= {f"messages[{at}]": turn["content"] for at, turn in enumerate(self.turns)}
-        self.marked = []
-        for parts in self.sections.values():
-            self._lift_markers(parts)
-        if automatic := body.pop("cache_control", None):
-            self.mark(self.blocks()[-1], automatic.get("ttl", "5m"))
 
-    def _lift_markers(self, parts):
-        for part in list(parts):
-            if "cachePoint" in part:
-                at = parts.index(part)
-                self.mark(parts[at - 1], parts.pop(at)["cachePoint"]["ttl"])
-            for key in MARKER_KEYS:
-                if key in part:
-                    self.mark(part, part.pop(key)["ttl"])
+def _sort_tools(tools):
+    """A breakpoint stays at its index."""
+    contents = [json.loads(json.dumps(content_of(tool), sort_keys=True)) for tool in tools]
+    for tool, content in zip(tools, sorted(contents, key=_tool_name), strict=True):
+        tool.update(content)
 
-    def blocks(self):
-        return [part for parts in self.sections.values() for part in parts]
 
-    def mark(self, part, ttl):
-        if part is not None and all(part is not other for other, _ in self.marked):
-            self.marked.append((part, ttl))
+def _tool_name(tool):
+    return (tool.get("function") or tool.get("toolSpec") or tool)["name"]
 
-    def option(self, **options):
-        self._body["prompt_cache_options"] = self._body.get("prompt_cache_options", {}) | options
 
-    def is_head(self, part):
-        """Whether a block keeps its place from call to call, unlike the end of a conversation."""
-        opening = [*self.sections["tools"], *self.sections["system"]]
-        for turn in self.turns:
-            opening += turn["content"] if turn["role"] == "developer" else turn["content"][:-1]
-            if turn["role"] != "developer":
-                break
-        return any(part is other for other in opening)
+def _take_out_varying_lines(place, drafts):
+    """Lines that read the same in two requests, but for a value."""
+    first_byte, last_byte = place["byte_range"] or (0, float("inf"))
+    versions = defaultdict(list)
+    for draft in drafts:
+        for trail, holder, name in _texts(draft.at(place["path"])):
+            text = holder[name]
+            for number, line in enumerate(LINE_WITH_VALUE.finditer(text)):
+                start = len(text[: line.start()].encode())
+                if start <= last_byte and start + len(line[0].encode()) > first_byte:
+                    versions[trail, number, VALUE.sub("", line[0])].append((draft, holder, name, line))
+    for found in versions.values():
+        if len({line[0] for *_, line in found}) > 1:
+            for draft, holder, name, line in found:
+                holder[name] = holder[name].replace(line[0], "", 1)
+                draft.moved.append((holder, line))
 
-    def find(self, marker, moving_rule="last_block"):
-        """The block that a marker of the advice names, or None if this request has no such block."""
-        if marker["rule"] == "fixed":
-            return self._fixed(marker)
-        if marker["rule"] != "previous_turn":
-            return self._from_the_end(marker["rule"], len(self.turns))
-        replies = [at for at, turn in enumerate(self.turns) if turn["role"] == "assistant"]
-        return self._from_the_end(moving_rule, replies[-1]) if replies else None
 
-    def _from_the_end(self, rule, turn_count):
-        contents = [turn["content"] for turn in self.turns[:turn_count]]
-        blocks = [*self.sections["tools"], *self.sections["system"], *chain.from_iterable(contents)]
-        skipped = {"last_block": 0, "before_last_block": 1, "before_last_message": len(contents[-1])}[rule]
-        return blocks[-1 - skipped] if skipped < len(blocks) else None
+def _texts(node, trail=()):
+    """Each string within a block or a list of tools: the way to it, what holds it, and its key there."""
+    children = content_of(node).items() if isinstance(node, dict) else enumerate(node or [])
+    for name, child in children:
+        if isinstance(child, str):
+            yield (*trail, name), node, name
+        elif isinstance(child, dict | list):
+            yield from _texts(child, (*trail, name))
 
-    def _fixed(self, marker):
-        where = marker["where"].replace("input[", "messages[")
-        section, _, index = where.rstrip("]").partition("[")
-        if section == "messages":
-            parts, at = self.sections.get(where, []), marker.get("block")
-        else:
-            parts, at = self.sections[section], int(index) if index else None
-        at = len(parts) - 1 if at is None else at
-        if not 0 <= at < len(parts):
+
+def _put_back_moved_lines(drafts):
+    """They end the newest message, as a block of their own, and stay there on later turns."""
+    carried = {}
+    for draft in drafts:
+        if draft.moved:
+            turns = [blocks_in(turn["content"]) for turn in draft.turns]
+            names = [json.dumps(content_of(blocks[-1])) for blocks in turns]
+            carried[names[-1]] = "".join(line[0] for _, line in draft.moved)
+            for turn, name in zip(draft.turns, names, strict=True):
+                if name in carried:
+                    turn["content"].append(_text_block(draft.url, carried[name]))
+
+
+def _text_block(url, text):
+    kind = {"converse": None, "responses": "input_text"}.get(url.rpartition("/")[2], "text")
+    return {"type": kind, "text": text} if kind else {"text": text}
+
+
+def lengthen_prefix(edit, drafts):
+    padding = " ".join(islice(cycle(PADDING.split()), edit["words"]))
+    for draft in drafts:
+        draft.blocks(draft.system_turns())[-1]["text"] += padding
+
+
+def place_breakpoints(edit, drafts):
+    for draft in drafts:
+        draft.unmark(edit["form"])
+        draft.placed = True
+        found = [(it, _find(draft, it, edit["breakpoints"][-1]["rule"])) for it in edit["breakpoints"]]
+        for breakpoint, block in found:
+            if block is not None and breakpoint["byte"]:
+                draft.split(block, breakpoint["byte"])
+            if block is not None:
+                draft.mark(block, edit["form"], breakpoint["ttl"])
+        if edit["cache_mode"]:
+            draft.set("prompt_cache_options.mode", edit["cache_mode"])
+
+
+def _find(draft, breakpoint, moving_rule):
+    """None if this request has no such block."""
+    rule, turn_count = breakpoint["rule"], len(draft.turns)
+    if rule == "fixed":
+        on_the_server = "previous_response_id" in draft.body and breakpoint["path"].startswith("input")
+        return None if on_the_server else draft.at(breakpoint["path"])
+    if rule == "previous_turn":
+        replies = [at for at, turn in enumerate(draft.turns) if turn["role"] == "assistant"]
+        if not replies:
             return None
-        if marker.get("byte") and "text" in parts[at]:
-            text = parts[at]["text"]
-            head, tail = text[: marker["byte"]], text[marker["byte"] :]
-            if tail:
-                parts.insert(at, {**parts[at], "text": head})
-                parts[at + 1]["text"] = tail
-        return parts[at]
-
-    def body(self):
-        for part, ttl in self.marked:
-            if self._api == "converse":
-                parts, at = next(
-                    (parts, at)
-                    for parts in self.sections.values()
-                    for at, it in enumerate(parts)
-                    if it is part
-                )
-                parts.insert(at + 1, {"cachePoint": {"type": "default", "ttl": ttl}})
-            elif self.openai:
-                part["prompt_cache_breakpoint"] = {"mode": "explicit", "ttl": ttl}
-            else:
-                part["cache_control"] = {"type": "ephemeral", "ttl": ttl}
-        return self._body
+        rule, turn_count = moving_rule, replies[-1]
+    blocks = draft.blocks(turn_count)
+    earlier = {
+        "last_block": blocks,
+        "before_last_block": blocks[:-1],
+        "before_last_message": draft.blocks(turn_count - 1),
+    }[rule]
+    return earlier[-1] if earlier else None
 
 
-def _place(editor, change, fixed_parts):
-    head_ttl = next((ttl for part, ttl in editor.marked if editor.is_head(part)), None)
-    tail_ttl = next((ttl for part, ttl in editor.marked if not editor.is_head(part)), None)
-    default = "30m" if editor.openai else "5m"
-    editor.marked = []
-    moving = [
-        it["rule"] for it in change.get("markers") or [] if it["rule"] not in ("fixed", "previous_turn")
-    ]
-    for marker in sorted(change.get("markers") or [], key=lambda marker: marker["rule"] != "fixed"):
-        part = editor.find(marker, *moving)
-        if marker["rule"] == "fixed":
-            fixed_parts.append(part)
-            editor.mark(part, head_ttl or tail_ttl or default)
-        else:
-            editor.mark(part, tail_ttl or head_ttl or default)
-    if editor.openai:
-        editor.option(mode="explicit")
+def turn_off(edit, drafts):
+    for draft in drafts:
+        draft.unmark(edit["form"])
+        if edit["cache_mode"]:
+            draft.set("prompt_cache_options.mode", edit["cache_mode"])
 
 
-def _set_lifetimes(editor, change, is_head):
-    head, tail = (TTL_NAMES[change[name]] for name in ("head_ttl_s", "tail_ttl_s"))
-    editor.marked = [(part, head if is_head(part) else tail) for part, _ in editor.marked]
-    if editor.openai:
-        editor.option(ttl=tail)
+def change_ttl(edit, drafts):
+    for draft in drafts:
+        if edit["form"] and not draft.placed:
+            fixed = draft.blocks(draft.system_turns() + 1)[:-1]
+            for value, block in draft.breakpoints(edit["form"]["field"]):
+                value["ttl"] = edit["fixed_ttl" if any(block is it for it in fixed) else "moving_ttl"]
+        if edit["in_options"]:
+            draft.set("prompt_cache_options.ttl", edit["moving_ttl"])
+        if edit["move_to_api"]:
+            _move_to_responses(draft)
 
 
-def _edit(send, changes):
-    editor, fixed_parts = Editor(send), []
-    is_head = editor.is_head
-    for action in ("turn_on", "move_breakpoint", "turn_off"):
-        if action in changes:
-            _place(editor, changes[action], fixed_parts)
-    for action in ("lengthen_prefix", "stabilize_prefix", "warm_first", "change_ttl", "keep_warm"):
-        if changes.get(action, {}).get("markers"):
-            _place(editor, changes[action], fixed_parts)
-    if fixed_parts:
-        is_head = lambda part: any(part is fixed for fixed in fixed_parts)  # noqa: E731
-    if "change_ttl" in changes:
-        _set_lifetimes(editor, changes["change_ttl"], is_head)
-    if "lengthen_prefix" in changes:
-        first = next(part for part in editor.blocks() if "text" in part)
-        padding = rendering.tokenize(prose(f"{send.service}/padding", 9000))
-        first["text"] += " ".join(padding[: changes["lengthen_prefix"]["pad_tokens"]])
-    return replace(send, body=editor.body())
+def _move_to_responses(draft):
+    draft.url = draft.url.replace("chat/completions", "responses")
+    draft.body["input"] = draft.body.pop("messages")
+    for tool in draft.tools:
+        tool.update(tool.pop("function"))
+    for turn in draft.turns:
+        for block in turn["content"]:
+            block["type"] = "output_text" if turn["role"] == "assistant" else "input_text"
 
 
-def _hold_fan_outs(sends):
-    answering_s = float("-inf")
-    for send in sends:
-        if send.start_s < answering_s:
-            yield replace(send, start_s=answering_s)
-        else:
-            answering_s = send.start_s + send.ttft_s + 0.001
-            yield send
+# By action. The first kind edits drafts in place, and the second returns the requests to send.
+BODY_EDITS = {
+    "stabilize_prefix": stabilize_prefix,
+    "lengthen_prefix": lengthen_prefix,
+    "turn_on": place_breakpoints,
+    "turn_off": turn_off,
+    "move_breakpoint": place_breakpoints,
+    "change_ttl": change_ttl,
+}
+TIMING_EDITS = {"keep_warm": keep_warm, "warm_first": warm_first}
 
 
-def _content(send):
-    """Each block's text, and how many of the blocks lie within the last breakpoint."""
-    if "anthropic" in send.url:
-        blocks, automatic = rendering.claude_blocks(send.body), False
-    else:
-        blocks = [*rendering.openai_head(send.body), *rendering.openai_history(send.body)]
-        automatic = send.body.get("prompt_cache_options", {}).get("mode") != "explicit"
-    marked = [at + 1 for at, block in enumerate(blocks) if block.marker_ttl_s or automatic]
-    return [block.text for block in blocks], max(marked, default=0)
+def _is_meant(request, route, model, only_for):
+    if (request.route, request.body.get("model") or unquote(request.url.split("/")[-2])) != (route, model):
+        return False
+    return not only_for or (prompt_id(request.url, request.body) in only_for["ids"]) != only_for["all_others"]
 
 
-def _refreshes(sends, change, end_s):
-    contents = [_content(send) for send in sends]
-    for at, (send, (texts, marked)) in enumerate(zip(sends, contents, strict=True)):
-        uses = (
-            later.start_s
-            for later, (others, _) in zip(sends[at + 1 :], contents[at + 1 :], strict=True)
-            if others[:marked] == texts[:marked]
-        )
-        until_s = next(uses, end_s)
-        for count in range(1, change["max_refreshes"] + 1):
-            if marked and (start_s := send.start_s + count * change["refresh_every_s"]) < until_s:
-                yield replace(send, start_s=start_s, reply="")
+def _edits(requests, changes):
+    """Each edit with the numbers of the requests that it is for. One that is listed twice is made once."""
+    distinct = {json.dumps([it["route"], it["model"], it["edit"]]): it for it in changes}
+    for change in distinct.values():
+        scope = change["route"], change["model"], change["edit"]["only_for"]
+        yield change["edit"], {request.number for request in requests if _is_meant(request, *scope)}
 
 
-def _changes_for(workload, model, changes):
-    """Where a route mixes several prompts, a change carries the `seeds` of the workloads that it is for."""
-    return {
-        change["action"]: change
-        for change in changes
-        if (change["route"], change["model"]) == (workload.route, model)
-        and workload.seed in change.get("seeds", [workload.seed])
-    }
-
-
-def _split_where_sharing_ends(change, sends):
-    """The advice gives a byte up to which the block is shared, and says to split where the sharing ends."""
-    markers = []
-    for marker in change.get("markers") or []:
-        if marker.get("byte"):
-            texts = [Editor(send).find(marker | {"byte": None})["text"] for send in sends]
-            shared = len(commonprefix(texts))  # noqa: RUF071
-            assert marker["byte"] <= shared * 1.02, f"{marker} is past the shared {shared} bytes"
-            marker = marker | {"byte": shared}
-        markers.append(marker)
-    return change | {"markers": markers}
-
-
-def _model(send):
-    return send.body.get("model") or unquote(send.url.split("/")[-2])
-
-
-def _follow(workload, changes):
-    mended = replace(
-        workload, stabilized="stabilize_prefix" in _changes_for(workload, workload.model, changes)
-    )
-    sends = sends_of(mended)
-    for model in dict.fromkeys(map(_model, sends)):
-        group = [send for send in sends if _model(send) == model]
-        own = _changes_for(workload, model, changes)
-        own = {action: _split_where_sharing_ends(change, group) for action, change in own.items()}
-        group = [_edit(send, own) for send in group] if own else group
-        if "warm_first" in own:
-            group = list(_hold_fan_outs(group))
-        yield from group
-        if "keep_warm" in own:
-            yield from _refreshes(group, own["keep_warm"], group[-1].start_s)
-
-
-def follow(workloads, changes):
-    """The requests that the workloads send once the changes are made."""
-    return [send for workload in workloads for send in _follow(workload, changes)]
+def follow(requests, changes_json):
+    """What is sent in place of `requests`, which are in order of time, once the changes are made."""
+    edits = list(_edits(requests, json.loads(changes_json)))
+    drafts = [Draft(request) for request in requests]
+    for edit, meant in edits:
+        if edit["action"] not in TIMING_EDITS:
+            BODY_EDITS[edit["action"]](edit, [draft for draft in drafts if draft.request.number in meant])
+    _put_back_moved_lines(drafts)
+    requests = [draft.request._replace(url=draft.url, body=draft.body) for draft in drafts]
+    for edit, meant in edits:
+        if edit["action"] in TIMING_EDITS:
+            own = TIMING_EDITS[edit["action"]](edit, [it for it in requests if it.number in meant])
+            requests = [*own, *(it for it in requests if it.number not in meant)]
+    return requests

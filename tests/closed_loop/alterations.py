@@ -31,9 +31,13 @@ def dense_document_block(prompt, turn):
     prompt.messages[0]["content"].insert(0, text_block(code(f"{turn.shared}/document", 8000)))
 
 
-def document_inline(prompt, turn):
+def document_inline(prompt, turn, text=prose):
     first = prompt.messages[0]["content"][0]
-    first["text"] = prose(f"{turn.shared}/document", 8000) + first["text"]
+    first["text"] = text(f"{turn.shared}/document", 8000) + first["text"]
+
+
+def dense_document_inline(prompt, turn):
+    document_inline(prompt, turn, code)
 
 
 def one_of_five_documents(prompt, turn):

@@ -1,8 +1,13 @@
-"""The product's side of the loop: calls go into a store, and verdicts come out."""
+"""The two halves of the loop: calls get a verdict, and a log is sent again with its advice followed."""
+
+import json
+from dataclasses import replace
 
 from otel_cache.advice.verdict import verdicts
 from otel_cache.query.session import open_session
-from tests.support.workloads import store
+from tests.closed_loop.advice import follow
+from tests.closed_loop.draft import Request
+from tests.support.workloads import bill, send_all, store
 
 NO_FAULT = ("first_seen",)
 
@@ -11,6 +16,53 @@ def judge(db, calls, **options):
     with open_session(store(db, calls), since="2026-01-01", **options) as session:
         found = verdicts(session)
     return {it.service: it.as_json() | {"findings": it.findings} for it in found}
+
+
+def rerun(log, changes, **provider_options):
+    """The follower of the advice gets the changes as JSON, and of each call only what its sender knows."""
+    sends = [entry.send for entry in log]
+    requests = [
+        Request(
+            number=number,
+            url=send.url,
+            route=send.route,
+            start_s=send.start_s,
+            ttft_s=send.ttft_s,
+            body=entry.record["request"],
+        )
+        for number, (send, entry) in enumerate(zip(sends, log, strict=True))
+    ]
+    edited = [
+        replace(
+            sends[it.number],
+            url=it.url,
+            start_s=it.start_s,
+            body=it.body,
+            reply="" if it.is_refresh else sends[it.number].reply,
+        )
+        for it in follow(requests, json.dumps(changes))
+    ]
+    return send_all(edited, **provider_options)
+
+
+def real_saving(log, changes, **provider_options):
+    return bill(log) - bill(rerun(log, changes, **provider_options))
+
+
+def is_close(promise, real_usd):
+    return abs(promise["saving_usd"] - real_usd) <= 0.03 * real_usd
+
+
+def is_in_range(promise, real_usd):
+    return promise["saving_low_usd"] <= real_usd <= promise["saving_high_usd"]
+
+
+def has_split(promise):
+    return any(it["byte"] for change in promise["changes"] for it in change["edit"].get("breakpoints", ()))
+
+
+def has_padding(promise):
+    return any(change["action"] == "lengthen_prefix" for change in promise["changes"])
 
 
 def faults(verdict, share=0.02):

@@ -2,16 +2,19 @@
 
 import random
 
+from otel_cache.demo.text import code, prose
 from tests.closed_loop import alterations as alter
-from tests.closed_loop.advice import follow
-from tests.closed_loop.judging import judge
+from tests.closed_loop.judging import judge, real_saving
 from tests.closed_loop.scenarios import BEDROCK, GPT, GPT_CHAT
-from tests.support.workloads import Workload, bill, calls_of, clock, run, send_all
+from tests.support.workloads import Workload, calls_of, clock, run
 
 ALTERATIONS = [
     *[None] * 5,
     *(alter.document_block, alter.few_shot, alter.retrieved_context),
     *(alter.own_system_block, alter.one_of_five_documents, alter.sliding_window),
+    *(alter.dense_document_block, alter.own_system_prompt),
+    # Shared text ends inside a block, so these call for a split.
+    *(alter.document_inline, alter.dense_document_inline, alter.own_system_ending),
 ]
 
 
@@ -34,24 +37,16 @@ def mixture(seed):
         volatile=pick([None, None, None, clock, alter.request_id]),
         alter=pick(ALTERATIONS),
         fan_out=pick([1, 1, 1, 1, 5]),
+        question=pick([prose, prose, prose, code]),
     )
 
 
 def followed_plans(db, seeds):
     """For each seed whose verdict has a plan: the plan, and what following it really saved."""
-    workloads = {seed: mixture(seed) for seed in seeds}
-    logs = {seed: run(workload) for seed, workload in workloads.items()}
+    logs = {seed: run(mixture(seed)) for seed in seeds}
     verdicts = judge(db, [call for log in logs.values() for call in calls_of(log)])
     return {
-        seed: (plan, bill(logs[seed]) - bill(send_all(follow([workload], plan["changes"]))))
-        for seed, workload in workloads.items()
-        if (plan := verdicts[workload.service]["plan"])
+        seed: (plan, real_saving(log, plan["changes"]))
+        for seed, log in logs.items()
+        if (plan := verdicts[log[0].send.service]["plan"])
     }
-
-
-def is_close(promise, real_usd):
-    return abs(promise["saving_usd"] - real_usd) <= 0.03 * real_usd
-
-
-def is_in_range(promise, real_usd):
-    return promise["saving_low_usd"] <= real_usd <= promise["saving_high_usd"]

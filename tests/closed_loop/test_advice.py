@@ -1,36 +1,25 @@
 """Run a workload, take the advice, apply it, and run it again: the promised saving must come true."""
 
-from collections import defaultdict
-
 import pytest
 
-from tests.closed_loop.advice import follow
-from tests.closed_loop.judging import advised, faults, judge
-from tests.closed_loop.mixtures import is_close, is_in_range
+from tests.closed_loop.judging import (
+    advised,
+    faults,
+    has_split,
+    is_close,
+    is_in_range,
+    judge,
+    real_saving,
+    rerun,
+)
 from tests.closed_loop.scenarios import SCENARIOS
-from tests.support.workloads import bill, calls_of, run, send_all
+from tests.support.workloads import bill, calls_of, run
 
 every_scenario = pytest.mark.parametrize("name", SCENARIOS)
 
 
-def rerun(name, changes):
-    case = SCENARIOS[name]
-    return send_all(follow(case.workloads, changes), miss_rate=case.miss_rate)
-
-
 def allowed(expected):
     return expected if isinstance(expected, set) else {expected}
-
-
-def trace_prompts_to_workloads(verdict, senders):
-    """A user finds the code behind one of a route's prompts by the findings' example traces."""
-    seeds = defaultdict(set)
-    for finding in verdict["findings"]:
-        seeds[finding.prompt] |= {senders[trace].conversation.split("/")[1] for trace in finding.trace_ids}
-    for promise in filter(None, [verdict["plan"], *verdict["fixes"]]):
-        for change in promise["changes"]:
-            if change["prompt"]:
-                change["seeds"] = seeds[change["prompt"]]
 
 
 @pytest.fixture(scope="module")
@@ -40,18 +29,16 @@ def logs():
 
 @pytest.fixture(scope="module")
 def verdicts(logs, tmp_path_factory):
-    everything = [exchange for log in logs.values() for exchange in log]
-    calls = calls_of(everything)
-    found = judge(tmp_path_factory.mktemp("before"), calls)
-    senders = {call.trace_id: exchange.send for call, exchange in zip(calls, everything, strict=True)}
-    for verdict in found.values():
-        trace_prompts_to_workloads(verdict, senders)
-    return found
+    return judge(tmp_path_factory.mktemp("before"), [call for log in logs.values() for call in calls_of(log)])
 
 
 @pytest.fixture(scope="module")
-def logs_after(verdicts):
-    return {name: rerun(name, found["plan"]["changes"]) for name, found in verdicts.items() if found["plan"]}
+def logs_after(logs, verdicts):
+    return {
+        name: rerun(logs[name], found["plan"]["changes"], miss_rate=SCENARIOS[name].miss_rate)
+        for name, found in verdicts.items()
+        if found["plan"]
+    }
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +51,8 @@ def assert_comes_true(promise, real_usd, estimated):
     close, in_range = is_close(promise, real_usd), is_in_range(promise, real_usd)
     low, promised, high = (promise[f"saving{end}_usd"] for end in ("_low", "", "_high"))
     told = " ".join(change["advice"] for change in promise["changes"])
-    assert close or (estimated and in_range), (
+    # A split is priced midway between two positions, and made at the first of them.
+    assert close or ((estimated or has_split(promise)) and in_range), (
         f"saved {real_usd:.4f}, not {promised:.4f} ({low:.4f} to {high:.4f}): {told}"
     )
 
@@ -111,15 +99,18 @@ def test_each_fix_alone_saves_what_it_promises(name, logs, verdicts):
     for fix in fixes:
         assert fix["saving_usd"] >= 0.02 * bill(logs[name])
         assert_comes_true(
-            fix, bill(logs[name]) - bill(rerun(name, fix["changes"])), SCENARIOS[name].estimated
+            fix,
+            real_saving(logs[name], fix["changes"], miss_rate=SCENARIOS[name].miss_rate),
+            SCENARIOS[name].estimated,
         )
 
 
 @pytest.mark.parametrize("name", [name for name, case in SCENARIOS.items() if case.expert])
 def test_the_plan_is_as_good_as_the_known_remedy(name, logs, logs_after):
-    case, before = SCENARIOS[name], bill(logs[name])
-    changes = [change | {"route": None, "model": case.workloads[0].model} for change in case.expert]
-    assert before - bill(logs_after.get(name, logs[name])) >= 0.95 * (before - bill(rerun(name, changes)))
+    case, log = SCENARIOS[name], logs[name]
+    changes = [{"route": None, "model": case.workloads[0].model, "edit": edit} for edit in case.expert]
+    remedy_usd = real_saving(log, changes)
+    assert bill(log) - bill(logs_after.get(name, log)) >= 0.95 * remedy_usd > 0
 
 
 @pytest.mark.parametrize("name", [name for name, case in SCENARIOS.items() if case.action != "keep"])

@@ -10,8 +10,8 @@ RESPONSES = "https://api.openai.com/v1/responses"
 
 
 def text(tokens, word="rule", ttl=None):
-    marker = {"cache_control": {"type": "ephemeral", "ttl": ttl}} if ttl else {}
-    return {"type": "text", "text": f"{word} " * tokens, **marker}
+    breakpoint = {"cache_control": {"type": "ephemeral", "ttl": ttl}} if ttl else {}
+    return {"type": "text", "text": f"{word} " * tokens, **breakpoint}
 
 
 def claude(system, *content, **extra):
@@ -19,10 +19,10 @@ def claude(system, *content, **extra):
     return {"model": "claude-sonnet-5", "system": [system], "messages": messages, **extra}
 
 
-def gpt(*turns, marker=None, model="gpt-6-sol", **extra):
+def gpt(*turns, breakpoint=None, model="gpt-6-sol", **extra):
     head = {"type": "input_text", "text": "rule " * 1997}
-    if marker:
-        head["prompt_cache_breakpoint"] = {"mode": "explicit", "ttl": marker}
+    if breakpoint:
+        head["prompt_cache_breakpoint"] = {"mode": "explicit", "ttl": breakpoint}
     items = [{"role": ("user", "assistant")[at % 2], "content": turn} for at, turn in enumerate(turns)]
     return {"model": model, "input": [{"role": "developer", "content": [head]}, *items], **extra}
 
@@ -58,7 +58,7 @@ def test_a_run_of_tool_results_can_count_once(merge, read):
     )
 
 
-def test_mixed_lifetimes_are_billed_apart():
+def test_mixed_ttls_are_billed_apart():
     provider, body = Provider(), claude(text(2000, ttl="1h"), text(497, ttl="5m"))
     first, second = (provider.call(CLAUDE, body, start_s).usage for start_s in (0, 600))
     assert first.cost_usd == pytest.approx((2000 * 2 + 500 * 1.25 + 3) * 2e-6)
@@ -89,7 +89,7 @@ def test_a_cache_point_marks_the_block_before_it():
 
 def test_openai_pays_for_writes_that_one_off_calls_never_read():
     assert traffic(RESPONSES, [(0, gpt("one")), (5, gpt("two"))]) == [(0, 2004), (0, 2004)]
-    explicit = {"marker": "30m", "prompt_cache_options": {"mode": "explicit"}}
+    explicit = {"breakpoint": "30m", "prompt_cache_options": {"mode": "explicit"}}
     assert traffic(RESPONSES, [(0, gpt("one", **explicit)), (5, gpt("two", **explicit))]) == [
         (0, 2000),
         (2000, 0),
@@ -102,7 +102,9 @@ def test_openai_finds_the_previous_turn_unless_the_mode_is_explicit():
 
 
 def test_a_twelve_hour_breakpoint_does_not_read_a_thirty_minute_entry():
-    short, long = (gpt("a", marker=ttl, prompt_cache_options={"mode": "explicit"}) for ttl in ("30m", "12h"))
+    short, long = (
+        gpt("a", breakpoint=ttl, prompt_cache_options={"mode": "explicit"}) for ttl in ("30m", "12h")
+    )
     assert traffic(RESPONSES, [(0, short), (5, long), (9000, short)]) == [(0, 2000), (0, 2000), (2000, 0)]
 
 

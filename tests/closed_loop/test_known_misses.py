@@ -104,7 +104,7 @@ def under_the_minimum(name):
     return run(Workload(name, conversations=3, model="claude-haiku-4-5", markers={"system": "5m"}))
 
 
-def lifetime_shortened(name):
+def ttl_shortened(name):
     """Both days ask for an hour. On the second, the usage shows five-minute writes."""
     day_one = Workload(name, conversations=12, gap_s=(600, 600), markers={"system": "1h"})
     day_two = replace(day_one, start_s=day_one.start_s + 86_400, markers={"system": "5m"})
@@ -123,7 +123,7 @@ def parallel_workers(name):
 CASES = [
     *(long_jump, tools_removed, tools_swapped, properties_swapped, tool_edited, thinking_dropped),
     *(clock_on_top, two_hosts, two_hosts_same_request, written_twice, cross_region_profile),
-    *(under_the_minimum, lifetime_shortened, parallel_workers),
+    *(under_the_minimum, ttl_shortened, parallel_workers),
 ]
 
 
@@ -152,7 +152,7 @@ def verdicts(logs, tmp_path_factory):
         ("written_twice", "unexplained", ""),
         ("cross_region_profile", "unexplained", ""),
         ("under_the_minimum", "below_minimum", ""),
-        ("lifetime_shortened", "expired", ""),
+        ("ttl_shortened", "expired", ""),
         ("parallel_workers", "concurrent", ""),
     ],
 )
@@ -162,7 +162,7 @@ def test_the_miss_is_named_and_placed(name, cause, where, verdicts):
     assert (found[0]["where"] or "").startswith(where)
 
 
-def test_a_long_jump_gets_an_intermediate_marker(verdicts):
+def test_a_long_jump_gets_an_intermediate_breakpoint(verdicts):
     assert verdicts["long_jump"]["action"] == "move_breakpoint"
 
 
@@ -170,7 +170,7 @@ def test_removing_the_tools_is_charged_with_the_history(verdicts):
     assert tokens_of(verdicts["tools_removed"], "edited") == pytest.approx(2000 + 5 * 1500, rel=0.05)
 
 
-def test_a_clock_costs_a_quarter_more_and_no_lifetime_helps(verdicts):
+def test_a_clock_costs_a_quarter_more_and_no_ttl_helps(verdicts):
     verdict = verdicts["clock_on_top"]
     assert verdict["input_cost_usd"] / verdict["uncached_cost_usd"] == pytest.approx(1.25, abs=0.01)
     assert verdict["status"] == "losing"
@@ -183,9 +183,9 @@ def test_a_cold_machine_is_not_blamed_on_the_prompt(name, verdicts):
     assert "stabilize_prefix" not in advised(verdicts[name])
 
 
-def test_the_lifetime_comes_from_the_reported_usage(logs, verdicts):
-    day_two = sum(exchange.usage.write_tokens for exchange in logs["lifetime_shortened"][12:])
-    assert tokens_of(verdicts["lifetime_shortened"], "expired") == pytest.approx(day_two, rel=0.01)
+def test_the_ttl_comes_from_the_reported_usage(logs, verdicts):
+    day_two = sum(exchange.usage.write_tokens for exchange in logs["ttl_shortened"][12:])
+    assert tokens_of(verdicts["ttl_shortened"], "expired") == pytest.approx(day_two, rel=0.01)
 
 
 def test_parallel_workers_make_one_cold_start_and_four_needless_writes(logs, verdicts):

@@ -22,7 +22,7 @@ def load(db, records):
 
 
 def reusable_shares(db):
-    """By lifetime in seconds, for a store of one service."""
+    """By TTL in seconds, for a store of one service."""
     with open_session(db, since="2026-01-01") as session:
         [gaps] = service_gaps(session)
     return {int(ttl_s): share for ttl_s, share in gaps.reusable_share.items()}

@@ -5,11 +5,11 @@ from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
 from otel_cache.call import Call
+from otel_cache.demo.rendering import BREAKPOINT_FIELDS
 from otel_cache.demo.workload import Workload
 from otel_cache.hash_key import HashKey
 from otel_cache.importers.exchange_log import read_exchange
 
-MARKERS = ("cache_control", "cachePoint", "prompt_cache_breakpoint")
 # The recordings keep at most the second of each response, so calls are set at least this far apart.
 SPACING_S = 10
 
@@ -21,6 +21,8 @@ class Recorded(NamedTuple):
     explicit: bool
     # Its sequence has cached something, and an earlier call with the same tools cached all that it read.
     writer_in_file: bool
+    # The same, whatever the model and tools of that earlier call.
+    any_writer_in_file: bool
 
 
 def _timed(exchanges):
@@ -56,9 +58,15 @@ def _sequence(name, exchanges):
         call.previous_response_id = ids.get(call.previous_response_id, call.previous_response_id)
         ids[call.response_id or ""] = f"{name}#{number}"
         call.response_id = f"{name}#{number}"
-        explicit = any(marker in exchange["request_body"] for marker in MARKERS)
+        explicit = any(field in exchange["request_body"] for field in BREAKPOINT_FIELDS)
         read, written, opening = expected["cache_read"], expected["cache_write"], _opening(exchange)
-        yield Recorded(call, read, explicit, bool(cached) and read <= cached.get(opening, 0))
+        yield Recorded(
+            call=call,
+            read_tokens=read,
+            explicit=explicit,
+            writer_in_file=bool(cached) and read <= cached.get(opening, 0),
+            any_writer_in_file=bool(cached) and read <= max(cached.values()),
+        )
         if written or not explicit:
             stored = read + written if explicit else expected["input_total"]
             cached[opening] = max(cached.get(opening, 0), stored)

@@ -128,7 +128,7 @@ def marked_log(service, requests, ttl):
         messages, blocks = _turns(request, turn_ends)
         for at in (0, -1) if blocks else ():
             messages[at]["content"][at]["cache_control"] = {"type": "ephemeral", "ttl": ttl}
-            blocks[at].marker_ttl_s = TTL_SECONDS[ttl]
+            blocks[at].breakpoint_ttl_s = TTL_SECONDS[ttl]
         asked = Request(service, blocks, request.start_s, request.start_s + 0.001, min_tokens=1024)
         used = caches.claude(asked, merge_tool_runs=True)
         yield _record(service, number, request, messages, used.read, used.short_write, used.long_write)

@@ -12,6 +12,7 @@ from tests.support.workloads import RESPONSES, Workload, calls_of, clock, run, s
 
 HEAD, BOTH = {"system": "5m"}, {"system": "5m", "last": "5m"}
 GPT = {"url": RESPONSES, "model": "gpt-6-sol"}
+GEMINI = "https://generativelanguage.googleapis.com/v1beta/models/gemini-2.5-flash:generateContent"
 DAY_S = 86_400
 
 
@@ -46,6 +47,18 @@ def _as_instructions(log):
     return log
 
 
+def _as_gemini(log):
+    for entry in log:
+        request = entry.record["request"]
+        entry.record["url"] = GEMINI
+        entry.record["request"] = {
+            "systemInstruction": {"parts": [{"text": request["system"][0]["text"]}]},
+            "contents": [{"role": "user", "parts": [{"text": request["messages"][0]["content"][0]["text"]}]}],
+        }
+        entry.record["response"] = {"usageMetadata": {"promptTokenCount": entry.usage.input_tokens}}
+    return log
+
+
 @pytest.fixture(scope="module")
 def found(tmp_path_factory):
     logs = [
@@ -58,6 +71,7 @@ def found(tmp_path_factory):
             Workload("mixed", markers=HEAD, alter=alter.own_system_prompt, seed="b"),
         ),
         _as_instructions(run(Workload("instructions", **GPT))),
+        _as_gemini(run(Workload("gemini", volatile=clock, conversations=20))),
         run(Workload("steady", markers=HEAD, gap_s=(1200, 1200), conversations=148)),
         run(Workload("short-chat", markers=BOTH, alter=alter.rewritten_summary, turns=3, conversations=1)),
     ]
@@ -80,8 +94,13 @@ def test_every_place_to_repair_is_named(found):
     assert found["two-calls"].plan.steps[0].where == "system[0]"
 
 
+def test_a_place_is_named_as_the_api_spells_it(found):
+    assert "changes in systemInstruction.parts[0] to the end of the prompt" in advice(found["gemini"])
+    assert " on instructions, and nowhere else" in advice(found["instructions"])
+
+
 def test_history_on_the_server_keeps_the_providers_own_breakpoint(found):
-    assert 'on messages[0].content[0], and nowhere else. Keep "prompt_cache_options"' in advice(found["held"])
+    assert 'on input[0].content[0], and nowhere else. Keep "prompt_cache_options"' in advice(found["held"])
     assert "Only for" not in advice(found["held"])
 
 
@@ -91,7 +110,7 @@ def test_advice_for_part_of_a_route_says_which_part(found):
     )
 
 
-def test_no_marker_is_advised_where_the_api_takes_none(found):
+def test_no_breakpoint_is_advised_where_the_api_takes_none(found):
     assert "move its text into a developer message" in advice(found["instructions"])
 
 
@@ -107,7 +126,7 @@ def test_a_number_that_differs_between_services_is_no_fault(found):
     assert {cause.cause for name in ("shop-1", "shop-2") for cause in found[name].causes} == {"first_seen"}
 
 
-def test_three_calls_do_not_show_that_a_marker_is_useless(found):
+def test_three_calls_do_not_show_that_a_breakpoint_is_useless(found):
     assert found["short-chat"].action == "keep"
 
 

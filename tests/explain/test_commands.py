@@ -73,7 +73,7 @@ def test_a_trace_is_walked_call_by_call(cli, db):
     assert "no call has the trace id" in cli("explain", "--db", db, "--trace", "ffffffff", expect=1).stderr
 
 
-def test_gaps_mark_the_lifetimes(cli, db):
+def test_gaps_mark_the_ttls(cli, db):
     services = json.loads(cli("gaps", "--db", db, "--format", "json").stdout)["services"]
     nightly = services[0]
     assert 1000 <= nightly["p50_s"] <= nightly["p75_s"] <= nightly["p95_s"] <= 1400

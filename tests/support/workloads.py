@@ -6,16 +6,48 @@ store(db, calls_of(log))    # or straight into a store
 """
 
 import json
+import random
+from dataclasses import dataclass, replace
 from itertools import chain
 
-from otel_cache.demo.prompt import CHAT, CONVERSE, MESSAGES, RESPONSES
-from otel_cache.demo.workload import Exchange, Send, Workload, clock, exchanges
+from otel_cache.demo import workload as demo
+from otel_cache.demo.prompt import MESSAGES, RESPONSES
+from otel_cache.demo.workload import Send, clock, exchanges
 from otel_cache.hash_key import load_hash_key
 from otel_cache.importers.exchange_log import read_exchange
 from otel_cache.store.writer import open_writer
 from tests.support.cache_model import Provider
 
-__all__ = ["CHAT", "CONVERSE", "MESSAGES", "RESPONSES", "Exchange", "Send", "Workload", "clock"]
+__all__ = ["MESSAGES", "RESPONSES", "Send", "clock"]
+
+CHAT = "https://api.openai.com/v1/chat/completions"
+CONVERSE = "https://bedrock-runtime.us-east-1.amazonaws.com/model/{model}/converse"
+
+
+@dataclass(frozen=True)
+class Workload(demo.Workload):
+    """With the shapes and faults that the demo does not show."""
+
+    shuffled_tools: bool = False
+    # The server keeps the history of each conversation.
+    held: bool = False
+    # False behind a gateway that strips the breakpoints.
+    honored: bool = True
+    # Short for no `volatile` and no `shuffled_tools`.
+    stabilized: bool = False
+
+    def sends(self):
+        if self.stabilized:
+            return replace(self, stabilized=False, volatile=None, shuffled_tools=False).sends()
+        return (replace(send, held=self.held, honored=self.honored) for send in super().sends())
+
+    def prompt(self, turn, history):
+        prompt = super().prompt(turn, history)
+        if self.shuffled_tools:
+            random.Random(f"{turn.own}/{turn.number}").shuffle(prompt.tools)
+        if self.held and turn.number:
+            prompt.system, prompt.messages = [], prompt.messages[-1:]
+        return prompt
 
 
 def sends_of(*workloads):
@@ -31,17 +63,17 @@ def run(*workloads, **provider_options):
 
 
 def bill(log):
-    return sum(exchange.usage.cost_usd for exchange in log)
+    return sum(entry.usage.cost_usd for entry in log)
 
 
 def write_log(path, log):
-    path.write_text("".join(json.dumps(exchange.record) + "\n" for exchange in log))
+    path.write_text("".join(json.dumps(entry.record) + "\n" for entry in log))
     return path
 
 
 def calls_of(log, key=None):
     key = key or load_hash_key()
-    return [read_exchange(exchange.record, key) for exchange in log]
+    return [read_exchange(entry.record, key) for entry in log]
 
 
 def store(db, calls):

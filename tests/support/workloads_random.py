@@ -1,4 +1,4 @@
-"""Seeded traffic with no design to it: conversations that branch, overlap, pause and move their markers."""
+"""Seeded, undesigned traffic: conversations that branch, overlap, pause and move their breakpoints."""
 
 import random
 
@@ -6,7 +6,7 @@ from otel_cache.demo.prompt import Prompt, message, text_block
 from otel_cache.demo.text import code, prose, tool
 from tests.support.workloads import CHAT, CONVERSE, MESSAGES, RESPONSES, Send, Workload
 
-# The address, the model, and its short and long lifetime.
+# The address, the model, and its short and long TTL.
 TARGETS = {
     "claude": (MESSAGES, "claude-sonnet-5", "5m", "1h"),
     "converse": (CONVERSE, "us.anthropic.claude-sonnet-4-6", "5m", "1h"),

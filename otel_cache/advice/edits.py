@@ -1,0 +1,333 @@
+"""The actions. Each is one class: its name, its parameters, how a policy gives them, and its sentence.
+
+To add an action, add a class. The classes stand in the order in which to make the changes, repairs first.
+"""
+
+from typing import Any, ClassVar, Literal, Self
+
+from msgspec import Struct
+
+from otel_cache.advice.apis import BreakpointForm, breakpoint_form, output_limit_path, request_path
+from otel_cache.advice.policies import Marker, Policy
+from otel_cache.reports.workload import Workload
+
+_MOVING_RULES = {
+    "last_block": "the last block of each request",
+    "before_last_block": "the block before each request's last",
+    "before_last_message": "the end of the message before each request's last",
+    "previous_turn": "the block that the previous turn marked",
+}
+_defined: list[type["Edit"]] = []
+
+
+class Prompts(Struct, frozen=True, kw_only=True):
+    """Some of a route's calls: those whose `otel_cache.prompt_id` is among `ids`, or else all the others."""
+
+    ids: tuple[str, ...]
+    all_others: bool
+    head_tokens: int | None
+
+    def __str__(self) -> str:
+        if self.all_others:
+            return "calls whose system prompt is none of the route's common ones"
+        size = f"about {self.head_tokens or 0:,} tokens"
+        return f"prompt {' and '.join(self.ids)}, with tools and system prompt of {size}"
+
+
+class Edit(Struct, frozen=True, kw_only=True, tag_field="action"):
+    """Everything that it takes to make one change. A subclass's tag is the name of its action."""
+
+    # Whether it could do harm if it were made to the route's other prompts too.
+    may_harm_others: ClassVar[bool] = True
+
+    only_for: Prompts | None = None
+
+    def __init_subclass__(cls) -> None:
+        _defined.append(cls)
+
+    @classmethod
+    def of(cls, policy: Policy) -> Self:
+        return cls()
+
+    def sentence(self) -> str:
+        raise NotImplementedError
+
+    def summary(self) -> dict[str, Any]:
+        """The fields of a `Change` that this action fills."""
+        return {}
+
+    @property
+    def advice(self) -> str:
+        return f"Only for {self.only_for}: {self.sentence()}" if self.only_for else self.sentence()
+
+
+class VaryingPlace(Struct, frozen=True, kw_only=True):
+    where: str
+    block: int | None
+    path: str | None
+    # None for the whole block.
+    byte_range: tuple[int, int] | None
+
+
+class StabilizePrefix(Edit, frozen=True, kw_only=True, tag="stabilize_prefix"):
+    may_harm_others: ClassVar[bool] = False
+
+    places: tuple[VaryingPlace, ...]
+    sort_tools: bool
+    move_to: Literal["behind_last_breakpoint", "end_of_prompt"]
+
+    @classmethod
+    def of(cls, policy: Policy) -> Self:
+        return cls.for_workload(policy.workload)
+
+    @classmethod
+    def for_workload(cls, workload: Workload) -> Self:
+        places = tuple(
+            VaryingPlace(
+                where=it.where,
+                block=it.block,
+                path=request_path(workload, it.where, it.block),
+                byte_range=it.byte_range,
+            )
+            for it in workload.unstable_at
+        )
+        return cls(
+            places=places,
+            sort_tools=any(place.where == "tools" for place in places),
+            move_to="behind_last_breakpoint" if workload.takes_markers else "end_of_prompt",
+        )
+
+    def sentence(self) -> str:
+        blocks = " and ".join(dict.fromkeys(it.path or it.where for it in self.places if it.where != "tools"))
+        target = (
+            "to the end of the prompt" if self.move_to == "end_of_prompt" else "behind the last breakpoint"
+        )
+        tools = "Send the tools sorted by name, with fixed key order and no changing values in them."
+        values = f"Move every time, id or number that changes in {blocks or 'the prefix'} {target}."
+        if not self.sort_tools:
+            return values
+        return f"{tools} {values}" if blocks else tools
+
+    def summary(self) -> dict[str, Any]:
+        # A varying value outranks the tools' order, as it does among the causes.
+        return {"where": min((place.where for place in self.places), key="tools".__eq__, default=None)}
+
+
+class LengthenPrefix(Edit, frozen=True, kw_only=True, tag="lengthen_prefix"):
+    tokens: int
+    # Enough under any tokenizer, since a word is at least one token.
+    words: int
+    minimum_tokens: int
+
+    @classmethod
+    def of(cls, policy: Policy) -> Self:
+        tokens = int(policy.workload.pad_tokens or 0)
+        return cls(tokens=tokens, words=tokens, minimum_tokens=policy.workload.minimum_tokens)
+
+    def sentence(self) -> str:
+        return (
+            f"Add about {self.tokens:,} tokens of stable material, such as examples, to the end of the "
+            f"system prompt: {self.words:,} words are enough. That clears the minimum of "
+            f"{self.minimum_tokens:,} with a margin."
+        )
+
+    def summary(self) -> dict[str, Any]:
+        return {"pad_tokens": self.tokens}
+
+
+class Breakpoint(Struct, frozen=True, kw_only=True):
+    # "fixed", or one of the rules that follow a conversation.
+    rule: str
+    where: str | None
+    block: int | None
+    path: str | None
+    # Split the block here, and mark its first part.
+    byte: int | None
+    # None for the provider's default, which need not be sent.
+    ttl: str | None
+
+    @classmethod
+    def of(cls, marker: Marker, policy: Policy) -> Self:
+        ttl_s = policy.head_ttl_s if marker.rule == "fixed" else policy.tail_ttl_s
+        return cls(
+            rule=marker.rule,
+            where=marker.where,
+            block=marker.block,
+            path=request_path(policy.workload, marker.where, marker.block),
+            byte=marker.byte,
+            ttl=None if ttl_s == policy.workload.short_life_s else _ttl(ttl_s),
+        )
+
+    def __str__(self) -> str:
+        block = self.where if self.block is None else f"{self.where}.content[{self.block}]"
+        place = _MOVING_RULES.get(self.rule) or self.path or block
+        if self.byte is not None:
+            split = f"split where its shared text ends (at or after byte {self.byte:,})"
+            place = f"the first part of {place}, {split}"
+        return f'{place} with "ttl": "{self.ttl}"' if self.ttl else str(place)
+
+
+class TurnOn(Edit, frozen=True, kw_only=True, tag="turn_on"):
+    ending: ClassVar[str] = "."
+
+    form: BreakpointForm
+    # To be sent, in place of all of today's.
+    breakpoints: tuple[Breakpoint, ...]
+    # Not to be sent: implicit mode has the same effect.
+    left_to_provider: tuple[Breakpoint, ...]
+    # OpenAI's `prompt_cache_options.mode`, and whether the requests are in it already.
+    cache_mode: Literal["implicit", "explicit"] | None
+    keeps_mode: bool
+
+    @classmethod
+    def of(cls, policy: Policy) -> Self:
+        workload = policy.workload
+        wanted = [Breakpoint.of(marker, policy) for marker in policy.markers]
+        has_mode = workload.cache_kind == "implicit"
+        # OpenAI's own breakpoint follows a conversation, even one whose history the request does not carry.
+        implicit = has_mode and wanted[-1].rule == "last_block"
+        return cls(
+            form=breakpoint_form(workload),
+            breakpoints=tuple(it for it in wanted if it.rule == "fixed" or not implicit),
+            left_to_provider=tuple(it for it in wanted if it.rule != "fixed" and implicit),
+            cache_mode="implicit" if implicit else "explicit" if has_mode else None,
+            keeps_mode=implicit and workload.in_implicit_mode,
+        )
+
+    def sentence(self) -> str:
+        if not self.breakpoints:
+            return f"Set {_mode(self.cache_mode)}, and send no breakpoints."
+        sentence = f"Put {self.form} on {' and on '.join(map(str, self.breakpoints))}{self.ending}"
+        if self.cache_mode:
+            sentence += f" {'Keep' if self.keeps_mode else 'Set'} {_mode(self.cache_mode)}."
+        if any(it.path == "instructions" for it in self.breakpoints):
+            sentence += (
+                " `instructions` takes no breakpoint: move its text into a developer message, and mark that."
+            )
+        return sentence
+
+    def summary(self) -> dict[str, Any]:
+        wanted = self.breakpoints + self.left_to_provider
+        return {
+            "where": wanted[-1].where if all(it.rule == "fixed" for it in wanted) else "messages",
+            "markers": tuple(Marker(it.rule, it.where, it.block, it.byte) for it in wanted),
+        }
+
+
+class TurnOff(Edit, frozen=True, kw_only=True, tag="turn_off"):
+    # The breakpoints to remove. None for Gemini, which pays for a named cache instead.
+    form: BreakpointForm | None
+    cache_mode: Literal["explicit"] | None
+    # A name at the top of a prompt looks like new content, and only the text can show otherwise.
+    nothing_was_read: bool
+
+    @classmethod
+    def of(cls, policy: Policy) -> Self:
+        workload = policy.workload
+        has_mode = workload.cache_kind == "implicit"
+        named_cache = not has_mode and (workload.api or "").startswith("gemini")
+        return cls(
+            form=None if named_cache else breakpoint_form(workload),
+            cache_mode="explicit" if has_mode else None,
+            nothing_was_read=not workload.reads,
+        )
+
+    def sentence(self) -> str:
+        if self.form is None:
+            return (
+                "Send the content with each request: creating and storing the cache costs more than it saves."
+            )
+        sentence = "Remove the breakpoints: the writes cost more than the reads save."
+        if self.cache_mode:
+            sentence = f"Set {_mode(self.cache_mode)} and send no breakpoints."
+        if self.nothing_was_read:
+            sentence += " If the prompts should share a start, `explain --diff` shows where they part."
+        return sentence
+
+
+class MoveBreakpoint(TurnOn, frozen=True, kw_only=True, tag="move_breakpoint"):
+    ending: ClassVar[str] = ", and nowhere else."
+
+
+class ChangeTtl(Edit, frozen=True, kw_only=True, tag="change_ttl"):
+    fixed_ttl: str
+    moving_ttl: str
+    # The breakpoints that take a TTL. None where the provider has none.
+    form: BreakpointForm | None
+    # Whether `prompt_cache_options.ttl` is to be `moving_ttl` too.
+    in_options: bool
+    move_to_api: Literal["openai.responses"] | None
+    # The requests ask for it already, and something on the way drops it.
+    already_asked: bool
+
+    @classmethod
+    def of(cls, policy: Policy) -> Self:
+        workload = policy.workload
+        fixed, moving = _ttl(policy.head_ttl_s), _ttl(policy.tail_ttl_s)
+        on_chat = workload.cache_kind == "implicit" and workload.api == "openai.chat"
+        return cls(
+            fixed_ttl=fixed,
+            moving_ttl=moving,
+            form=breakpoint_form(workload) if workload.takes_markers else None,
+            in_options=workload.cache_kind != "explicit",
+            move_to_api="openai.responses" if on_chat and fixed == moving == "12h" else None,
+            already_asked=workload.asks_for_long and policy.extends_lifetime,
+        )
+
+    def sentence(self) -> str:
+        ttl = f'"ttl": "{self.fixed_ttl}"'
+        if self.already_asked:
+            return (
+                f'The requests ask for "{self.fixed_ttl}" and do not get it: check the gateway and account.'
+            )
+        if self.fixed_ttl != self.moving_ttl:
+            return f'Set {ttl} on the fixed breakpoints, and "{self.moving_ttl}" on the one that moves.'
+        if not self.in_options:
+            return f"Set {ttl} on every breakpoint."
+        start = "Move to the Responses API, and set" if self.move_to_api else "Set"
+        return f"{start} {ttl} in prompt_cache_options{' and on every breakpoint' if self.form else ''}."
+
+
+class KeepWarm(Edit, frozen=True, kw_only=True, tag="keep_warm"):
+    every_s: int
+    max_refreshes: int
+    # A refresh is the last request again, with the field at `path` set to true or to its least value.
+    refresh: Literal["prewarm", "least_output"]
+    path: str | None
+
+    @classmethod
+    def of(cls, policy: Policy) -> Self:
+        prewarms = policy.workload.cache_kind == "implicit"
+        return cls(
+            every_s=policy.refresh_every_s or 0,
+            max_refreshes=policy.max_refreshes or 0,
+            refresh="prewarm" if prewarms else "least_output",
+            path="prompt_cache_options.prewarm" if prewarms else output_limit_path(policy.workload),
+        )
+
+    def sentence(self) -> str:
+        how = '"prewarm": true' if self.refresh == "prewarm" else "the least output allowed"
+        return (
+            f"During a pause, resend the last request with {how} every {self.every_s / 60:g} min, "
+            f"at most {self.max_refreshes} in a row."
+        )
+
+    def summary(self) -> dict[str, Any]:
+        return {"refresh_every_s": self.every_s, "max_refreshes": self.max_refreshes}
+
+
+class WarmFirst(Edit, frozen=True, kw_only=True, tag="warm_first"):
+    def sentence(self) -> str:
+        return "In a fan-out, send one request for each shared prefix, and the rest once it answers."
+
+
+ACTIONS: dict[str, type[Edit]] = {str(edit.__struct_config__.tag): edit for edit in _defined}
+
+
+def _mode(mode: str | None) -> str:
+    return f'"prompt_cache_options": {{"mode": "{mode}"}}'
+
+
+def _ttl(seconds: int | None) -> str:
+    minutes = (seconds or 0) // 60
+    return f"{minutes // 60}h" if minutes >= 60 else f"{minutes}m"
