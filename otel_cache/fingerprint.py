@@ -2,7 +2,7 @@
 
 from binascii import b2a_base64
 from operator import attrgetter
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
@@ -12,13 +12,13 @@ HASH_BYTES = 6
 HASH_RANGE = 1 << 8 * HASH_BYTES
 Hash = Annotated[int, Meta(ge=0, lt=HASH_RANGE)]
 Count = Annotated[int, Meta(ge=0, lt=1 << 31)]
-Place = Annotated[int, Meta(ge=0, lt=1 << 62)]
+PackedPlace = Annotated[int, Meta(ge=0, lt=1 << 62)]
 
-MAX_POINTS = 128
+MAX_POSITIONS = 128
 
 # Bits of `point_flags`. The query packs spell the same numbers.
 MARKED = 1
-LONG_LIFETIME = 2
+LONG_TTL = 2
 AUTOMATIC = 4  # where a provider that places its own breakpoint would put it
 HEAD_END = 8  # the end of the tools and the system prompt
 LAST_BLOCK = 16
@@ -29,20 +29,55 @@ PREVIOUS_TURN = LAST_BLOCK << PREVIOUS_TURN_SHIFT
 OPENING = 1024  # within the tools, the system prompt or the first message
 SERVER_HELD = 2048  # stands for history that the provider keeps
 # Inside a block, the higher bits hold how much further shared text may run unnoticed.
-WIDTH_SHIFT, WIDTH_UNIT = 12, 64
+WIDTH_SHIFT = 12
+WIDTH_UNIT = 64  # bytes
+MAX_WIDTH = 1 << 18  # units
+
+# Of the values masked in the head, and again in the first message: so many samples, of so many keyed bits.
+SAMPLES, SAMPLE_BITS = 6, 4
 
 TOOLS, SYSTEM, MESSAGES = range(3)
 SECTION_NAMES = ("tools", "system", "messages")
 
+# A packed place is a decimal number. From the right, it has these digits for each part, and then the byte.
+_SECTION_DIGITS, _ITEM_DIGITS, _BLOCK_DIGITS = 1, 6, 4
+_ITEM_UNIT: int = 10**_SECTION_DIGITS
+_BLOCK_UNIT: int = _ITEM_UNIT * 10**_ITEM_DIGITS
+_BYTE_UNIT: int = _BLOCK_UNIT * 10**_BLOCK_DIGITS
+_MAX_ITEM: int = 10**_ITEM_DIGITS - 1
+_MAX_BLOCK: int = 10**_BLOCK_DIGITS - 1
+# Keeps a packed place within its 62 bits.
+_MAX_BYTE = 40_000_000
 
-def pack_place(section: int, index: int, part: int = 0, offset: int = 0) -> int:
-    """Decimal digits, from the right: the section, the index in it, the content block, a byte inside."""
-    place = section + 10 * (index if index < 10**6 else 999_999) + 10**7 * (part if part < 10**4 else 9_999)
-    return place + 10**11 * min(offset, 40_000_000) if offset else place
+
+class Place(NamedTuple):
+    """An address in a request as it was sent. Entries that the provider does not cache keep their indexes."""
+
+    section: int
+    # The index in the section's list. A section that is one string or object is its own item 0.
+    item: int
+    # The index in a message's content or parts, or in a tool's functionDeclarations. Tool calls that stand
+    # beside a message's content are numbered on from its end, and reasoning that stands beside it is block 0.
+    block: int = 0
+    # An offset in the block's UTF-8 text. Zero stands for the block's end.
+    byte: int = 0
 
 
-def unpack_place(place: int) -> tuple[int, int, int, int]:
-    return place % 10, place // 10 % 10**6, place // 10**7 % 10**4, place // 10**11
+def pack_place(section: int, item: int, block: int = 0) -> int:
+    item = item if item < _MAX_ITEM else _MAX_ITEM
+    block = block if block < _MAX_BLOCK else _MAX_BLOCK
+    return section + _ITEM_UNIT * item + _BLOCK_UNIT * block
+
+
+def place_of_byte(block_place: int, byte: int) -> int:
+    return block_place + _BYTE_UNIT * (byte if byte < _MAX_BYTE else _MAX_BYTE)
+
+
+def unpack_place(place: int) -> Place:
+    byte, rest = divmod(place, _BYTE_UNIT)
+    block, rest = divmod(rest, _BLOCK_UNIT)
+    item, section = divmod(rest, _ITEM_UNIT)
+    return Place(section, item, block, byte)
 
 
 class Fingerprint(Struct, array_like=True, gc=False):
@@ -50,12 +85,12 @@ class Fingerprint(Struct, array_like=True, gc=False):
 
     # Names the hash key. Hashes under different keys never match.
     key_id: str
-    # Rebuilt from another instrumentation's copy of the content, with the markers inferred.
+    # Rebuilt from another instrumentation's copy of the content, with the breakpoints inferred.
     approximate: bool
-    # "implicit", "explicit" (only markers are cached) or "off", where the request says.
+    # "implicit", "explicit" (only breakpoints are cached) or "off", where the request says.
     cache_mode: str | None
 
-    # Parameters in the cache key, by the first level that they invalidate.
+    # Parameters in the cache key, by the first section that they invalidate.
     partition_hash: Hash
     tools_settings: Hash
     system_settings: Hash
@@ -70,29 +105,29 @@ class Fingerprint(Struct, array_like=True, gc=False):
     thinking_blocks: Count
     previous_thinking_blocks: Count
 
-    # Times, ids and numbers masked ahead of the messages, and in the first one. Six samples of each,
-    # at four keyed bits a sample, show how many of them really vary.
+    # Times, ids and numbers masked ahead of the messages, and in the first one. The samples show how many
+    # of them really vary.
     masked_bytes: Count
     masked_message_bytes: Count
     masked_sample: Hash
 
-    # The tools and the system prompt: stabilised, and as they are. Zero where there are none.
+    # The tools and the system prompt: stabilized, and as they are. Zero where there are none.
     head_hash: Hash
     exact_head_hash: Hash
-    # How many of the points lie ahead of the list of messages.
+    # How many of the positions lie ahead of the list of messages.
     own_head_points: Count
     tools_bytes: Count
 
     # The prefix with its values masked and its tools sorted; those values; the order of the tools.
-    point_stable: Annotated[list[Hash], Meta(max_length=MAX_POINTS)]
+    point_stable: Annotated[list[Hash], Meta(max_length=MAX_POSITIONS)]
     point_values: list[Hash]
     point_order: list[Hash]
     # Strictly increasing. Images and files count as the text that would cost about as much.
     point_bytes: list[Count]
     point_block: list[Count]
-    # Like the block number, counting the units in which the provider looks back.
+    # Like the block number, but in steps: the units in which the provider looks back.
     point_step: list[Count]
-    point_place: list[Place]
+    point_place: list[PackedPlace]
     point_flags: list[Count]
 
     def to_text(self) -> str:
@@ -122,6 +157,9 @@ _decode = msgspec.msgpack.Decoder(Fingerprint).decode
 
 
 def _changes(hashes: list[int]) -> list[int]:
+    # A prompt with no tools or no masked values has only zeros here.
+    if not any(hashes):
+        return hashes
     last = 0
     return [0 if last == (last := now) else now for now in hashes]
 

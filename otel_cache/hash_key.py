@@ -9,20 +9,31 @@ from pathlib import Path
 from otel_cache.fingerprint import HASH_BYTES
 
 KEY_VARIABLE = "OTEL_CACHE_HASH_KEY"
+_RANDOM_BYTES = 32
+_ID_BYTES = 4
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+@dataclass(unsafe_hash=True, repr=False)
 class HashKey:
     secret: bytes
-    id: str
+
+    def __post_init__(self) -> None:
+        self.id = blake2s(key=self.secret, digest_size=_ID_BYTES, person=b"key id").hexdigest()
+        # Copying a keyed hasher is quicker than making one.
+        self._new_hasher = blake2s(key=self.secret, digest_size=HASH_BYTES).copy
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A hasher cannot be pickled, and worker processes are sent the key."""
+        return HashKey, (self.secret,)
 
     @staticmethod
     def from_text(text: str) -> "HashKey":
-        secret = blake2s(text.strip().encode(errors="surrogateescape"), person=b"secret").digest()
-        return HashKey(secret, blake2s(key=secret, digest_size=4, person=b"key id").hexdigest())
+        return HashKey(blake2s(text.strip().encode(errors="surrogateescape"), person=b"secret").digest())
 
     def hash(self, digest: bytes) -> int:
-        return int.from_bytes(blake2s(digest, key=self.secret, digest_size=HASH_BYTES).digest())
+        hasher = self._new_hasher()
+        hasher.update(digest)
+        return int.from_bytes(hasher.digest())
 
 
 def load_hash_key() -> HashKey:
@@ -39,7 +50,7 @@ def load_hash_key() -> HashKey:
             error,
             KEY_VARIABLE,
         )
-        return HashKey.from_text(os.urandom(32).hex())
+        return HashKey.from_text(os.urandom(_RANDOM_BYTES).hex())
 
 
 def _read_or_create(path: Path) -> str:
@@ -49,7 +60,7 @@ def _read_or_create(path: Path) -> str:
         path.parent.mkdir(parents=True, exist_ok=True)
         # Linking a finished file lets workers that start together agree on one whole key.
         with NamedTemporaryFile("w", dir=path.parent) as draft:
-            draft.write(os.urandom(32).hex())
+            draft.write(os.urandom(_RANDOM_BYTES).hex())
             draft.flush()
             os.fsync(draft.fileno())
             try:

@@ -5,9 +5,13 @@ import sys
 from enum import Enum
 from functools import lru_cache
 from types import FrameType
-from typing import NamedTuple
+
+from msgspec import Struct
 
 _MAX_FRAMES = 100
+_MAX_PATH_LENGTH = 200
+# Notebooks and templates make up file names without end.
+_MAX_FILES = 10_000
 
 _SDKS = ("anthropic", "bedrock", "boto", "genai", "google", "groq", "litellm", "mistral", "openai", "vertex")
 # Instrumentations that wrap a provider's SDK and put the call's usage on a span of their own.
@@ -53,38 +57,48 @@ class _Code(Enum):
 _APP, _INSTALLED, _LIBRARY, _COUNTER = _Code
 
 
-class Caller(NamedTuple):
+class _File(Struct, gc=False):
+    kind: _Code
+    path: str
+    # The modules that, if loaded, count the calls of this file's framework.
+    counters: tuple[str, ...]
+
+
+_files: dict[str, _File] = {}
+
+
+class Caller(Struct, gc=False):
     function: str | None
     site: str | None
     counted_elsewhere: bool
 
 
 def find_caller() -> Caller:
+    # Past this function and its caller, which are ours.
     frame: FrameType | None = sys._getframe(2)
-    found: tuple[FrameType, str] | None = None
-    counted = False
+    found: FrameType | None = None
+    path, counted = "", False
     for _ in range(_MAX_FRAMES):
         if frame is None:
             break
-        kind, path, callbacks = _files.get(frame.f_code.co_filename) or _classify(frame)
+        file = _files.get(frame.f_code.co_filename) or _classify(frame)
+        kind = file.kind
         if kind is _APP:
-            found = frame, path
+            found, path = frame, file.path
             break
         if kind is _INSTALLED:
-            found = found or (frame, path)
-        elif kind is _COUNTER or (callbacks and any(name in sys.modules for name in callbacks)):
+            if found is None:
+                found, path = frame, file.path
+        elif kind is _COUNTER or (file.counters and any(name in sys.modules for name in file.counters)):
             counted = True
         frame = frame.f_back
     if found is None:
         return Caller(None, None, counted)
-    frame, path = found
-    return Caller(_function_name(frame.f_code.co_qualname, path), f"{path[-200:]}:{frame.f_lineno}", counted)
+    site = f"{path[-_MAX_PATH_LENGTH:]}:{found.f_lineno}"
+    return Caller(_function_name(found.f_code.co_qualname, path), site, counted)
 
 
-_files: dict[str, tuple[_Code, str, tuple[str, ...]]] = {}
-
-
-def _classify(frame: FrameType) -> tuple[_Code, str, tuple[str, ...]]:
+def _classify(frame: FrameType) -> _File:
     file, module = frame.f_code.co_filename, str(frame.f_globals.get("__name__"))
     package = module.partition(".")[0]
     installed = "site-packages" in file or "dist-packages" in file
@@ -98,10 +112,10 @@ def _classify(frame: FrameType) -> tuple[_Code, str, tuple[str, ...]]:
     else:
         # A console script only starts an installed application.
         kind = _INSTALLED if module == "__main__" and not file.endswith(".py") else _APP
-    if len(_files) > 10_000:  # Notebooks and templates make up file names without end.
+    if len(_files) > _MAX_FILES:
         _files.clear()
-    callbacks = _CALLBACK_COUNTERS.get(package, ()) if installed else ()
-    _files[file] = entry = kind, _short_path(file), callbacks
+    counters = _CALLBACK_COUNTERS.get(package, ()) if installed else ()
+    _files[file] = entry = _File(kind, _short_path(file), counters)
     return entry
 
 

@@ -18,6 +18,7 @@ from otel_cache.capture.guard import guarded, report
 from otel_cache.capture.route import current_route
 from otel_cache.exchange import Exchange
 from otel_cache.hash_key import load_hash_key
+from otel_cache.prompt.memo import Memo
 from otel_cache.wire.endpoints import recognize
 
 _MAX_ROUTE_LENGTH = 200
@@ -63,7 +64,7 @@ class Recorder:
     outputs: Sequence[Output] = ()
 
     def configure(self) -> None:
-        self._key = load_hash_key()
+        self._memo = Memo(load_hash_key())
         listed = os.environ.get("OTEL_CACHE_EXCLUDED_URLS", os.environ.get("OTEL_PYTHON_EXCLUDED_URLS", ""))
         self._excluded = [pattern.strip() for pattern in listed.split(",") if pattern.strip()]
 
@@ -85,7 +86,7 @@ class Recorder:
         only_body_tells = call.api == "bedrock.invoke"
         body, betas = read() if only_body_tells or any(map(_needs_prompt, outputs)) else (None, None)
         if body:
-            exchange.read_request(body, self._key, betas)
+            exchange.read_request(body, self._memo, betas)
         if not exchange.confirmed and (body or only_body_tells):
             return None
         return Attempt(exchange, parent, outputs)
@@ -143,9 +144,10 @@ class Attempt:
 
     def feed(self, chunk: bytes) -> None:
         """Takes each chunk before the application does, as an SDK may end its own span upon the last one."""
+        exchange = self.exchange
         try:
-            changed = self.exchange.feed(chunk, (time.perf_counter_ns() - self._began_ns) // 1000)
-            if self.exchange.done:
+            changed = exchange.feed(chunk, None if exchange.saw_output else self.elapsed_us())
+            if exchange.done:
                 self.end()
             elif changed:
                 self._tell("changed", self)

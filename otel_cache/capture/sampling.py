@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from otel_cache.capture.ancestry import began_elsewhere
 
+# A trace state's threshold is the share that was dropped, as a hexadecimal fraction.
 _THRESHOLD = re.compile(r"(?:^|;)th:([0-9a-f]{1,14})(?:;|$)")
 _FIXED = r"AlwaysOnSampler|TraceIdRatioBased\{(?P<rate>[0-9.e-]+)\}"
 _FOLLOWS_PARENT = (
@@ -41,7 +42,7 @@ def policy_of(sampler: Any) -> Policy:
 def sample_rate(span: Any) -> float | None:
     state = span.get_span_context().trace_state
     if state and (threshold := _THRESHOLD.search(state.get("ot") or "")):
-        return 1 - int(threshold[1].ljust(14, "0"), 16) / 2**56
+        return 1 - float.fromhex(f"0.{threshold[1]}")
     policy = policy_of(getattr(span, "_sampler", None))
     # Another service made the decision, at a rate that it did not pass on.
     return None if policy.follows_parent and began_elsewhere(span) else policy.root_rate

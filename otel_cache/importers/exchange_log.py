@@ -13,6 +13,7 @@ from otel_cache.exchange import Exchange
 from otel_cache.hash_key import HashKey
 from otel_cache.importers.file_ids import assign_ids
 from otel_cache.importers.file_values import label, shown, span_us, time_us
+from otel_cache.prompt.memo import shared_memo
 from otel_cache.wire.endpoints import recognize
 from otel_cache.wire.formats.base import decode
 
@@ -64,9 +65,8 @@ def read_line(line: bytes, key: HashKey, service: str | None = None, earlier: in
     if method == "POST":
         if not logged.request:
             raise ValueError("no field `request`")
-        exchange.read_request(
-            _body(logged.request), key, _headers(logged.request_headers).get("anthropic-beta")
-        )
+        betas = _headers(logged.request_headers).get("anthropic-beta")
+        exchange.read_request(_body(logged.request), shared_memo(key), betas)
     _read_response(exchange, logged)
     exchange.finish()
     # With a clipped or redacted request, the usage is still good.

@@ -1,1 +1,13 @@
-"""A request body becomes blocks in cache order, then a bounded, keyed fingerprint."""
+"""A request body becomes a bounded, keyed fingerprint. Each module builds on those above it.
+
+    parse      the body's sections, still as raw JSON, and its settings
+    blocks     the sections as blocks in cache order, each with its place in the request
+    masking    text without its times, ids and numbers
+    digests    unkeyed digests of blocks and messages; no text goes further than this
+    positions  keyed, cumulative hashes at a few spots in the prompt
+    memo       what earlier requests have already shown
+    request    puts the fingerprint together
+
+The first four know nothing of how a fingerprint is encoded. Another encoding stands beside `positions`, and
+`request` calls it. `diff` compares the text of two requests' blocks.
+"""

@@ -1,106 +1,141 @@
 """Compares two requests on this machine, and shows the text at which their prefixes part."""
 
+import json
 from os.path import commonprefix
+from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 
 from otel_cache.errors import OtelCacheError
 from otel_cache.fingerprint import MESSAGES, SECTION_NAMES, SYSTEM, TOOLS, unpack_place
-from otel_cache.prompt.blocks import Block, encode_sorted, with_sorted_keys
-from otel_cache.prompt.envelope import Envelope
-from otel_cache.prompt.layout import Layout, Placed, read_layout
+from otel_cache.prompt.blocks import Block, PlacedBlock, all_blocks, encode_sorted, with_sorted_keys
 from otel_cache.prompt.masking import mask_values
+from otel_cache.prompt.parse import Prompt, parse_prompt
+from otel_cache.wire.endpoints import recognize
 
 _CONTEXT_BYTES = 40
+_MAX_FILE_MB = 128
 
 
-class Difference(Struct, frozen=True):
+class Difference(Struct, frozen=True, kw_only=True):
     # "volatile_value", "reordered", "edited", "history_trimmed", "settings_changed" or "scope_changed".
     cause: str
     where: str
     # The content block of a message, and the byte in the block.
-    block: int | None
-    byte: int | None
+    block: int | None = None
+    byte: int | None = None
     before: str
     after: str
     # How much of the second request comes before the difference, and its whole length.
     shared_bytes: int
     total_bytes: int
-    # Whether a marker of the first request, and so a cache entry, lies at or beyond the difference.
+    # Whether a breakpoint of the first request, and so a cache entry, lies at or beyond the difference.
     before_marker: bool
 
 
 def first_difference(api: str | None, body_a: bytes, body_b: bytes) -> Difference | None:
     """None if one request's prompt is the start of the other's."""
-    first, second = _layout(api, body_a, "first"), _layout(api, body_b, "second")
-    total = sum(block.size for _, block in second.blocks)
+    first, second = _parse(api, body_a, "first"), _parse(api, body_b, "second")
+    olds, news = all_blocks(first), all_blocks(second)
+    total = sum(new.block.size for new in news)
     shared = 0
-    for number, ((place_a, old), (place_b, new)) in enumerate(zip(first.blocks, second.blocks, strict=False)):
-        place = place_a if unpack_place(place_a)[0] < unpack_place(place_b)[0] else place_b
-        section, index, part, _ = unpack_place(place)
-        setting = _changed_setting(first.envelope, second.envelope, section)
-        if not setting and (old.label, old.data) == (new.label, new.data):
-            shared += new.size
+    for index, (old, new) in enumerate(zip(olds, news, strict=False)):
+        # Where the second request has already moved on to its next section, it lacks the first's block.
+        place = min(unpack_place(new.place), unpack_place(old.place), key=lambda it: it.section)
+        found = _changed_setting(first, second, place.section)
+        if not found and (old.block.label, old.block.data) == (new.block.label, new.block.data):
+            shared += new.block.size
             continue
-        marked = bool(first.envelope.tail_marker) or any(block.marker for _, block in first.blocks[number:])
-        if setting:
-            cause, name, before, after = setting
-            return Difference(cause, name, None, None, before, after, shared, total, marked)
-        byte = len(commonprefix([old.data, new.data]))  # noqa: RUF071 (bytes, not paths)
-        return Difference(
-            _cause(first.blocks[number:], second.blocks[number:], section),
-            f"{SECTION_NAMES[section]}[{index}]",
-            part if section == MESSAGES else None,
-            byte,
-            _excerpt(old, byte),
-            _excerpt(new, byte),
-            shared + min(byte, new.size),
-            total,
-            marked,
-        )
+        if not found:
+            byte = len(commonprefix([old.block.data, new.block.data]))  # noqa: RUF071 (bytes, not paths)
+            shared += min(byte, new.block.size)
+            found = {
+                "cause": _cause(olds[index:], news[index:], place.section),
+                "where": f"{SECTION_NAMES[place.section]}[{place.item}]",
+                "block": place.block if place.section == MESSAGES else None,
+                "byte": byte,
+                "before": _excerpt(old.block, byte),
+                "after": _excerpt(new.block, byte),
+            }
+        marked = bool(first.last_breakpoint) or any(later.block.breakpoint for later in olds[index:])
+        return Difference(**found, shared_bytes=shared, total_bytes=total, before_marker=marked)
     return None
 
 
-def _layout(api: str | None, body: bytes, which: str) -> Layout:
+def read_request_file(path: Path) -> tuple[str | None, bytes]:
+    """The wire format and the body, from a file that holds the body or one line of an exchange log."""
     try:
-        layout = read_layout(api, body)
+        if path.stat().st_size > _MAX_FILE_MB << 20:
+            raise OtelCacheError(f"{path} is larger than the limit of {_MAX_FILE_MB} MB for a request.")
+        saved = json.loads(path.read_bytes())
+        logged = isinstance(saved, dict) and "request" in saved
+        body = saved["request"] if logged else saved
+        if isinstance(body, str):
+            body = json.loads(body)
+    except OSError as error:
+        raise OtelCacheError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise OtelCacheError(f"{path} is not one JSON value: {error}") from None
+    if not isinstance(body, dict):
+        raise OtelCacheError(f"{path} holds no request body: that is a JSON object.")
+    call = recognize("POST", str(saved.get("url"))) if logged else None
+    return call.api if call else _format_of(body), json.dumps(body).encode()
+
+
+def _format_of(body: dict[str, Any]) -> str:
+    if "contents" in body:
+        return "gemini.generate"
+    if "input" in body:
+        return "openai.responses"
+    claude_fields = {"system", "anthropic_version", "toolConfig", "inferenceConfig"}
+    is_claude = claude_fields & body.keys() or str(body.get("model")).startswith("claude")
+    return "anthropic.messages" if is_claude else "openai.chat"
+
+
+def _parse(api: str | None, body: bytes, which: str) -> Prompt:
+    try:
+        prompt = parse_prompt(api, body)
     except (ValueError, RecursionError) as error:
         raise OtelCacheError(f"The {which} request is not a JSON request body: {error}") from None
-    if layout is None:
+    if prompt is None:
         raise OtelCacheError(f"The {which} request has no messages, input or contents.")
-    return layout
+    return prompt
 
 
-def _changed_setting(old: Envelope, new: Envelope, section: int) -> tuple[str, str, str, str] | None:
-    for level, cause, name, before, after in (
+def _changed_setting(old: Prompt, new: Prompt, section: int) -> dict[str, Any] | None:
+    """A Difference's fields for the first setting that differs and invalidates this section."""
+    for invalidates, cause, where, before, after in (
         (TOOLS, "settings_changed", "model", old.model, new.model),
         (TOOLS, "scope_changed", "cache key", old.partition, new.partition),
         (TOOLS, "settings_changed", "settings", old.tools_settings, new.tools_settings),
         (SYSTEM, "settings_changed", "settings", old.system_settings, new.system_settings),
         (MESSAGES, "settings_changed", "settings", old.message_settings, new.message_settings),
     ):
-        if level <= section and before != after:
+        if invalidates <= section and before != after:
             if isinstance(before, tuple) and isinstance(after, tuple):
-                before, after = next(pair for pair in zip(before, after, strict=True) if pair[0] != pair[1])
-            return cause, name, encode_sorted(before).decode(), encode_sorted(after).decode()
+                before, after = next((a, b) for a, b in zip(before, after, strict=True) if a != b)
+            before, after = encode_sorted(before).decode(), encode_sorted(after).decode()
+            return {"cause": cause, "where": where, "before": before, "after": after}
     return None
 
 
-def _cause(old: list[Placed], new: list[Placed], section: int) -> str:
+def _cause(olds: list[PlacedBlock], news: list[PlacedBlock], section: int) -> str:
     """Judged from the first blocks that differ, and those after them."""
+    old, new = olds[0].block, news[0].block
     if section == TOOLS:
-        old_tools, new_tools = (
-            sorted(with_sorted_keys(block) for place, block in blocks if unpack_place(place)[0] == TOOLS)
-            for blocks in (old, new)
+        before, after = (
+            sorted(with_sorted_keys(it.block) for it in blocks if unpack_place(it.place).section == TOOLS)
+            for blocks in (olds, news)
         )
     else:
-        old_tools, new_tools = [with_sorted_keys(old[0][1])], [with_sorted_keys(new[0][1])]
-    if old[0][1].label == new[0][1].label:
-        if old_tools == new_tools:
+        before, after = [with_sorted_keys(old)], [with_sorted_keys(new)]
+    if old.label == new.label:
+        if before == after:
             return "reordered"
-        if sorted(mask_values(text)[0] for text in old_tools) == sorted(mask_values(t)[0] for t in new_tools):
+        if sorted(mask_values(it).text for it in before) == sorted(mask_values(it).text for it in after):
             return "volatile_value"
-    if section == MESSAGES and new[0][1].data in [block.data for _, block in old[1:]]:
+    if section == MESSAGES and any(later.block.data == new.data for later in olds[1:]):
         return "history_trimmed"
     return "edited"
 

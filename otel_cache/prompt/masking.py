@@ -6,10 +6,13 @@ from collections import Counter
 from collections.abc import Callable
 from itertools import chain
 
+from msgspec import Struct
+
 # Never a byte of UTF-8, so the masked text and its values together give back the original.
 PLACEHOLDER = b"\xff"
 
 _WORD = (string.ascii_letters + "_-:.+/").encode()
+# Turns each digit into 0, the rest of a word into a, and all else into a space, for `find` to search.
 _CLASSES = bytes(
     ord("0") if byte in string.digits.encode() else ord("a") if byte in _WORD else ord(" ")
     for byte in range(256)
@@ -22,7 +25,11 @@ _DATA_SHARE = 1 / 3
 _ONE_LINE = 120
 _MOST_REPEATS = 8
 
-Masked = tuple[bytes, list[bytes]]
+
+class Masked(Struct, gc=False):
+    text: bytes
+    # One for each placeholder in the text.
+    values: list[bytes]
 
 
 def mask_values(text: bytes) -> Masked:
@@ -32,15 +39,15 @@ def mask_values(text: bytes) -> Masked:
     return (
         _mask(text, classes, lambda start: classes.find(b"0", start), allowance)
         or _mask(text, classes, _finder(_TIME_OR_UUID, text), allowance)
-        or (text, [])
+        or Masked(text, [])
     )
 
 
 def mask_times(text: bytes) -> Masked:
     """For a short question, where a number or an id is what is being asked about."""
     if not _TIME.search(text):
-        return text, []
-    return _mask(text, text.translate(_CLASSES), _finder(_TIME, text), _ONE_LINE) or (text, [])
+        return Masked(text, [])
+    return _mask(text, text.translate(_CLASSES), _finder(_TIME, text), _ONE_LINE) or Masked(text, [])
 
 
 def _finder(pattern: re.Pattern[bytes], text: bytes) -> Callable[[int], int]:
@@ -63,13 +70,13 @@ def _mask(text: bytes, classes: bytes, find: Callable[[int], int], allowance: in
         values.append(text[start:end])
     kept.append(text[end:])
     if len(values) > _MOST_REPEATS and len(set(values)) <= len(values) - _MOST_REPEATS:
-        return _without_subjects(kept, values)
-    return PLACEHOLDER.join(kept), values
+        return _keeping_frequent(kept, values)
+    return Masked(PLACEHOLDER.join(kept), values)
 
 
-def _without_subjects(kept: list[bytes], values: list[bytes]) -> Masked:
-    """A value that runs all through a text is its subject, and could not be moved out of it."""
+def _keeping_frequent(kept: list[bytes], values: list[bytes]) -> Masked:
+    """Leaves in a value that comes again and again, as an order's number does: no repair could move it."""
     counts = Counter(values)
     marks = [value if counts[value] > _MOST_REPEATS else PLACEHOLDER for value in values]
     text = b"".join(chain.from_iterable(zip(kept, [*marks, b""], strict=True)))
-    return text, [value for value in values if counts[value] <= _MOST_REPEATS]
+    return Masked(text, [value for value in values if counts[value] <= _MOST_REPEATS])

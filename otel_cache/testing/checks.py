@@ -13,12 +13,12 @@ from otel_cache.testing.requests import Request
 
 # English prose. Only a provider can count exactly.
 _BYTES_PER_TOKEN = 4
-_MOST_MARKERS = 4
+_MOST_BREAKPOINTS = 4
 
 _REMEDIES = {
-    "volatile_value": "A time, id or number changes. Move it after the last cache marker, or drop it.",
+    "volatile_value": "A time, id or number changes. Move it after the last breakpoint, or drop it.",
     "reordered": "The same content came in another order. Sort it.",
-    "edited": "Earlier content was edited. Append instead, or move what varies after the last cache marker.",
+    "edited": "Earlier content was edited. Append instead, or move what varies after the last breakpoint.",
     "history_trimmed": "The oldest turns were dropped. Trim rarely, and many turns at once.",
     "settings_changed": "This is part of the cache key. Keep it the same.",
     "scope_changed": "Requests with different cache keys share nothing. Keep it the same.",
@@ -42,7 +42,7 @@ def stability_faults(requests: Sequence[Request], *, history: bool) -> Iterator[
 
 
 def _breaks_cache(change: Difference, earlier: Request, later: Request, history: bool) -> bool:
-    if earlier.marker_ends and not change.before_marker:
+    if earlier.breakpoint_ends and not change.before_marker:
         return False
     if change.shared_bytes < earlier.head_size or not change.where.startswith(SECTION_NAMES[MESSAGES]):
         return True
@@ -52,7 +52,7 @@ def _breaks_cache(change: Difference, earlier: Request, later: Request, history:
     if change.shared_bytes < [0, *earlier.block_ends][-2]:
         return True
     # Only the last block differs: another question, unless a longer conversation rewrote a marked turn.
-    continues = len(later.layout.envelope.messages) > len(earlier.layout.envelope.messages)
+    continues = len(later.prompt.messages) > len(earlier.prompt.messages)
     return continues and change.before_marker
 
 
@@ -60,13 +60,14 @@ def _clock_faults(request: Request) -> Iterator[str]:
     """Requests within one test can agree on a clock that changes between real ones."""
     moments = datetime.now(), datetime.now(UTC)
     clock = re.compile("|".join(rf"{now:%Y-%m-%d}[T ]{now:%H}:\d\d(?::\d\d)?" for now in moments).encode())
-    cached_end = request.marker_ends[-1] if request.marker_ends else request.size
-    for end, (place, block) in zip(request.block_ends, request.layout.blocks, strict=True):
-        section, index, _, _ = unpack_place(place)
-        if end <= min(cached_end, request.head_size) and (found := clock.search(block.data)):
+    cached_end = request.breakpoint_ends[-1] if request.breakpoint_ends else request.size
+    for end, placed in zip(request.block_ends, request.blocks, strict=True):
+        place = unpack_place(placed.place)
+        if end <= min(cached_end, request.head_size) and (found := clock.search(placed.block.data)):
             yield (
-                f"The prompt of route {request.route!r} is not stable: {SECTION_NAMES[section]}[{index}] of "
-                f"{request} holds the current time, {found[0].decode()}.\n{_REMEDIES['volatile_value']}"
+                f"The prompt of route {request.route!r} is not stable: "
+                f"{SECTION_NAMES[place.section]}[{place.item}] of {request} holds the current time, "
+                f"{found[0].decode()}.\n{_REMEDIES['volatile_value']}"
             )
             return
 
@@ -87,7 +88,7 @@ def _why_not_cached(
     if call.cache_name or call.previous_response_id:
         return None
     rule = catalog.terms([Target(model=call.model, provider=call.provider, host=call.host)])[0].rule
-    mode = request.layout.envelope.cache_mode
+    mode = request.prompt.cache_mode
     if rule.cache_kind == "none" or mode == "off":
         return "it turns caching off." if mode == "off" else f"{call.model} has no prompt cache."
     minimum = rule.min_tokens if min_tokens is None else min_tokens
@@ -100,15 +101,13 @@ def _why_not_cached(
     size = change.shared_bytes if change else request.size
     part = f"what it shares with {following}, up to {change.where}," if change else "its prompt"
     if rule.cache_kind == "explicit" or mode == "explicit":
-        if not request.marker_ends:
-            return f"it has no cache marker, and {call.model} caches nothing without one."
-        if len(request.marker_ends) > _MOST_MARKERS:
-            return (
-                f"it has {len(request.marker_ends)} cache markers, and at most {_MOST_MARKERS} are allowed."
-            )
-        size = max((end for end in request.marker_ends if end <= size), default=0)
+        if not request.breakpoint_ends:
+            return f"it has no breakpoint, and {call.model} caches nothing without one."
+        if (count := len(request.breakpoint_ends)) > _MOST_BREAKPOINTS:
+            return f"it has {count} breakpoints, and at most {_MOST_BREAKPOINTS} are allowed."
+        size = max((end for end in request.breakpoint_ends if end <= size), default=0)
         if not size:
-            return f"{part} ends before its first cache marker. Mark the last block that requests share."
+            return f"{part} ends before its first breakpoint. Mark the last block that requests share."
         part = "the marked prefix"
     if size < minimum * _BYTES_PER_TOKEN:
         return (

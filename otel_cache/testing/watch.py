@@ -13,14 +13,12 @@ from otel_cache.capture.patching import CLIENTS, ImportWatcher, Method, Patches
 from otel_cache.capture.recorder import ReadRequest, Recorder
 from otel_cache.capture.route import current_route
 from otel_cache.hash_key import HashKey
-from otel_cache.prompt.layout import read_layout
+from otel_cache.prompt.memo import Memo
+from otel_cache.prompt.parse import parse_prompt
+from otel_cache.prompt.request import read_request
 from otel_cache.testing.checks import cacheability_faults, stability_faults
 from otel_cache.testing.requests import Request
 from otel_cache.wire.endpoints import recognize
-from otel_cache.wire.request import read_request
-
-# No hash is shown or kept, so the user's own key is not needed.
-_KEY = HashKey.from_text("pytest")
 
 
 class PromptCache:
@@ -28,6 +26,8 @@ class PromptCache:
 
     def __init__(self) -> None:
         self.requests: list[Request] = []
+        # No hash is shown or kept, so the user's own key is not needed.
+        self._memo = Memo(HashKey.from_text("pytest"))
         self._watching = False
         self._last_client: str | None = None
         self._patches = Patches()
@@ -94,16 +94,16 @@ class PromptCache:
     def see(self, client: str, method: str, url: object, read: ReadRequest) -> None:
         call = recognize(method, str(url)) if self._watching else None
         body = read()[0] if call and call.operation == "inference" else None
-        if not (call and body and read_request(call, body, _KEY)):
+        if not (call and body and read_request(call, body, self._memo)):
             return
         # One client can run on another, and both see the request.
         if self.requests and body is self.requests[-1].body and client != self._last_client:
             return
-        if (layout := read_layout(call.api, body)) is not None:
+        if (prompt := parse_prompt(call.api, body)) is not None:
             caller = find_caller()
             call.route, call.call_site = current_route() or caller.function, caller.site
             self._last_client = client
-            self.requests.append(Request(len(self.requests) + 1, call, body, layout))
+            self.requests.append(Request(len(self.requests) + 1, call, body, prompt))
 
     def _wrap_client(self, wrapper: str, client: ModuleType) -> None:
         import_module(f"otel_cache.capture.clients.{wrapper}").patch(

@@ -1,1 +1,1 @@
-"""Pure functions from HTTP bytes to observations: no I/O and no heavy imports."""
+"""The providers' URLs, framings and response formats. No I/O and no heavy imports."""

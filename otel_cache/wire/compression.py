@@ -10,6 +10,12 @@ from typing import Any
 Inflate = Callable[[bytes], Iterator[bytes]]
 
 _PIECE = 1 << 18
+# As many stacked codings as the HTTP clients undo.
+_MAX_CODINGS = 5
+_GZIP_FIRST_BYTE = 0x1F
+_ZLIB_METHOD_MASK = 0x0F
+# Tells zlib to accept either its own wrapper or gzip's.
+_EITHER_WRAPPER = 32 + zlib.MAX_WBITS
 
 
 def zstd_module() -> Any:
@@ -19,7 +25,7 @@ def zstd_module() -> Any:
 def inflater(content_encoding: str) -> Inflate | None:
     """None if nothing needs undoing. Like the HTTP clients, it ignores a coding that it does not know."""
     codings = [coding.strip() for coding in content_encoding.lower().split(",")]
-    steps = [_CODINGS[coding]() for coding in reversed(codings[:5]) if coding in _CODINGS]
+    steps = [_CODINGS[coding]() for coding in reversed(codings[:_MAX_CODINGS]) if coding in _CODINGS]
 
     def inflate(data: bytes, depth: int = 0) -> Iterator[bytes]:
         for piece in steps[depth](data):
@@ -40,8 +46,8 @@ class _Zlib:
     def __call__(self, data: bytes) -> Iterator[bytes]:
         while data:
             if self._state is None or self._state.eof:
-                wrapped = data[0] == 0x1F or data[0] & 0x0F == zlib.DEFLATED
-                self._state = zlib.decompressobj(32 + zlib.MAX_WBITS if wrapped else -zlib.MAX_WBITS)
+                wrapped = data[0] == _GZIP_FIRST_BYTE or data[0] & _ZLIB_METHOD_MASK == zlib.DEFLATED
+                self._state = zlib.decompressobj(_EITHER_WRAPPER if wrapped else -zlib.MAX_WBITS)
             piece = self._state.decompress(data, _PIECE)
             yield piece
             while len(piece) == _PIECE and not self._state.eof:

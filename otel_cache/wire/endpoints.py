@@ -1,15 +1,17 @@
 """Tells a request to a model from all others. The path gives the format and the host the provider."""
 
 import re
-from copy import copy
 from functools import lru_cache
 from urllib.parse import unquote, urlsplit
+
+from msgspec.structs import replace
 
 from otel_cache.call import Call
 from otel_cache.wire.hosts import provider_at
 from otel_cache.wire.values import name
 
 _MAX_URL = 4096
+_MAX_HOST = 253
 # Every other request of the app pays for this test alone.
 _HINT = re.compile(
     "messages|completions|responses|decisions|invo[kc]|converse|enerateContent|awPredict"
@@ -48,7 +50,7 @@ def recognize(method: str, url: str) -> Call | None:
     if len(address) > _MAX_URL or not _HINT(address):
         return None
     found = _template(method, address)
-    return None if found is None else copy(found)
+    return None if found is None else replace(found)
 
 
 @lru_cache(maxsize=512)
@@ -57,7 +59,7 @@ def _template(method: str, address: str) -> Call | None:
         parts = urlsplit(address)
     except ValueError:
         return None
-    call = Call(host=(parts.hostname or "").rstrip(".")[:253] or None)
+    call = Call(host=(parts.hostname or "").rstrip(".")[:_MAX_HOST] or None)
     call.provider, call.region = provider_at(call.host or "")
     path = unquote(parts.path).rstrip("/")
     method = method.upper()

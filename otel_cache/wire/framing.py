@@ -9,6 +9,11 @@ from otel_cache.wire.formats.base import Format
 # Of a longer event only the end is kept, which is where every format puts its usage.
 MAX_EVENT_BYTES = 16 << 20
 _TAIL_BYTES = 1 << 18
+_EVENT_END = b"\n\n"
+# A document's closing brace is looked for among this many last bytes.
+_CLOSING_BYTES = 8
+_AWS_PRELUDE_BYTES, _AWS_CHECKSUM_BYTES = 12, 4
+_MAX_FRAME_BYTES = 2 * MAX_EVENT_BYTES
 
 
 class Framing:
@@ -47,7 +52,7 @@ class EventStream(Framing):
 
     def feed(self, data: bytes) -> None:
         data = data.replace(b"\r", b"")
-        if self._pending or data[-2:] != b"\n\n":
+        if self._pending or not data.endswith(_EVENT_END):
             data = self._whole_events(data)
         target = self._format
         if not target.saw_output:
@@ -66,11 +71,11 @@ class EventStream(Framing):
         if self._pending[-1:] == b"\n":
             del self._pending[-1]
             data = b"\n" + data
-        first = data.find(b"\n\n")
+        first = data.find(_EVENT_END)
         if first < 0:
             self._hold(data)
             return b""
-        last = data.rfind(b"\n\n") + 2
+        last = data.rfind(_EVENT_END) + len(_EVENT_END)
         events = self._release(data[:first]) + data[first:last]
         self._hold(data[last:])
         return events
@@ -81,24 +86,24 @@ class EventStream(Framing):
         while not target.saw_output and start < len(events):
             end = _event_end(events, start)
             self._read(events[start:end])
-            start = end + 2
-        # The next place of each needle, so that no byte is searched twice.
-        places = {needle: at for needle in target.needles if (at := events.find(needle, start)) >= 0}
-        while places:
-            at = min(places.values())
+            start = end + len(_EVENT_END)
+        # The next offset of each needle, so that no byte is searched twice.
+        offsets = {needle: at for needle in target.needles if (at := events.find(needle, start)) >= 0}
+        while offsets:
+            at = min(offsets.values())
             end = _event_end(events, at)
-            self._read(events[max(start, events.rfind(b"\n\n", start, at)) : end])
-            start = end + 2
-            places = {
+            self._read(events[max(start, events.rfind(_EVENT_END, start, at)) : end])
+            start = end + len(_EVENT_END)
+            offsets = {
                 needle: later
-                for needle, at in places.items()
+                for needle, at in offsets.items()
                 if (later := at if at >= start else events.find(needle, start)) >= 0
             }
 
     def _read(self, event: bytes) -> None:
         target = self._format
         lines = event.split(b"\n")
-        data = [line[5:] for line in lines if line.startswith(b"data:")]
+        data = [line.removeprefix(b"data:") for line in lines if line.startswith(b"data:")]
         if len(data) == 1:
             target.read(data[0])
         # Google sends an error as bare JSON. A log may have lost the blank lines between events.
@@ -110,7 +115,7 @@ class EventStream(Framing):
 
 
 def _event_end(events: bytes, start: int) -> int:
-    end = events.find(b"\n\n", start)
+    end = events.find(_EVENT_END, start)
     return len(events) if end < 0 else end
 
 
@@ -121,7 +126,7 @@ class Document(Framing):
     _tries = 4
 
     def feed(self, data: bytes) -> None:
-        if self._tries and not self._clipped and data[-8:].rstrip().endswith(b"}"):
+        if self._tries and not self._clipped and data[-_CLOSING_BYTES:].rstrip().endswith(b"}"):
             self._tries -= 1
             if self._format.read(b"".join((self._pending, data)) if self._pending else data):
                 self._pending = bytearray()
@@ -178,7 +183,7 @@ class AwsFrames(Framing):
     _PRELUDE = Struct(">II")
     _EVENT_TYPE = re.compile(rb"\x0b:event-type\x07\x00(.)", re.DOTALL)
     _BYTES = re.compile(rb'"bytes"\s*:\s*"')
-    _needed = 12
+    _needed = _AWS_PRELUDE_BYTES
 
     def feed(self, data: bytes) -> None:
         if len(self._pending) + len(data) < self._needed:
@@ -186,15 +191,16 @@ class AwsFrames(Framing):
             return
         data = self._release(data)
         start = 0
-        self._needed = 12
-        while len(data) - start >= 12:
+        self._needed = _AWS_PRELUDE_BYTES
+        while len(data) - start >= _AWS_PRELUDE_BYTES:
             size, header_size = self._PRELUDE.unpack_from(data, start)
-            if not header_size + 16 <= size <= 2 * MAX_EVENT_BYTES:
+            if not _AWS_PRELUDE_BYTES + header_size + _AWS_CHECKSUM_BYTES <= size <= _MAX_FRAME_BYTES:
                 raise ValueError("not an AWS event stream")
             if start + size > len(data):
                 self._needed = size
                 break
-            self._read(data, start + 12, start + 12 + header_size, start + size - 4)
+            headers = start + _AWS_PRELUDE_BYTES
+            self._read(data, headers, headers + header_size, start + size - _AWS_CHECKSUM_BYTES)
             start += size
         self._pending += data[start:]
 
@@ -218,4 +224,5 @@ def framing_for(first_byte: int, target: Format) -> Framing:
         return Document(target)
     if first_byte == ord("["):
         return JsonArray(target)
+    # An AWS frame begins with the high byte of its length.
     return AwsFrames(target) if first_byte <= 1 else EventStream(target)

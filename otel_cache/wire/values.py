@@ -6,6 +6,7 @@ from typing import Any
 
 # No prompt comes near this, and sums over any store stay within 64 bits.
 MAX_TOKENS = (1 << 31) - 1
+_MAX_DIGITS = len(str(MAX_TOKENS))
 
 _NAME = re.compile(r"[\w@][\w.:/@+=~|()\[\] -]{0,255}", re.ASCII).fullmatch
 _WORD = re.compile(r"[A-Za-z][\w.-]{0,47}", re.ASCII).fullmatch
@@ -19,7 +20,9 @@ def count(value: Any) -> int | None:
     kind = type(value)
     if kind is int:
         return value if 0 <= value <= MAX_TOKENS else None
-    if (kind is float and value.is_integer()) or (kind is str and value.isdecimal() and len(value) < 11):
+    if (kind is float and value.is_integer()) or (
+        kind is str and value.isdecimal() and len(value) <= _MAX_DIGITS
+    ):
         return count(int(value))
     return None
 

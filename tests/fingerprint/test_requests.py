@@ -5,9 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from otel_cache.call import Call
-from otel_cache.fingerprint import LONG_LIFETIME, MARKED, Fingerprint, unpack_place
+from otel_cache.fingerprint import LONG_TTL, MARKED, Fingerprint, unpack_place
 from otel_cache.hash_key import HashKey, load_hash_key
-from otel_cache.wire.request import read_request
+from otel_cache.prompt.memo import Memo
+from otel_cache.prompt.request import read_request
 from tests.support.prints import fingerprint
 
 RULES = "Answer briefly and kindly. " * 200
@@ -34,7 +35,7 @@ def same(first, second):
 
 def markers(prints):
     return [
-        (unpack_place(place)[:3], bool(flags & LONG_LIFETIME))
+        (unpack_place(place)[:3], bool(flags & LONG_TTL))
         for place, flags in zip(prints.point_place, prints.point_flags, strict=True)
         if flags & MARKED
     ]
@@ -102,7 +103,7 @@ def test_settings_enter_at_their_own_level():
 
     assert levels(claude(temperature=0.3, max_tokens=5, tool_choice={"type": "auto"})) == [False] * 3
     assert levels(claude(tool_choice={"type": "any"})) == [False, False, True]
-    assert levels(claude(), headers={"anthropic-beta": "b,a"}) == [False, False, True]
+    assert levels(claude(), betas="b,a") == [False, False, True]
     assert levels(claude(speed="fast")) == [False, True, True]
     assert levels({"input": "Hi", "reasoning": {"effort": "low"}}, api="openai.responses") == [True] * 3
 
@@ -199,7 +200,7 @@ def test_hashes_under_another_key_share_nothing():
     "body", [b"", b"\xff", b"[]", b'{"messages": 3}', b'{"inputText": "a"}', b"[" * 100_000]
 )
 def test_a_body_with_no_prompt_is_declined(body):
-    assert read_request(Call(api="bedrock.invoke"), body, HashKey.from_text("a")) is False
+    assert read_request(Call(api="bedrock.invoke"), body, Memo(HashKey.from_text("a"))) is False
 
 
 @pytest.mark.parametrize(
@@ -209,7 +210,7 @@ def test_an_odd_message_is_still_a_call(message):
     for api in ("anthropic.messages", "openai.chat"):
         call = Call(api=api)
         assert read_request(
-            call, json.dumps({"model": "m", "messages": [message]}).encode(), HashKey.from_text("a")
+            call, json.dumps({"model": "m", "messages": [message]}).encode(), Memo(HashKey.from_text("a"))
         )
         assert call.model == "m"
 

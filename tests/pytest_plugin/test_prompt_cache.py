@@ -92,9 +92,9 @@ def test_a_clock_is_found_even_when_both_requests_read_the_same_time(prompt_cach
 @pytest.mark.parametrize(
     ("bodies", "words"),
     [
-        ([request(marked=False)], "no cache marker"),
+        ([request(marked=False)], "no breakpoint"),
         ([request(system="x" * 400)], "about 100 tokens.* nothing under 1,024"),
-        ([request(text, marked=False, **MARK) for text in "ab"], "ends before its first cache marker"),
+        ([request(text, marked=False, **MARK) for text in "ab"], "ends before its first breakpoint"),
         ([request(model="our-own-model")], "Pass min_tokens"),
     ],
 )

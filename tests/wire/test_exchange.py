@@ -6,6 +6,7 @@ import pytest
 
 from otel_cache.exchange import Exchange
 from otel_cache.hash_key import HashKey
+from otel_cache.prompt.memo import Memo
 from otel_cache.wire.endpoints import recognize
 from tests.support.responses import counts, sse
 
@@ -19,7 +20,7 @@ END = sse({"type": "message_delta", "usage": {"output_tokens": 5}}, {"type": "me
 def begin(request=REQUEST):
     exchange = Exchange(recognize("POST", "https://api.anthropic.com/v1/messages"))
     if request is not None:
-        exchange.read_request(json.dumps(request).encode(), HashKey.from_text("a key"))
+        exchange.read_request(json.dumps(request).encode(), Memo(HashKey.from_text("a key")))
     return exchange
 
 

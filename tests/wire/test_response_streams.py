@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from otel_cache.exchange import Exchange
 from otel_cache.wire import framing
 from otel_cache.wire.compression import zstd_module
 from otel_cache.wire.endpoints import recognize
-from otel_cache.wire.response import ResponseReader
 from tests.support.responses import aws_chunks, aws_frame, counts, read, sse
 
 CHAT = "https://api.openai.com/v1/chat/completions"
@@ -106,19 +106,19 @@ def test_brotli():
 
 
 def test_progress_is_told_as_events_pass():
-    reader = ResponseReader(recognize("POST", ANTHROPIC), 200, {})
-    seen = [
-        (reader.feed(sse(event)), reader.format.saw_output, reader.format.done) for event in CLAUDE_EVENTS
-    ]
-    assert [tuple(map(int, step)) for step in seen] == [(1, 0, 0), (0, 1, 0), (0, 1, 0), (1, 1, 0), (0, 1, 1)]
+    exchange = Exchange(recognize("POST", ANTHROPIC))
+    exchange.respond(200, {})
+    seen = [(exchange.feed(sse(event)), exchange.saw_output, exchange.done) for event in CLAUDE_EVENTS]
+    assert [tuple(map(int, each)) for each in seen] == [(1, 0, 0), (1, 1, 0), (0, 1, 0), (1, 1, 0), (0, 1, 1)]
 
 
 def test_a_role_chunk_is_not_output():
-    reader = ResponseReader(recognize("POST", CHAT), 200, {})
-    reader.feed(sse({"choices": [{"delta": {"role": "assistant", "content": "", "tool_calls": None}}]}))
-    assert not reader.format.saw_output
-    reader.feed(sse({"choices": [{"delta": {"tool_calls": [{"index": 0}]}}]}))
-    assert reader.format.saw_output
+    exchange = Exchange(recognize("POST", CHAT))
+    exchange.respond(200, {})
+    exchange.feed(sse({"choices": [{"delta": {"role": "assistant", "content": "", "tool_calls": None}}]}))
+    assert not exchange.saw_output
+    exchange.feed(sse({"choices": [{"delta": {"tool_calls": [{"index": 0}]}}]}))
+    assert exchange.saw_output
 
 
 def peak_bytes(work):

@@ -79,8 +79,7 @@ def _trace(trace: str, db: Db, service: Service, config: Config, output: Format)
 
 
 def _diff(paths: tuple[Path, Path], output: Format) -> None:
-    from otel_cache.prompt.diff import first_difference
-    from otel_cache.prompt.request_file import read_request_file
+    from otel_cache.prompt.diff import first_difference, read_request_file
     from otel_cache.render.explain import print_difference
     from otel_cache.render.output import emit_csv, emit_json
 

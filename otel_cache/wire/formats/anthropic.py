@@ -1,9 +1,10 @@
 """Anthropic Messages. Its input count leaves out reads and writes."""
 
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
+from msgspec.structs import astuple, replace
 
 from otel_cache.wire.formats.base import Format
 from otel_cache.wire.values import count, mapping, mappings, word
@@ -19,7 +20,9 @@ class _Event(msgspec.Struct, gc=False):
     error: Any = None
 
 
-class _Pass(NamedTuple):
+class _Pass(msgspec.Struct, gc=False):
+    """The counts of one pass of the model over a prompt."""
+
     uncached: int | None = None
     read: int | None = None
     write: int | None = None
@@ -37,12 +40,19 @@ def _read_pass(usage: dict[str, Any]) -> _Pass:
         long = count(split.get("ephemeral_1h_input_tokens")) or 0
         if write is None:
             write = long + (count(split.get("ephemeral_5m_input_tokens")) or 0)
-    read = count(usage.get("cache_read_input_tokens"))
-    return _Pass(count(usage.get("input_tokens")), read, write, long, count(usage.get("output_tokens")))
+    return _Pass(
+        uncached=count(usage.get("input_tokens")),
+        read=count(usage.get("cache_read_input_tokens")),
+        write=write,
+        long=long,
+        output=count(usage.get("output_tokens")),
+    )
 
 
 def _add(passes: list[_Pass]) -> _Pass:
-    known = ([part for part in column if part is not None] for column in zip(*passes, strict=True))
+    known = (
+        [part for part in column if part is not None] for column in zip(*map(astuple, passes), strict=True)
+    )
     return _Pass(*(sum(parts) if parts else None for parts in known))
 
 
@@ -88,7 +98,8 @@ class Messages(Format):
         if (before := self._latest) is not None:
             # Counts are running totals. Gateways fill those that they do not repeat with zeros.
             newer = top if top.total else _Pass(output=top.output)
-            top = _Pass(*(old if new is None else new for old, new in zip(before, newer, strict=True)))
+            pairs = zip(astuple(before), astuple(newer), strict=True)
+            top = _Pass(*[old if new is None else new for old, new in pairs])
         self._latest = top
         # Imitators open with an estimate that has no cache counts, and correct it at the end.
         if before is None and top.read is not None:
@@ -122,7 +133,7 @@ class Messages(Format):
         answers = passes.get("fallback_message") or passes.get("message", [])
         compactions = passes.get("compaction", [])
         if answers and (long := _add(answers).long) is not None:
-            top = top._replace(long=long)
+            top = replace(top, long=long)
         if fallback := [each.get("model") for each in iterations if each.get("type") == "fallback_message"]:
             self.set_names(None, fallback[-1])
         return _add([top, *compactions]), [*compactions, *answers, top][0].total

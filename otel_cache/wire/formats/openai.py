@@ -9,6 +9,8 @@ from otel_cache.wire.formats.base import Format
 from otel_cache.wire.values import count, first_count, mapping, mappings, word
 
 _HOSTED_TOOL = re.compile(rb'_call"(?:(?<=search_call")|(?<=interpreter_call")|(?<="mcp_call"))').search
+# Only an event this short can be the closing `[DONE]`, so no other is stripped.
+_SHORT_EVENT_BYTES = 12
 _CLOSING = ("response.completed", "response.incomplete", "response.failed", "response.done")
 
 
@@ -100,7 +102,7 @@ class Chat(_OpenAiUsage):
     ).search
 
     def read(self, payload: bytes) -> bool:
-        if len(payload) < 12 and payload.strip() == b"[DONE]":
+        if len(payload) < _SHORT_EVENT_BYTES and payload.strip() == b"[DONE]":
             self.done = True
             return True
         return super().read(payload)

@@ -1,15 +1,19 @@
-"""A long conversation skips the messages that it sent before, and must hash as if it had not."""
+"""A memo skips the work that it did before, and must hash as if it had not."""
 
 import json
 import random
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from otel_cache.prompt.bookmarks import LongBody
-from otel_cache.wire import request
+from otel_cache.hash_key import HashKey
+from otel_cache.prompt import request
+from otel_cache.prompt.memo import LongBody, Memo
 from tests.support.prints import fingerprint
 
 MARKER = {"cache_control": {"type": "ephemeral"}}
+KEY = HashKey.from_text("a key")
 SPELLINGS = [{}, {"indent": 1}, {"separators": (",", ":")}]
 AFTERTHOUGHTS = [
     {"previous_response_id": "resp_1"},
@@ -38,19 +42,33 @@ def _conversation(seed):
         if rng.random() < 0.1:
             del messages[max(len(messages) - 5, 1) :]
         rest = rng.choice(AFTERTHOUGHTS) if rng.random() < 0.3 else {}
-        yield json.dumps({"messages": messages, **rest}, **spelling), rng.choice("aaaab")
+        yield json.dumps({"messages": messages, **rest}, **spelling)
 
 
 @pytest.mark.parametrize("api", ["anthropic.messages", "openai.chat"])
 def test_resuming_changes_no_fingerprint(api, monkeypatch):
     sent = [each for seed in range(12) for each in _conversation(seed)]
-    resumed, prints = 0, []
-    for body, key in sent:
-        resumed += LongBody(api, body.encode()).bookmark is not None
-        prints.append(fingerprint(body, api, key))
+    memo, resumed, prints = Memo(KEY), 0, []
+    for body in sent:
+        resumed += LongBody(api, body.encode(), memo).bookmark is not None
+        prints.append(fingerprint(body, api, memo=memo))
     assert resumed > len(sent) / 5
     monkeypatch.setattr(request, "LONG_BODY", 1 << 40)
-    assert prints == [fingerprint(body, api, key) for body, key in sent]
+    assert prints == [fingerprint(body, api, memo=Memo(KEY)) for body in sent]
+
+
+def test_threads_can_share_a_memo_that_keeps_filling_up():
+    sent = [body for seed in range(4) for body in _conversation(seed) for _ in range(2)]
+    memo = Memo(KEY)
+    memo.bookmarks.budget = 300
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as threads:
+            prints = list(threads.map(lambda body: fingerprint(body, memo=memo), sent))
+    finally:
+        sys.setswitchinterval(interval)
+    assert prints == [fingerprint(body, memo=Memo(KEY)) for body in sent]
 
 
 def test_a_copy_of_the_first_messages_inside_a_tool_is_not_taken_for_them(monkeypatch):

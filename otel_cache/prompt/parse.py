@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from otel_cache.fingerprint import LONG_LIFETIME, MARKED
+from otel_cache.fingerprint import LONG_TTL, MARKED
 from otel_cache.wire.formats.base import decode
 from otel_cache.wire.formats.gemini import cache_name
 from otel_cache.wire.values import name, word
@@ -70,23 +70,24 @@ class _ToolConfig(Struct, gc=False):
     tool_choice: Any = msgspec.field(default=None, name="toolChoice")
 
 
-class Envelope(Struct, gc=False):
-    """One request, in the same terms for every format."""
+class Prompt(Struct, kw_only=True, gc=False):
+    """One request's sections and settings, in the same terms for every format."""
 
     tools: Raw
     system: Raw
     messages: list[Raw]
     # OpenAI's formats look back by messages, and keep apart messages that Claude's would merge.
     by_message: bool
-    # Values that are part of the cache key, by the first level that they invalidate.
+    # Values that are part of the cache key, by the first section that they invalidate.
     tools_settings: tuple[Any, ...] = ()
     system_settings: tuple[Any, ...] = ()
     message_settings: tuple[Any, ...] = ()
     partition: Any = None
     images_in_key: bool = False
-    # Flags for the last block that can take a marker, and the lifetime flag of markers that name none.
-    tail_marker: int = 0
-    default_lifetime: int = 0
+    # The flags of a breakpoint that the request as a whole asks for, on its last block.
+    last_breakpoint: int = 0
+    # The TTL flag of breakpoints that name none.
+    default_ttl: int = 0
     cache_mode: str | None = None
     model: str | None = None
     streamed: bool | None = None
@@ -97,75 +98,92 @@ class Envelope(Struct, gc=False):
     cache_name: str | None = None
 
 
+class _Role(Struct, gc=False):
+    role: object = None
+
+
+_NO_TOOL_CONFIG = _ToolConfig()
+_DEFAULT_TOOL_CHOICES: tuple[object, ...] = {"type": "auto"}, {"auto": {}}
 _BODY = msgspec.json.Decoder(_Body)
+_decode_role = msgspec.json.Decoder(_Role | str).decode
 _decode_tool_config = msgspec.json.Decoder(_ToolConfig | None).decode
 
 
-def read_envelope(api: str | None, body: bytes) -> Envelope | None:
+def parse_prompt(api: str | None, body: bytes) -> Prompt | None:
     """None for a body that holds no prompt. Raises ValueError or RecursionError for bad JSON."""
     fields = decode(_BODY, body)
-    envelope = _READERS.get(api or "", _claude)(fields)
-    if envelope is not None:
-        envelope.model = name(fields.model)
-        envelope.streamed = fields.stream is True
-        envelope.speed = word(fields.speed)
-        envelope.inference_geo = word(fields.inference_geo)
-    return envelope
+    prompt = _READERS.get(api or "", _claude)(fields)
+    if prompt is not None:
+        prompt.model = name(fields.model)
+        prompt.streamed = fields.stream is True
+        prompt.speed = word(fields.speed)
+        prompt.inference_geo = word(fields.inference_geo)
+    return prompt
 
 
-def marker_flags(marker: Any, default_lifetime: int = 0) -> int:
-    if not isinstance(marker, dict):
+def count_system_messages(prompt: Prompt) -> int:
+    """OpenAI's formats open the list of messages with the system prompt."""
+    if not prompt.by_message:
         return 0
-    return MARKED | (_lifetime(marker) if marker.get("ttl") else default_lifetime)
+    for index, message in enumerate(prompt.messages):
+        if getattr(_decode_role(message), "role", None) not in ("system", "developer"):
+            return index
+    return len(prompt.messages)
 
 
-def _lifetime(options: Any) -> int:
-    return LONG_LIFETIME if _get(options, "ttl") in ("1h", "12h") else 0
+def breakpoint_flags(options: Any, default_ttl: int = 0) -> int:
+    if not isinstance(options, dict):
+        return 0
+    return MARKED | (_ttl_flag(options) if options.get("ttl") else default_ttl)
 
 
-def _claude(body: _Body) -> Envelope | None:
+def _ttl_flag(options: Any) -> int:
+    return LONG_TTL if _get(options, "ttl") in ("1h", "12h") else 0
+
+
+def _claude(body: _Body) -> Prompt | None:
     """Messages, Converse, and the bodies of Claude and Nova on InvokeModel."""
     if body.messages is None:
         return None
-    config = _decode_tool_config(body.tool_config_camel) or _ToolConfig()
+    config = _decode_tool_config(body.tool_config_camel) or _NO_TOOL_CONFIG
     choice = body.tool_choice or config.tool_choice
-    return Envelope(
-        _first(body.tools, config.tools),
-        body.system,
-        body.messages,
+    return Prompt(
+        tools=_first(body.tools, config.tools),
+        system=body.system,
+        messages=body.messages,
         by_message=False,
         system_settings=(None if body.speed == "standard" else body.speed,),
         message_settings=(
-            None if choice in ({"type": "auto"}, {"auto": {}}) else choice,
+            None if choice in _DEFAULT_TOOL_CHOICES else choice,
             None if _get(body.thinking, "type") == "disabled" else body.thinking,
             body.output_config or body.output_config_camel,
             body.context_management,
             body.model_fields,
         ),
         images_in_key=True,
-        tail_marker=marker_flags(body.cache_control),
+        last_breakpoint=breakpoint_flags(body.cache_control),
         previous_response_id=name(_get(body.thread, "previous_message_id")),
     )
 
 
-def _invoke(body: _Body) -> Envelope | None:
+def _invoke(body: _Body) -> Prompt | None:
     """InvokeModel also serves models that take one prompt string, and models that take no prompt."""
     if body.messages is None and isinstance(body.prompt, str):
         body.messages = _items(body.prompt)
     return _claude(body)
 
 
-def _openai(body: _Body) -> Envelope | None:
+def _openai(body: _Body) -> Prompt | None:
     messages = _items(body.input) if body.messages is None else body.messages
     previous, conversation = name(body.previous_response_id), body.conversation
     if not (messages or previous or conversation or body.prompt):
         return None
     options = body.prompt_cache_options
     mode = _get(options, "mode")
-    return Envelope(
-        _first(body.tools, body.functions),
-        body.instructions,
-        messages or _items(body.prompt if isinstance(body.prompt, str) else None),
+    return Prompt(
+        tools=_first(body.tools, body.functions),
+        system=body.instructions,
+        messages=messages or _items(body.prompt if isinstance(body.prompt, str) else None),
         by_message=True,
         tools_settings=(
             None if body.parallel_tool_calls is True else body.parallel_tool_calls,
@@ -176,23 +194,23 @@ def _openai(body: _Body) -> Envelope | None:
             body.prompt if isinstance(body.prompt, dict) else None,
         ),
         partition=body.prompt_cache_key or body.cache_salt or body.user_id,
-        tail_marker=marker_flags(body.cache_control),
-        default_lifetime=_lifetime(options),
+        last_breakpoint=breakpoint_flags(body.cache_control),
+        default_ttl=_ttl_flag(options),
         cache_mode=mode if mode in ("implicit", "explicit") else None,
         previous_response_id=previous,
         conversation=name(_get(conversation, "id") or conversation),
     )
 
 
-def _gemini(body: _Body) -> Envelope | None:
+def _gemini(body: _Body) -> Prompt | None:
     messages = _items(body.contents or body.input)
     if not messages:
         return None
     control = body.cache_control or body.cache_control_camel
-    return Envelope(
-        body.tools,
-        _first(body.system_instruction_camel, body.system_instruction),
-        messages,
+    return Prompt(
+        tools=body.tools,
+        system=_first(body.system_instruction_camel, body.system_instruction),
+        messages=messages,
         by_message=True,
         cache_mode="off" if (_get(control, "mode") or control) in ("off", "OFF") else None,
         previous_response_id=name(body.previous_interaction_id),
@@ -200,7 +218,7 @@ def _gemini(body: _Body) -> Envelope | None:
     )
 
 
-_READERS: dict[str, Callable[[_Body], Envelope | None]] = {
+_READERS: dict[str, Callable[[_Body], Prompt | None]] = {
     "bedrock.invoke": _invoke,
     "openai.chat": _openai,
     "openai.responses": _openai,

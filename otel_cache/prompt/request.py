@@ -1,0 +1,173 @@
+"""What a request body says about a call: its model, its history and its fingerprint."""
+
+from itertools import accumulate
+from typing import Any
+
+import msgspec
+from msgspec.structs import astuple
+from xxhash import xxh3_64_intdigest
+
+from otel_cache.call import Call
+from otel_cache.fingerprint import HEAD_END, LONG_TTL, MARKED, SAMPLE_BITS, SAMPLES, Fingerprint, unpack_place
+from otel_cache.hash_key import HashKey
+from otel_cache.prompt.blocks import encode_sorted
+from otel_cache.prompt.digests import NO_HISTORY
+from otel_cache.prompt.memo import LongBody, Memo
+from otel_cache.prompt.parse import Prompt, count_system_messages, parse_prompt
+from otel_cache.prompt.positions import Turns, hash_samples
+
+# Below this, splitting the body again is as cheap as a bookmark.
+LONG_BODY = 16 << 10
+# Clients move their breakpoints along the newest messages, so those rarely come again byte for byte.
+_UNSETTLED_MESSAGES = 3
+# The settings end with the images and the betas, which count as unset when they are false or empty.
+_ADDED_SETTINGS = 2
+
+
+def read_request(call: Call, body: bytes, memo: Memo, betas: str | None = None) -> bool:
+    """Fills in the call. False if the body holds no prompt. `betas` is the `anthropic-beta` header."""
+    try:
+        long_body = LongBody(call.api, body, memo) if len(body) >= LONG_BODY else None
+        prompt = long_body.prompt if long_body else parse_prompt(call.api, body)
+    except (ValueError, RecursionError):
+        return False
+    if prompt is None:
+        return False
+    call.request_model = call.request_model or prompt.model
+    call.model = call.model or call.request_model
+    if call.streamed is None:
+        call.streamed = prompt.streamed
+    call.speed, call.inference_geo = prompt.speed, prompt.inference_geo
+    call.previous_response_id = prompt.previous_response_id
+    call.cache_name = call.cache_name or prompt.cache_name
+    # A named cache is read as a whole, and nothing after it is cached: there is no prefix to follow.
+    if call.operation == "inference" and not prompt.cache_name:
+        try:
+            direct = call.host == "api.anthropic.com"
+            call.fingerprint = _fingerprint(prompt, memo, direct=direct, betas=betas, body=long_body)
+        except (ValueError, RecursionError):
+            call.fingerprint = None
+    return True
+
+
+def approximate_fingerprint(call: Call, body: dict[str, Any], memo: Memo) -> None:
+    """Fingerprints another instrumentation's copy of a prompt, which has usually lost its breakpoints."""
+    request = {"tools": body.get("tools"), "instructions": body.get("system"), "input": body.get("messages")}
+    try:
+        if prompt := parse_prompt("openai.responses", msgspec.json.encode(request)):
+            prompt.previous_response_id = call.previous_response_id
+            call.fingerprint = _fingerprint(prompt, memo)
+    except (ValueError, TypeError, RecursionError):
+        return
+    if call.fingerprint is not None:
+        call.fingerprint.approximate = True
+        if not any(flags & MARKED for flags in call.fingerprint.point_flags):
+            _infer_breakpoints(call, call.fingerprint)
+
+
+def _fingerprint(
+    prompt: Prompt,
+    memo: Memo,
+    *,
+    direct: bool = False,
+    betas: str | None = None,
+    body: LongBody | None = None,
+) -> Fingerprint | None:
+    """None for an empty prompt."""
+    key = memo.key
+    held = prompt.previous_response_id.encode() if prompt.previous_response_id else b""
+    conversation = None
+    if prompt.conversation:
+        conversation = key.hash(b"conversation" + prompt.conversation.encode())
+        held = b"conversation %d" % conversation
+    bookmark = body.bookmark if body else None
+    first_item = bookmark.first_item if bookmark else 0 if held else count_system_messages(prompt)
+    head = memo.head(prompt, prompt.messages[:first_item], direct=direct)
+    messages = prompt.messages[first_item:]
+    digests = memo.digests(prompt, messages, opening=not (held or bookmark))
+    settled = bookmark.history if bookmark else NO_HISTORY
+    settled_count = max(len(digests) - _UNSETTLED_MESSAGES, 0) if body and not held else 0
+    if settled_count:
+        settled = settled.extended(digests[:settled_count], prompt.by_message)
+    history = settled.extended(digests[settled_count:], prompt.by_message)
+
+    turns = Turns(head, history, key, first_item, held)
+    positions = turns.positions(prompt, bookmark.positions if bookmark and bookmark.head is head else {})
+    if not positions:
+        return None
+    if body and settled_count:
+        body.advance(messages[:settled_count], first_item, settled, head, turns.unflagged)
+
+    count, previous, masked = len(history.roles), turns.previous_count, history.masked
+    message_sample = hash_samples(masked.samples, key) if masked and masked.samples else 0
+    tools_settings, system_settings, message_settings = _settings(prompt, history.has_image, betas, memo)
+    head_end = head.positions[-1] if head.positions else None
+    stable, values, order, sizes, blocks, steps, places, flags = map(
+        list, zip(*map(astuple, positions), strict=True)
+    )
+    return Fingerprint(
+        key_id=key.id,
+        approximate=False,
+        cache_mode=prompt.cache_mode,
+        partition_hash=key.hash(b"partition" + encode_sorted(prompt.partition)) if prompt.partition else 0,
+        tools_settings=tools_settings,
+        system_settings=system_settings,
+        message_settings=message_settings,
+        message_count=count,
+        previous_message_count=previous,
+        turn_hash=turns.link(count),
+        previous_turn_hash=turns.link(previous) if previous and not held else None,
+        conversation_hash=conversation,
+        thinking_blocks=history.thinking_blocks[-1],
+        previous_thinking_blocks=history.thinking_blocks[previous],
+        masked_bytes=head.masked_bytes,
+        masked_message_bytes=masked.total_bytes if masked else 0,
+        masked_sample=head.masked_sample | message_sample << SAMPLE_BITS * SAMPLES,
+        head_hash=head_end.stable if head_end else 0,
+        exact_head_hash=head_end.stable ^ head_end.values ^ head_end.order if head_end else 0,
+        own_head_points=head.own_positions,
+        tools_bytes=head.tools_bytes,
+        point_stable=stable,
+        point_values=values,
+        point_order=order,
+        point_bytes=sizes,
+        point_block=blocks,
+        point_step=steps,
+        point_place=places,
+        point_flags=flags,
+    )
+
+
+def _settings(prompt: Prompt, has_image: bool, betas: str | None, memo: Memo) -> list[int]:
+    """A hash for each section, which covers the settings of the sections before it too."""
+    beta_set = sorted({name.strip() for name in betas.split(",")}) if betas else None
+    messages = (*prompt.message_settings, prompt.images_in_key and has_image, beta_set)
+    sections = prompt.tools_settings, prompt.system_settings, messages
+    name = xxh3_64_intdigest(encode_sorted(sections))
+    return memo.settings.get(name) or memo.settings.keep(
+        name, [_hash_settings(values, memo.key) for values in accumulate(sections)]
+    )
+
+
+def _hash_settings(values: tuple[object, ...], key: HashKey) -> int:
+    """A request that sets nothing hashes to zero, in every format."""
+    if all(value is None for value in values[:-_ADDED_SETTINGS]) and not any(values[-_ADDED_SETTINGS:]):
+        return 0
+    return key.hash(b"settings" + encode_sorted(values))
+
+
+def _infer_breakpoints(call: Call, prints: Fingerprint) -> None:
+    """What was cached ends at a breakpoint. So does a read that stops at the end of the head."""
+    read, written = call.cache_read_tokens or 0, call.cache_write_tokens or 0
+    if not call.input_tokens or not read + written:
+        return
+    bytes_per_token = prints.point_bytes[-1] / call.input_tokens
+    block_ends = [index for index, place in enumerate(prints.point_place) if not unpack_place(place).byte]
+
+    def nearest(tokens: int) -> int:
+        return min(block_ends, key=lambda index: abs(prints.point_bytes[index] - tokens * bytes_per_token))
+
+    marked = MARKED | (LONG_TTL if call.cache_write_long_tokens else 0)
+    prints.point_flags[nearest(read + written)] |= marked
+    if read and prints.point_flags[nearest(read)] & HEAD_END:
+        prints.point_flags[nearest(read)] |= marked
