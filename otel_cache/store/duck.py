@@ -105,6 +105,9 @@ class DuckSession:
         names = distinct_names([column[0] for column in result.description or ()])
         return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
 
+    def columns_of(self, table: str) -> set[str]:
+        return {row["column_name"] for row in self.fetch(f"DESCRIBE FROM {table}")}
+
     def run(self, statement: str) -> None:
         self.connection.execute(statement)
         self.script.append(statement)

@@ -9,7 +9,7 @@ import re
 import subprocess
 import sys
 import threading
-from base64 import b64encode
+from base64 import b64decode
 from contextlib import contextmanager
 from email import message_from_bytes
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -18,6 +18,11 @@ from tempfile import NamedTemporaryFile
 from urllib.parse import parse_qsl, urlsplit
 
 USER, PASSWORD = "reporter-7", "correct-horse-9"
+# chdb has no users. This one has the same password, and is refused every ALTER as a server would refuse it.
+USER_WITHOUT_ALTER = "inserter-3"
+# The cluster `main` has one shard. It has the engine's own port, so the engine asks itself and no socket.
+_CONFIG = """<clickhouse><tcp_port>{port}</tcp_port><remote_servers><main><shard><replica>
+<host>127.0.0.1</host><port>{port}</port></replica></shard></main></remote_servers></clickhouse>"""
 _NOT_SETTINGS = {"query", "query_id", "database", "session_id", "session_timeout", "wait_end_of_query"}
 _NOT_SETTINGS |= {"client_protocol_version"}
 _INSERT = re.compile(rb"(INSERT INTO [^(]+\([^)]*\)) FORMAT (\w+)\n?")
@@ -39,7 +44,12 @@ class Handler(BaseHTTPRequestHandler):
                 ).decode()
             body = b""
         statement = b"\n".join(filter(None, [options.get("query", "").encode(), body]))
-        if self.headers["Authorization"] != "Basic " + b64encode(f"{USER}:{PASSWORD}".encode()).decode():
+        user, _, password = (
+            b64decode(self.headers.get("Authorization", "")[len("Basic ") :]).decode().partition(":")
+        )
+        if user == USER_WITHOUT_ALTER and statement.startswith(b"ALTER"):
+            return self.answer(403, f"Code: 497. {user}: Not enough privileges. (ACCESS_DENIED)".encode())
+        if user not in (USER, USER_WITHOUT_ALTER) or password != PASSWORD:
             return self.answer(
                 403, f"Code: 516. {USER}: Authentication failed. (AUTHENTICATION_FAILED)".encode()
             )
@@ -74,7 +84,9 @@ class Server(ThreadingHTTPServer):
         import chdb
 
         super().__init__(("127.0.0.1", port), Handler)
-        self.connect = lambda: chdb.connect(directory)
+        config = Path(directory, "cluster.xml")
+        config.write_text(_CONFIG.format(port=self.server_port))
+        self.connect = lambda: chdb.connect(f"{directory}?config-file={config}")
         # The engine stops with its last connection.
         self.sessions = {"": self.connect()}
 

@@ -26,9 +26,9 @@ def span(span_id, at=0.0, **fields):
     return Call(span_id=str(span_id), **defaults | fields)
 
 
-def fingerprint(points=(1, 2), **fields):
-    blank = {c.name: [0] * len(points) if c.kind is list else c.kind() for c in FINGERPRINT_COLUMNS}
-    return Fingerprint(**blank | {"key_id": "key", "point_stable": list(points)} | fields)
+def fingerprint(hashes=(1, 2), **fields):
+    blank = {c.name: [0] * len(hashes) if c.kind is list else c.kind() for c in FINGERPRINT_COLUMNS}
+    return Fingerprint(**blank | {"key_id": "key", "point_stable": list(hashes)} | fields)
 
 
 def fetch(db, sql):

@@ -18,7 +18,7 @@ from otel_cache.store.clickhouse.types import column_type, python_value
 from otel_cache.store.duck import DuckEngine, connect, distinct_names, identifier
 from otel_cache.store.engine import NoCallsError, Parameter, Row
 from otel_cache.store.merge import HORIZON_US, calls_after_merge, merge_related, stage_sql
-from otel_cache.store.schema import COLUMN_LIST, COLUMNS
+from otel_cache.store.schema import COLUMNS
 
 # Copies are sought among this many rows at a time, which bounds the server's memory.
 SLICE_ROWS = 30_000_000
@@ -109,7 +109,7 @@ class ClickHouseEngine:
 
     def _open(self, before_us: int | None) -> None:
         table = spans_table(self._server)
-        if describe(self._server) is None:
+        if (found := describe(self._server)) is None:
             raise NoCallsError(
                 f"There is no store at {self._server.address}. `serve`, `import` and `export` make one."
             )
@@ -121,9 +121,9 @@ class ClickHouseEngine:
         related = self._create((("call_key", "BIGINT"),))
         days = self._server.rows(f"SELECT min(start_us), count() {stored} GROUP BY day ORDER BY day")
         for condition in _slices(days):
-            self._register("_spans", f"(SELECT {COLUMN_LIST} {stored} AND {condition})", columns)
+            self._register("_spans", f"(SELECT {found.select_list()} {stored} AND {condition})", columns)
             self._server.command(f"INSERT INTO {related} {self._translate(stage_sql('related'), {})}")
-        self._register("_spans", f"(SELECT {COLUMN_LIST} {stored})", columns)
+        self._register("_spans", f"(SELECT {found.select_list()} {stored})", columns)
         self._register("_related", related, (("call_key", "BIGINT"),))
         self.define("stored_calls", calls_after_merge(merge_related(self)), materialize=False)
         self.drop("_copies")

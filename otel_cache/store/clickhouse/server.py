@@ -17,6 +17,12 @@ from urllib3.exceptions import HTTPError
 from otel_cache.errors import OtelCacheError
 
 OLDEST_VERSION = "25.3"
+_HTTP_PORT, _HTTPS_PORT = 8123, 8443
+_CONNECT_TIMEOUT_S = 5
+# A report may run long; a receiver must answer its sender.
+_REPORT_TIMEOUT_S, _WRITE_TIMEOUT_S = 3600, 60
+# How many characters of a long error are kept, from each end.
+_ERROR_START, _ERROR_END = 700, 200
 _ADDRESS = re.compile(r"(?:/(\w+)(?:/(\w+))?)?/?", re.ASCII)
 _REFUSED = re.compile(r"AUTHENTICATION_FAILED|REQUIRED_PASSWORD|UNKNOWN_USER|HTTP status 40[13]")
 
@@ -53,16 +59,15 @@ class Server:
         host = self._url.hostname or ""
         client = clickhouse_connect.get_client(
             host=f"[{host}]" if ":" in host else host,
-            port=self._port or (8443 if secure else 8123),
+            port=self._port or (_HTTPS_PORT if secure else _HTTP_PORT),
             secure=secure,
             username=os.environ.get("CLICKHOUSE_USER", "default"),
             password=os.environ.get("CLICKHOUSE_PASSWORD", ""),
             ca_cert=os.environ.get("CLICKHOUSE_CA_FILE"),
             settings=self._settings,
             autogenerate_session_id=self._session,
-            # A report may run long; a receiver must answer its sender.
-            send_receive_timeout=3600 if self._session else 60,
-            connect_timeout=5,
+            send_receive_timeout=_REPORT_TIMEOUT_S if self._session else _WRITE_TIMEOUT_S,
+            connect_timeout=_CONNECT_TIMEOUT_S,
         )
         if not client.min_version(OLDEST_VERSION):
             raise OtelCacheError(f"{self.address} runs {client.server_version}; {OLDEST_VERSION} is needed.")
@@ -108,4 +113,5 @@ def _cause(error: Exception) -> str:
         if (secret := os.environ.get(name)) and secret != "default":
             text = text.replace(secret, f"${name}")
     # The server quotes the whole query between the cause and its code.
-    return text if len(text) < 900 else f"{text[:700]} ... {text[-200:]}"
+    is_short = len(text) < _ERROR_START + _ERROR_END
+    return text if is_short else f"{text[:_ERROR_START]} ... {text[-_ERROR_END:]}"

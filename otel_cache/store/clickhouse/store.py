@@ -11,7 +11,6 @@ from otel_cache.store.batch import to_segments
 from otel_cache.store.clickhouse.server import Server
 from otel_cache.store.clickhouse.tables import describe, prepare, spans_table
 from otel_cache.store.engine import Engine, require_calls
-from otel_cache.store.schema import COLUMNS
 
 # Whatever the user's profile says, an insert returns only once its rows are stored.
 _SETTINGS = {
@@ -31,21 +30,20 @@ class ClickHouseStore:
         self._server = Server(address, _SETTINGS)
         self._spans = spans_table(self._server)
         self._notes = f"`{self._server.database}`.otel_cache_notes"
-        self._is_prepared = False
+        # The columns to insert, known from the first write on.
+        self._columns: list[str] = []
 
     def write(self, calls: Sequence[Call]) -> None:
         for content, _ in to_segments(calls):
             self.write_parquet(content)
 
     def write_parquet(self, content: bytes) -> None:
-        if not self._is_prepared:
-            prepare(self._server)
-            self._is_prepared = True
+        self._columns = columns = self._columns or prepare(self._server)
         try:
-            self._server.insert(self._spans, [column.name for column in COLUMNS], content, "Parquet")
+            self._server.insert(self._spans, columns, content, "Parquet")
         except OtelCacheError:
             # The table may have been dropped.
-            self._is_prepared = False
+            self._columns = []
             raise
 
     def check_writable(self) -> None:

@@ -4,10 +4,10 @@ from datetime import UTC, date, datetime, time
 from typing import Any
 
 from otel_cache.errors import OtelCacheError
-from otel_cache.store.schema import FINGERPRINT_COLUMNS
+from otel_cache.store.schema import COLUMNS
 
 # ClickHouse has no NULL list, so a call without a fingerprint has empty ones.
-STORED_LISTS = {column.name for column in FINGERPRINT_COLUMNS if column.kind is list}
+STORED_LISTS = {column.name for column in COLUMNS if column.kind is list}
 
 _TYPES = {
     "VARCHAR": "String",

@@ -13,7 +13,7 @@ import duckdb
 from otel_cache.errors import OtelCacheError
 from otel_cache.store.duck import DuckSession, connect, literal, read_parquet
 from otel_cache.store.local.directory import Directory, LiveFile, Snapshot, is_intact, rows_in
-from otel_cache.store.local.segments import Merge
+from otel_cache.store.local.segments import MERGE_COLUMNS, Merge, select_from, unknown_columns
 
 T = TypeVar("T")
 
@@ -75,6 +75,7 @@ def _compact(directory: Directory) -> None:
 def _compact_round(directory: Directory, inbox: list[Path]) -> None:
     live = {path: file for path, file in directory.snapshot().live.items() if path.exists()}
     with closing(DuckSession(connect())) as session:
+        _refuse_unknown_columns(directory, session, [*inbox, *live])
         merge = Merge(session, Snapshot(inbox, live))
         small = sorted((path for path in live if rows_in(path) < FULL_ROWS), key=rows_in)
         totals = accumulate(map(rows_in, small))
@@ -98,14 +99,25 @@ def _remove_before(directory: Directory, before_us: int) -> int:
     if not old:
         return 0
     with closing(DuckSession(connect())) as session:
+        _refuse_unknown_columns(directory, session, old)
         lapsed_rows = f"FROM {read_parquet(old)} WHERE start_us < {before_us}"
         [found] = session.fetch(f"SELECT count(*) AS calls {lapsed_rows} AND is_merged IS NOT false")
         # A merged call goes with its copies, or stays with them, whichever side of the line they are on.
         session.define("_lapsed", f"SELECT group_key {lapsed_rows} AND is_merged", materialize=True)
         is_kept = f"if(group_key IS NULL, start_us >= {before_us}, group_key NOT IN (FROM _lapsed))"
         for path in old if found["calls"] else ():
-            _replace(directory, session, [path], f"FROM {read_parquet([path])} WHERE {is_kept}")
+            _replace(
+                directory, session, [path], select_from(session, [path], where=is_kept, also=MERGE_COLUMNS)
+            )
     return int(found["calls"])
+
+
+def _refuse_unknown_columns(directory: Directory, session: DuckSession, segments: list[Path]) -> None:
+    if unknown := unknown_columns(session, segments):
+        raise OtelCacheError(
+            f"The store at {directory.root} has columns from a newer otel-cache, which rewriting it "
+            f"would lose: {', '.join(sorted(unknown))}. Upgrade otel-cache to compact or prune it."
+        )
 
 
 def _replace(directory: Directory, session: DuckSession, replaced: list[Path], rows: str) -> None:

@@ -17,11 +17,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
-from xxhash import xxh3_64_hexdigest
+from msgspec.structs import replace
+from xxhash import xxh3_64_hexdigest, xxh32_hexdigest
 
 from otel_cache.errors import OtelCacheError
-from otel_cache.store.schema import FORMAT_VERSION
+from otel_cache.store.schema import COLUMN_LIST, COLUMNS, FIRST_COLUMNS
 
+# Version 0.1 drops the columns that it does not know when it compacts, but refuses a newer format.
+# So a manifest has format 1 until calls with added columns are written, and this one from then on.
+_NEWEST_FORMAT = 2
+_HAS_ADDED_COLUMNS = len(COLUMNS) > len(FIRST_COLUMNS)
+# Segments with one tag have the same columns, so a reader need not open each to find them.
+COLUMNS_TAG = xxh32_hexdigest(COLUMN_LIST.encode())
 # Nothing else is ever read or deleted, so a store can share a directory with other files.
 PREFIX = "otel-cache-"
 # How long a replaced segment stays for its readers.
@@ -65,6 +72,12 @@ def rows_in(segment: Path) -> int:
     return int(segment.stem.split("-")[-2])
 
 
+def columns_tag(segment: Path) -> str | None:
+    """None for a segment of version 0.1, whose name has no tag."""
+    _unique, *tag, _rows, _checksum = segment.stem.removeprefix(PREFIX).split("-")
+    return tag[0] if tag else None
+
+
 def is_intact(segment: Path) -> bool:
     return segment.stem.endswith(xxh3_64_hexdigest(segment.read_bytes()))
 
@@ -90,11 +103,18 @@ class Directory:
         self.manifest_path = root / "manifest.json"
 
     def add_segment(self, folder: Path, content: bytes, rows: int) -> Path:
-        """Names sort by age, and end with the row count and a checksum."""
+        """Names sort by age, and end with the columns' tag, the row count and a checksum."""
         unique = f"{time.time_ns():016x}{os.urandom(4).hex()}"
-        path = folder / f"{PREFIX}{unique}-{rows}-{xxh3_64_hexdigest(content)}.parquet"
+        path = folder / f"{PREFIX}{unique}-{COLUMNS_TAG}-{rows}-{xxh3_64_hexdigest(content)}.parquet"
         self.publish(path, content)
         return path
+
+    def prepare_for_writing(self) -> None:
+        """Refuses a newer format, and raises an older one if this version's columns need that."""
+        if self.manifest().format_version < _NEWEST_FORMAT and _HAS_ADDED_COLUMNS:
+            self._create(self.root)
+            with self.maintaining(wait=True, free_now=False):
+                self.commit(replace(self.manifest(), format_version=_NEWEST_FORMAT))
 
     def commit(self, manifest: Manifest) -> None:
         self.publish(self.manifest_path, msgspec.json.format(msgspec.json.encode(manifest)))
@@ -102,16 +122,16 @@ class Directory:
     def manifest(self) -> Manifest:
         try:
             text = self.manifest_path.read_bytes()
-            if (version := msgspec.json.decode(text, type=_Versioned).format_version) > FORMAT_VERSION:
+            if (version := msgspec.json.decode(text, type=_Versioned).format_version) > _NEWEST_FORMAT:
                 raise OtelCacheError(
                     f"The store at {self.root} has format {version}, and this version of otel-cache "
-                    f"reads format {FORMAT_VERSION}. Upgrade otel-cache."
+                    f"reads format {_NEWEST_FORMAT}. Upgrade otel-cache."
                 )
             return msgspec.json.decode(text, type=Manifest)
         except FileNotFoundError:
             # The first compaction commits an empty manifest before it writes any data.
             if not any(self.data.glob(SEGMENTS)):
-                return Manifest(FORMAT_VERSION)
+                return Manifest(format_version=1)
             if self.manifest_path.exists():
                 return self.manifest()
             problem = "is missing"

@@ -8,10 +8,10 @@ from typing import TypeVar
 import duckdb
 
 from otel_cache.errors import OtelCacheError
-from otel_cache.store.duck import DuckEngine, DuckSession, connect, explain, literal, read_parquet
+from otel_cache.store.duck import DuckEngine, DuckSession, connect, explain, literal
 from otel_cache.store.local.directory import Directory, Snapshot
-from otel_cache.store.local.segments import Merge
-from otel_cache.store.schema import COLUMN_LIST, FORMAT_VERSION
+from otel_cache.store.local.segments import Merge, select_from
+from otel_cache.store.schema import FORMAT_VERSION, select_list
 
 T = TypeVar("T")
 
@@ -27,6 +27,7 @@ class ExportEngine(DuckEngine):
         try:
             self.run(f"ATTACH {literal(path)} AS exported (TYPE duckdb, READ_ONLY)")
             [about] = self.fetch("SELECT format_version FROM exported.otel_cache_export")
+            present = self.columns_of("exported.stored_calls")
         except OtelCacheError as error:
             self.close()
             cause = str(error).splitlines()[0]
@@ -34,7 +35,9 @@ class ExportEngine(DuckEngine):
         if about["format_version"] > FORMAT_VERSION:
             self.close()
             raise OtelCacheError(f"{path} was exported by a newer otel-cache. Upgrade otel-cache.")
-        self.define("stored_calls", f"SELECT {COLUMN_LIST} FROM exported.stored_calls", materialize=False)
+        self.define(
+            "stored_calls", f"SELECT {select_list(present)} FROM exported.stored_calls", materialize=False
+        )
 
     def span_batches(self) -> Iterator[str]:
         """Queries of bounded size that together give every call. An export keeps no unmerged spans."""
@@ -63,9 +66,9 @@ class DirectoryEngine(DuckEngine):
         """Queries of bounded size that together give every span, unmerged."""
         inbox = self._snapshot.inbox
         for start in range(0, len(inbox), _BATCH_SEGMENTS):
-            yield f"SELECT {COLUMN_LIST} FROM {read_parquet(inbox[start : start + _BATCH_SEGMENTS])}"
+            yield select_from(self, inbox[start : start + _BATCH_SEGMENTS])
         for path in self._snapshot.live:
-            yield f"SELECT {COLUMN_LIST} FROM {read_parquet([path])} WHERE is_merged IS NOT true"
+            yield select_from(self, [path], where="is_merged IS NOT true")
 
     def close(self) -> None:
         self._held.close()

@@ -5,11 +5,11 @@ with the originals. Two extra columns tell them apart: `group_key` is set on a m
 and `is_merged` is true for the call, false for a copy and NULL for a call that has only one description.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Set
 from pathlib import Path
 
 from otel_cache.store.duck import DuckSession, read_parquet
-from otel_cache.store.local.directory import Snapshot, rows_in
+from otel_cache.store.local.directory import COLUMNS_TAG, Snapshot, columns_tag, rows_in
 from otel_cache.store.merge import (
     HORIZON_US,
     SAME_RESPONSE_US,
@@ -18,14 +18,43 @@ from otel_cache.store.merge import (
     stage_sql,
     unrelated_spans,
 )
-from otel_cache.store.schema import COLUMN_LIST, COLUMNS
+from otel_cache.store.schema import COLUMN_LIST, COLUMNS, FIRST_COLUMNS, select_list
 
-_NO_ROWS = ", ".join(f"NULL::{column.sql_type} AS {column.name}" for column in COLUMNS)
+_NAMES = frozenset(column.name for column in COLUMNS)
+MERGE_COLUMNS = ("group_key", "is_merged")
+_NO_ROWS = f"SELECT {', '.join(f'NULL::{column.sql_type} AS {column.name}' for column in COLUMNS)} LIMIT 0"
 # With an inbox of this shape, opening the files is most of the work.
 _MANY_SEGMENTS, _FEW_ROWS = 10, 50_000
 # How far apart the copies of an ordinary call are sought.
 _CLOSE_US = 2 * SAME_RESPONSE_US
 _NOT_NEIGHBOUR = "call_key NOT IN (SELECT call_key FROM _neighbours)"
+
+
+def select_from(
+    session: DuckSession, segments: Iterable[Path], *, where: str = "true", also: Iterable[str] = ()
+) -> str:
+    """A query for all the store's columns, whichever of them each segment has."""
+    selects = [
+        f"SELECT {', '.join([select_list(present), *also])} FROM {read_parquet(paths)} WHERE {where}"
+        for present, paths in _by_columns(session, segments)
+    ]
+    return "\nUNION ALL\n".join(selects) or _NO_ROWS
+
+
+def unknown_columns(session: DuckSession, segments: Iterable[Path]) -> set[str]:
+    """Those that a newer version has added."""
+    found = {name for present, _ in _by_columns(session, segments) for name in present}
+    return found.difference(_NAMES, MERGE_COLUMNS)
+
+
+def _by_columns(session: DuckSession, segments: Iterable[Path]) -> Iterator[tuple[Set[str], list[Path]]]:
+    # `read_parquet` can fill in columns by itself, but that slows every statement that names the view.
+    known = {None: FIRST_COLUMNS, COLUMNS_TAG: _NAMES}
+    groups: dict[str | None, list[Path]] = {}
+    for path in sorted(segments):
+        groups.setdefault(columns_tag(path), []).append(path)
+    for tag, paths in groups.items():
+        yield known.get(tag) or session.columns_of(read_parquet(paths[:1])), paths
 
 
 class Merge:
@@ -42,14 +71,13 @@ class Merge:
     def calls(self) -> str:
         """A query for every call of the snapshot."""
         parts = [calls_after_merge(self._has_copies)] if self._snapshot.inbox else []
-        for rows in self._compacted(self._snapshot.live):
-            parts.append(f"SELECT {COLUMN_LIST} FROM ({rows}) WHERE is_merged IS NOT false")
-        return "\nUNION ALL\n".join(parts) or f"SELECT {_NO_ROWS} LIMIT 0"
+        parts += self._compacted(self._snapshot.live, where="is_merged IS NOT false")
+        return "\nUNION ALL\n".join(parts) or _NO_ROWS
 
     def rows(self, rewritten: Iterable[Path]) -> str:
         """A query for the rows that replace the inbox and the given compacted segments."""
         single = f"{COLUMN_LIST}, NULL::BIGINT AS group_key, NULL::BOOLEAN AS is_merged"
-        parts = [unrelated_spans(self._has_copies, single), *self._compacted(rewritten)]
+        parts = [unrelated_spans(self._has_copies, single), *self._compacted(rewritten, also=MERGE_COLUMNS)]
         if self._has_copies:
             parts += [
                 f"SELECT {single} FROM _merged WHERE group_size = 1",
@@ -58,17 +86,23 @@ class Merge:
             ]
         return "\nUNION ALL\n".join(parts)
 
-    def _compacted(self, segments: Iterable[Path]) -> list[str]:
-        groups = {f"WHERE {_NOT_NEIGHBOUR}": self.touched & set(segments), "": set(segments) - self.touched}
+    def _compacted(
+        self, segments: Iterable[Path], where: str = "true", also: Iterable[str] = ()
+    ) -> list[str]:
+        """Queries for their rows, without those that the merge replaces."""
+        groups = {
+            f"{where} AND {_NOT_NEIGHBOUR}": self.touched & set(segments),
+            where: set(segments) - self.touched,
+        }
         return [
-            f"SELECT {COLUMN_LIST}, group_key, is_merged FROM {read_parquet(sorted(paths))} {condition}"
+            select_from(self._session, paths, where=condition, also=also)
             for condition, paths in groups.items()
             if paths
         ]
 
     def _define_spans(self) -> None:
         session, inbox, live = self._session, self._snapshot.inbox, self._snapshot.live
-        spans = f"SELECT {COLUMN_LIST} FROM {read_parquet(inbox)}" if inbox else f"SELECT {_NO_ROWS} LIMIT 0"
+        spans = select_from(session, inbox)
         if len(inbox) > _MANY_SEGMENTS and sum(map(rows_in, inbox)) < _FEW_ROWS:
             session.define("_inbox", spans, materialize=True)
             spans = f"SELECT {COLUMN_LIST} FROM _inbox"
@@ -76,21 +110,20 @@ class Merge:
         if not (inbox and live and self._find_linked(self._nearby(widely=False))):
             return
         # An exact resend changes nothing, so a file that is imported again rewrites no segment.
-        session.define(
-            "_resent",
-            f"SELECT hash({COLUMN_LIST}) AS content FROM {read_parquet(sorted(self.touched))} "
-            "WHERE is_merged IS NOT true AND call_key IN (SELECT call_key FROM _spans)",
-            materialize=True,
+        same_keys = select_from(
+            session, self.touched, where="is_merged IS NOT true AND call_key IN (SELECT call_key FROM _spans)"
         )
-        spans += f" WHERE hash({COLUMN_LIST}) NOT IN (SELECT content FROM _resent)"
+        session.define(
+            "_resent", f"SELECT hash({COLUMN_LIST}) AS content FROM ({same_keys})", materialize=True
+        )
+        spans = f"FROM ({spans}) WHERE hash({COLUMN_LIST}) NOT IN (SELECT content FROM _resent)"
         session.define("_spans", spans, materialize=False)
         nearby, known = self._nearby(widely=True), 0
         while (found := self._find_linked(nearby, further=known > 0)) > known:
             known = found
         if self.touched:
-            originals = (
-                f"SELECT {COLUMN_LIST} FROM {read_parquet(sorted(self.touched))} "
-                f"WHERE is_merged IS NOT true AND NOT ({_NOT_NEIGHBOUR})"
+            originals = select_from(
+                session, self.touched, where=f"is_merged IS NOT true AND NOT ({_NOT_NEIGHBOUR})"
             )
             session.define("_originals", originals, materialize=True)
             session.define("_spans", f"{spans} UNION ALL FROM _originals", materialize=False)
@@ -119,7 +152,9 @@ class Merge:
         found = f"{links}, NULL::BIGINT AS group_key FROM _spans"
         found += f" UNION ALL {links}, group_key FROM _neighbours" if further else ""
         session.define("_found", found, materialize=True)
-        session.define("_nearby", f"SELECT *, filename FROM {read_parquet(segments)}", materialize=False)
+        session.define(
+            "_nearby", select_from(session, segments, also=["group_key", "filename"]), materialize=False
+        )
         session.define("_neighbours", stage_sql("neighbours"), materialize=True)
         files = session.fetch("SELECT filename, count(*) AS size FROM _neighbours GROUP BY filename")
         names = {Path(file["filename"]).name for file in files}

@@ -24,15 +24,18 @@ class LocalStore:
         self._directory = Directory(path)
 
     def write(self, calls: Sequence[Call]) -> None:
+        if not calls:
+            return
         with self._directory.explaining("write to"):
             self._refuse_file()
-            self._directory.manifest()
+            self._directory.prepare_for_writing()
             for content, rows in to_segments(calls):
                 self._directory.add_segment(self._directory.inbox, content, rows)
 
     def check_writable(self) -> None:
-        self.write([])
         with self._directory.explaining("write to"):
+            self._refuse_file()
+            self._directory.prepare_for_writing()
             (probe := self._directory.scratch_path()).touch()
             probe.unlink()
 

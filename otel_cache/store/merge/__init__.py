@@ -6,7 +6,7 @@ An imported row counts as a span here. The result depends only on the set of spa
 from importlib.resources import files
 
 from otel_cache.store.engine import Engine
-from otel_cache.store.schema import COLUMN_LIST, COLUMNS, FINGERPRINT_COLUMNS
+from otel_cache.store.schema import COLUMN_LIST, COLUMNS, FIRST_COLUMNS, Column
 
 _SECOND_US = 1_000_000
 # A response id that returns after a longer pause belongs to another call.
@@ -19,6 +19,7 @@ _ASSUMED_DURATION_US = _SECOND_US
 # Counts from different copies could contradict each other, so all come from one.
 _USAGE = {column.name for column in COLUMNS if column.name.endswith("_tokens")}
 _USAGE |= {"multi_pass", "contradictory", "outcome"}
+_ADDED = [column for column in COLUMNS if column.name not in FIRST_COLUMNS]
 
 
 def merge_copies(engine: Engine) -> bool:
@@ -39,7 +40,7 @@ def merge_related(engine: Engine) -> bool:
     stages = ("sent_once", "nesting", "same_response", "groups")
     for stage in (*stages, "copies"):
         _define(engine, stage)
-    merged = ", ".join(f"{_merged_value(column.name)} AS {column.name}" for column in COLUMNS)
+    merged = ", ".join(f"{_merged_value(column)} AS {column.name}" for column in COLUMNS)
     engine.define(
         "_merged",
         f"SELECT {COLUMN_LIST}, group_key, group_size FROM _copies WHERE group_size = 1 UNION ALL "
@@ -68,6 +69,7 @@ def stage_sql(stage: str) -> str:
     text = files(__name__).joinpath(f"{stage}.sql").read_text(encoding="utf-8")
     return text.format(
         columns=COLUMN_LIST,
+        then_added_columns="".join(f", {_is_unset(column)}" for column in _ADDED),
         same_response_us=SAME_RESPONSE_US,
         horizon_us=HORIZON_US,
         assumed_duration_us=_ASSUMED_DURATION_US,
@@ -78,10 +80,18 @@ def _define(engine: Engine, stage: str) -> None:
     engine.define(f"_{stage}", stage_sql(stage), materialize=True)
 
 
-def _merged_value(name: str) -> str:
+def _is_unset(column: Column) -> str:
+    if column.kind is list:
+        # On ClickHouse an unknown list is empty.
+        return f"coalesce(len({column.name}), 0) = 0"
+    return f"coalesce({column.name} = ({column.default_sql}), {column.name} IS NULL)"
+
+
+def _merged_value(column: Column) -> str:
+    name = column.name
     if name in _USAGE:
         return f"any_value(c.{name}) FILTER (WHERE c.usage_rank = 1)"
-    if any(column.name == name for column in FINGERPRINT_COLUMNS):
+    if column.of_fingerprint:
         return f"any_value(c.{name}) FILTER (WHERE c.fingerprint_rank = 1)"
     if name == "sample_rate":
         return "max(c.sample_rate)"

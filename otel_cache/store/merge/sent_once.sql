@@ -1,10 +1,12 @@
 -- Question: What remains once resends are dropped? Where two sendings differ, the fuller one stays.
 -- Row: One span.
+--
+-- The last keys prefer a sending that fills the columns added since the first release.
 SELECT {columns}
 FROM _spans
 WHERE call_key IN (SELECT call_key FROM _related)
 QUALIFY row_number() OVER (
     PARTITION BY call_key
     ORDER BY distance, input_tokens IS NULL, key_id IS NULL, truncated, sample_rate DESC NULLS LAST,
-        output_tokens DESC NULLS LAST, start_us, source, service NULLS LAST
+        output_tokens DESC NULLS LAST, start_us, source, service NULLS LAST{then_added_columns}
 ) = 1
