@@ -39,7 +39,7 @@ class _GroupSignalProbe:
             for line in lines:
                 self._last_seen[line.decode().strip()] = time.monotonic()
 
-    def sent_to_us_alone(self, numbers: bytes) -> list[int]:
+    def for_us_alone(self, numbers: bytes) -> list[int]:
         """Of the signals that we have just received, those that did not reach the whole group."""
         # They may have waited in the pipe while the ones before them were judged.
         since = time.monotonic() - 2 * _SAME_SIGNAL_S
@@ -93,8 +93,7 @@ def _relay(caught: int, child: subprocess.Popen[bytes], probe: _GroupSignalProbe
     while numbers := os.read(caught, 4096):
         # The application may have ended, or become another user.
         with suppress(OSError):
-            is_in_our_group = os.getpgid(child.pid) == os.getpgrp()
-            for number in probe.sent_to_us_alone(numbers) if is_in_our_group else numbers:
+            for number in probe.for_us_alone(numbers) if os.getpgid(child.pid) == os.getpgrp() else numbers:
                 if child.returncode is None:
                     os.kill(child.pid, number)
 

@@ -103,15 +103,17 @@ def prepare(server: Server) -> list[str]:
     # A day's calls lapse together, once the last of them is old enough.
     if days and f"toIntervalDay({int(days) + 1})" not in (table.engine if table else ""):
         server.command(f"ALTER TABLE {spans_table(server)} MODIFY TTL day + INTERVAL {int(days) + 1} DAY")
-    absent = [column for column in COLUMNS if table and column.name not in table.columns]
-    if table and absent and not _add_columns(server, table, absent):
-        return [column.name for column in COLUMNS if column not in absent]
-    return [column.name for column in COLUMNS]
+    names = [column.name for column in COLUMNS]
+    if table is None or _add_absent_columns(server, table):
+        return names
+    return [name for name in names if name in table.columns]
 
 
-def _add_columns(server: Server, table: Table, columns: list[Column]) -> bool:
+def _add_absent_columns(server: Server, table: Table) -> bool:
     """False if an administrator must do it. Until then calls are stored without them, not refused."""
-    additions = ", ".join(f"ADD COLUMN IF NOT EXISTS {_declaration(column)}" for column in columns)
+    if not (absent := [column for column in COLUMNS if column.name not in table.columns]):
+        return True
+    additions = ", ".join(f"ADD COLUMN IF NOT EXISTS {_declaration(column)}" for column in absent)
     statement = f"ALTER TABLE {spans_table(server)} {additions}"
     # A column that its shards lack would make a Distributed table fail every query that names it.
     if table.engine.startswith("Distributed"):

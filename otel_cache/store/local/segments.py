@@ -2,7 +2,7 @@
 
 A compacted segment keeps the copies of a merged call beside it, so that a late copy or a resend is merged
 with the originals. Two extra columns tell them apart: `group_key` is set on a merged call and on its copies,
-and `is_merged` is true for the call, false for a copy and NULL for a call that has only one description.
+and `is_merged` is true for the call, false for a copy and NULL for a call that only one span describes.
 """
 
 from collections.abc import Iterable, Iterator, Set
@@ -20,7 +20,7 @@ from otel_cache.store.merge import (
 )
 from otel_cache.store.schema import COLUMN_LIST, COLUMNS, FIRST_COLUMNS, select_list
 
-_NAMES = frozenset(column.name for column in COLUMNS)
+_OWN_COLUMNS = frozenset(column.name for column in COLUMNS)
 MERGE_COLUMNS = ("group_key", "is_merged")
 _NO_ROWS = f"SELECT {', '.join(f'NULL::{column.sql_type} AS {column.name}' for column in COLUMNS)} LIMIT 0"
 # With an inbox of this shape, opening the files is most of the work.
@@ -44,12 +44,12 @@ def select_from(
 def unknown_columns(session: DuckSession, segments: Iterable[Path]) -> set[str]:
     """Those that a newer version has added."""
     found = {name for present, _ in _by_columns(session, segments) for name in present}
-    return found.difference(_NAMES, MERGE_COLUMNS)
+    return found.difference(_OWN_COLUMNS, MERGE_COLUMNS)
 
 
 def _by_columns(session: DuckSession, segments: Iterable[Path]) -> Iterator[tuple[Set[str], list[Path]]]:
     # `read_parquet` can fill in columns by itself, but that slows every statement that names the view.
-    known = {None: FIRST_COLUMNS, COLUMNS_TAG: _NAMES}
+    known = {None: FIRST_COLUMNS, COLUMNS_TAG: _OWN_COLUMNS}
     groups: dict[str | None, list[Path]] = {}
     for path in sorted(segments):
         groups.setdefault(columns_tag(path), []).append(path)
