@@ -1,21 +1,28 @@
 """A span exporter that writes the LLM spans of any instrumentation straight to the store."""
 
+import ctypes
 import logging
 import os
+import signal
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from multiprocessing import parent_process, util
 from pathlib import Path
+from typing import Any
 
-from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry import trace
+from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 from opentelemetry.trace import StatusCode
 
-from otel_cache.exporter_exit import flush_at_end
 from otel_cache.hash_key import HashKey, load_hash_key
 from otel_cache.spans.record import SpanRecord
 
 _log = logging.getLogger("otel_cache")
+
+_FLUSH_LIMIT_S = 5
+_PROCESSOR_THREAD = "OtelBatchSpanRecordProcessor"
 
 # A child that was forked in the middle of an import would wait for it for ever.
 _importing = threading.RLock()
@@ -43,10 +50,10 @@ class DuckDBSpanExporter(SpanExporter):
         self._warned_unusable = False
         self.written = 0
         self.dropped = 0
-        flush_at_end(self)
+        _flush_at_end(self)
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        at_stake = len(spans)
+        unsaved = len(spans)
         try:
             # Imported here, on the processor's thread, so that the app's start is not delayed.
             with _importing:
@@ -59,13 +66,13 @@ class DuckDBSpanExporter(SpanExporter):
             if batch.rejected and not self._warned_unusable:
                 self._warned_unusable = True
                 _log.warning("otel-cache skipped unusable LLM spans: %s", batch.rejections())
-            at_stake = len(batch.calls)
+            unsaved = len(batch.calls)
             if batch.calls:
                 open_writer(self._db).write(batch.calls)
-                self.written += at_stake
+                self.written += unsaved
                 self._failing = False
         except Exception as error:
-            self.dropped += at_stake
+            self.dropped += unsaved
             if not self._failing:
                 self._failing = True
                 _log.warning("otel-cache is dropping LLM spans until it can write again: %s", error)
@@ -97,3 +104,77 @@ def _record(span: ReadableSpan) -> SpanRecord:
         failed=span.status.status_code is StatusCode.ERROR,
         dropped_attributes=span.dropped_attributes,
     )
+
+
+def _flush_at_end(exporter: DuckDBSpanExporter) -> None:
+    """Covers the endings at which a tracer provider does not flush: SIGTERM, and a forked worker's exit.
+
+    SIGTERM is left alone in an app that handles or ignores it: that app decides when to exit.
+    """
+    # Only the main thread may touch signals.
+    with suppress(ValueError):
+        if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, _on_sigterm)
+    util.register_after_fork(exporter, _set_up_worker)
+    if parent_process():
+        _set_up_worker(exporter)
+
+
+def _on_sigterm(number: int, _frame: object) -> None:
+    """Flushes, and then lets the signal do what it would have done without us."""
+    _flush_in_time()
+    # A later handler that passes the signal on to this one has taken over the decision to exit.
+    if signal.getsignal(number) is _on_sigterm:
+        # Unlike `signal.signal`, this works on any thread. A null handler is the default action.
+        ctypes.pythonapi.PyOS_setsig(number, None)
+        signal.raise_signal(number)
+
+
+def _flush_in_time() -> None:
+    # In a thread, because the interrupted code may hold a lock that the flush needs.
+    with suppress(RuntimeError):
+        flusher = threading.Thread(target=_flush, name="otel-cache-flush", daemon=True)
+        flusher.start()
+        flusher.join(_FLUSH_LIMIT_S)
+
+
+def _flush() -> None:
+    # An exporter is never told which processor feeds it, and the provider need not be the global one.
+    # But each batch processor has a thread, which runs one of its methods.
+    found = False
+    for thread in threading.enumerate():
+        processor: Any = getattr(getattr(thread, "_target", None), "__self__", None)
+        if thread.name == _PROCESSOR_THREAD and isinstance(
+            getattr(processor, "_exporter", None), DuckDBSpanExporter
+        ):
+            found = True
+            processor.force_flush()
+            # A processor that is shutting down refuses to flush, while its thread writes the last batch.
+            if processor._shutdown:
+                thread.join()
+    # The exporter may be inside another, or behind a processor of another kind.
+    if not found and isinstance(provider := trace.get_tracer_provider(), TracerProvider):
+        provider.force_flush()
+
+
+def _set_up_worker(_exporter: object) -> None:
+    util.Finalize(None, _flush_in_time, exitpriority=0)
+    # A pool sends SIGTERM and then waits for ever, but a Python handler cannot run while C code blocks.
+    # So a thread listens for the signal too.
+    with suppress(ValueError, OSError, RuntimeError):
+        if os.name != "posix" or signal.getsignal(signal.SIGTERM) is not _on_sigterm:
+            return
+        if (in_use := signal.set_wakeup_fd(-1)) != -1:
+            signal.set_wakeup_fd(in_use)
+            return
+        signals, inlet = os.pipe()
+        os.set_blocking(inlet, False)
+        threading.Thread(target=_await_sigterm, args=[signals], name="otel-cache-exit", daemon=True).start()
+        signal.set_wakeup_fd(inlet, warn_on_full_buffer=False)
+        os.register_at_fork(after_in_child=lambda: signal.set_wakeup_fd(-1))
+
+
+def _await_sigterm(signals: int) -> None:
+    while received := os.read(signals, 1):
+        if received[0] == signal.SIGTERM and signal.getsignal(signal.SIGTERM) is _on_sigterm:
+            _on_sigterm(signal.SIGTERM, None)

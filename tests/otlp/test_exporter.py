@@ -111,7 +111,7 @@ def test_pending_spans_are_saved_on_exit_in_forks_too(tmp_path):
     assert len(stored(tmp_path)) == 3
 
 
-def test_a_worker_that_is_stuck_in_c_code_still_ends_when_it_is_terminated(tmp_path):
+def test_a_worker_that_is_stuck_in_c_code_is_ended_by_the_signal_that_it_was_sent(tmp_path):
     done = run_app(
         tmp_path,
         """
@@ -131,11 +131,48 @@ def test_a_worker_that_is_stuck_in_c_code_still_ends_when_it_is_terminated(tmp_p
         time.sleep(0.1)
         worker.terminate()
         worker.join(30)
-        print(worker.is_alive())
+        print(worker.exitcode)
         worker.kill()
         """,
     )
-    assert (done.stdout, len(stored(tmp_path))) == ("False\n", 1)
+    assert (done.stdout, len(stored(tmp_path))) == (f"{-signal.SIGTERM}\n", 1)
+
+
+def test_a_pool_that_terminates_the_workers_of_a_preloaded_app_loses_no_call(tmp_path):
+    run_app(
+        tmp_path,
+        """
+        import gc, multiprocessing
+        provider = set_up()
+        gc.freeze()
+
+        def work(_):
+            call()
+
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            pool.map(work, range(6), chunksize=1)
+        """,
+    )
+    assert len(stored(tmp_path)) == 6
+
+
+def test_sigterm_lets_a_shutdown_write_its_last_batch(tmp_path):
+    done = run_app(
+        tmp_path,
+        """
+        class DuckDBSpanExporter(DuckDBSpanExporter):
+            def export(self, spans):
+                time.sleep(0.1)
+                os.kill(os.getpid(), signal.SIGTERM)
+                time.sleep(0.3)
+                return super().export(spans)
+
+        provider = set_up()
+        call()
+        provider.shutdown()
+        """,
+    )
+    assert (done.returncode, len(stored(tmp_path))) == (-signal.SIGTERM, 1)
 
 
 def test_opentelemetry_instrument_finds_it_by_name(tmp_path):
