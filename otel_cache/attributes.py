@@ -1,4 +1,4 @@
-"""Every attribute name: the only contract between capture and ingest."""
+"""Every attribute name: the only contract between the process that makes a span and the one that reads it."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -34,7 +34,12 @@ INPUT_TOKENS = "gen_ai.usage.input_tokens"
 OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
 CACHE_READ_TOKENS = "gen_ai.usage.cache_read.input_tokens"
 CACHE_WRITE_TOKENS = "gen_ai.usage.cache_write.input_tokens"
+
+# The HTTP conventions.
 SERVER_ADDRESS = "server.address"
+URL = "url.full"
+HTTP_METHOD = "http.request.method"
+HTTP_STATUS = "http.response.status_code"
 HTTP_ROUTE = "http.route"
 ERROR_TYPE = "error.type"
 

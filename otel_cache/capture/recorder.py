@@ -35,7 +35,7 @@ class Listener:
     def sending(self, attempt: "Attempt") -> None:
         """The request is about to go out."""
 
-    def sent(self) -> None:
+    def sent(self, attempt: "Attempt") -> None:
         """The response has begun or the request has failed, in the same task as `sending`."""
 
     def changed(self, attempt: "Attempt") -> None:
@@ -89,7 +89,7 @@ class Recorder:
             exchange.read_request(body, self._memo, betas)
         if not exchange.confirmed and (body or only_body_tells):
             return None
-        return Attempt(exchange, parent, outputs)
+        return Attempt(exchange, method, address, parent, outputs)
 
 
 # Not empty while a request is being sent. Tasks started meanwhile inherit the list, and see it emptied.
@@ -104,17 +104,19 @@ class Attempt:
 
     is_open = False
 
-    def __init__(self, exchange: Exchange, parent: Any, outputs: Sequence[Output]) -> None:
+    def __init__(
+        self, exchange: Exchange, method: str, url: str, parent: Any, outputs: Sequence[Output]
+    ) -> None:
         call, caller = exchange.call, find_caller()
         route = current_route() or traced_route(parent) or caller.function
         call.route, call.call_site = route and route[:_MAX_ROUTE_LENGTH], caller.site
         call.start_us = time.time_ns() // 1000
         self.exchange, self.call = exchange, call
+        # The URL is whole, so it can hold a credential.
+        self.method, self.url = method, url
         self.parent = parent
         self.counted_elsewhere = caller.counted_elsewhere
         self.error_type: str | None = None
-        # Lets an output put an HTTP span around an httpx request.
-        self.detour: Any = None
         self._began_ns = time.perf_counter_ns()
         self._process = os.getpid()
         self._listeners = [output.listen(self) for output in outputs]
@@ -123,7 +125,7 @@ class Attempt:
     def __enter__(self) -> None:
         self._flight = [True]
         _in_flight.set(self._flight)
-        self._tell("sending", self)
+        self._tell("sending")
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._flight.clear()
@@ -150,7 +152,7 @@ class Attempt:
             if exchange.done:
                 self.end()
             elif changed:
-                self._tell("changed", self)
+                self._tell("changed")
         except Exception as error:
             report(error)
             self.abandon()
@@ -199,12 +201,12 @@ class Attempt:
             # Its span is open, and must still be ended.
             is_call = self.exchange.confirmed
         if is_call:
-            self._tell("finished", self)
+            self._tell("finished")
 
-    def _tell(self, event: str, *details: "Attempt") -> None:
+    def _tell(self, event: str) -> None:
         for listener in self._listeners:
             try:
-                getattr(listener, event)(*details)
+                getattr(listener, event)(self)
             except Exception as error:
                 report(error)
 

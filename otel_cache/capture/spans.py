@@ -93,7 +93,7 @@ class _OwnSpan(Listener):
             # Current only until the headers arrive, so that an HTTP span becomes its child.
             self._token = context.attach(trace.set_span_in_context(self._span, self._context))
 
-    def sent(self) -> None:
+    def sent(self, attempt: Attempt) -> None:
         if self._token is not None:
             context.detach(self._token)
 

@@ -3,7 +3,7 @@
 import os
 import sys
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from types import ModuleType
 
 from otel_cache.capture.patching import CLIENTS, ImportWatcher
@@ -36,7 +36,7 @@ def start() -> None:
             from otel_cache.capture.watch import add_outputs
             from otel_cache.launch.output import SpoolOutput
 
-            add_outputs([SpoolOutput(text)])
+            add_outputs([SpoolOutput(text, on_bypass=partial(mark, spool, SPOOL_BYPASSED))])
         except Exception as error:
             print(f"otel-cache: cannot record calls from {sys.executable}: {error}", file=sys.stderr)
 

@@ -10,16 +10,25 @@ from threading import Thread
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
+from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
 from otel_cache import __version__
-from otel_cache.attributes import SCOPE, to_attributes
+from otel_cache import attributes as names
+from otel_cache.attributes import SCOPE, Value, to_attributes
 from otel_cache.capture.conventions import request_attributes, response_attributes, span_name
 from otel_cache.errors import OtelCacheError
-from otel_cache.launch.spool import Record
+from otel_cache.launch.spool import HttpSpan, Record
 
 _LAST_WAIT_S = 5
+_MAX_QUEUED_SPANS = 20_000
+# Backends know an HTTP span by these names or by the stable ones, so it has both.
+_OLDER_NAMES = {
+    names.HTTP_METHOD: "http.method",
+    names.URL: "http.url",
+    names.HTTP_STATUS: "http.status_code",
+}
 
 
 class Forwarder(SpanExporter):
@@ -32,7 +41,7 @@ class Forwarder(SpanExporter):
             self._exporter: SpanExporter = import_module(
                 f"opentelemetry.exporter.otlp.proto.{package}.trace_exporter"
             ).OTLPSpanExporter()
-            self._batches = BatchSpanProcessor(self, max_queue_size=20_000)
+            self._batches = BatchSpanProcessor(self, max_queue_size=_MAX_QUEUED_SPANS)
         except ImportError:
             raise OtelCacheError(
                 f"No spans go to the OTLP endpoint: install opentelemetry-exporter-otlp-proto-{package}."
@@ -91,16 +100,26 @@ def _spans(record: Record) -> Iterator[ReadableSpan]:
     if http := record.http_span:
         yield ReadableSpan(
             http.name,
-            SpanContext(ids.trace_id, int.from_bytes(os.urandom(8)), False, sampled),
+            SpanContext(ids.trace_id, RandomIdGenerator().generate_span_id(), False, sampled),
             parent=ids,
             resource=resource,
-            attributes=http.attributes,
+            attributes=_http_attributes(http, record),
             kind=SpanKind.CLIENT,
             status=_status(http.failed),
             start_time=http.start_ns,
             end_time=http.end_ns,
-            instrumentation_scope=InstrumentationScope(http.scope),
+            instrumentation_scope=InstrumentationScope(http.scope, __version__),
         )
+
+
+def _http_attributes(http: HttpSpan, record: Record) -> dict[str, Value]:
+    found = http.attributes | {
+        names.HTTP_METHOD: http.name,
+        names.SERVER_ADDRESS: record.call.host,
+        names.ERROR_TYPE: record.error_type if http.failed else None,
+    }
+    found |= {older: found.get(name) for name, older in _OLDER_NAMES.items()}
+    return {name: value for name, value in found.items() if value is not None}
 
 
 def _status(failed: bool) -> Status:

@@ -2,28 +2,32 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from http import HTTPStatus
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 import msgspec
 
+from otel_cache.attributes import HTTP_STATUS, SCOPE, URL
 from otel_cache.call import Call
 from otel_cache.capture.ancestry import current_span, global_provider
 from otel_cache.capture.guard import logger
 from otel_cache.capture.recorder import Attempt, Listener, Output
 from otel_cache.errors import OtelCacheError
-from otel_cache.launch.child import SPOOL_BYPASSED, mark
-from otel_cache.launch.spool import Record, Settings, append
+from otel_cache.launch.spool import HttpSpan, Record, Settings, append
 
 # A store that fails slowly, as a dead server does, may take only this share of the application's time.
 _FAILING_SHARE = 0.02
 _SLOW_S = 0.5
+_TRACE_ID_BYTES, _SPAN_ID_BYTES = 16, 8
 
 
 class SpoolOutput(Output):
-    def __init__(self, settings: str) -> None:
+    def __init__(self, settings: str, on_bypass: Callable[[], None]) -> None:
+        """`on_bypass` is told when a call goes straight to the store, where `run` cannot count it."""
         self.settings = msgspec.json.decode(settings, type=Settings)
+        self._on_bypass = on_bypass
         self._declared = _declared_resource()
         self._has_dropped = False
         self._retry_at = 0.0
@@ -49,7 +53,7 @@ class SpoolOutput(Output):
         # This process has outlived `run`, as a daemon does, or the temporary directory is full or gone.
         from otel_cache.store.writer import open_writer
 
-        mark(self.settings.spool, SPOOL_BYPASSED)
+        self._on_bypass()
         began = time.monotonic()
         try:
             open_writer(self.settings.db).write([record.call])
@@ -65,15 +69,15 @@ class _Spooled(Listener):
     def __init__(self, output: SpoolOutput) -> None:
         self._output = output
         self._forward = False
+        self._answered_us: int | None = None
 
     def sending(self, attempt: Attempt) -> None:
-        if not self._output.settings.forwards or attempt.counted_elsewhere:
-            return
-        if current_span() is None and global_provider() is None:
-            from otel_cache.launch.http_spans import HttpDetour
+        if self._output.settings.forwards and not attempt.counted_elsewhere:
+            self._forward = current_span() is None and global_provider() is None
 
-            self._forward = True
-            attempt.detour = HttpDetour()
+    def sent(self, attempt: Attempt) -> None:
+        if self._forward:
+            self._answered_us = attempt.elapsed_us()
 
     def finished(self, attempt: Attempt) -> None:
         call = attempt.call
@@ -83,14 +87,28 @@ class _Spooled(Listener):
         self._output.name_service(call)
         if not call.span_id:
             _identify(call, attempt.parent)
-        http_span = attempt.detour and attempt.detour.span
+        http_span = None if self._answered_us is None else _http_span(attempt, self._answered_us)
         self._output.save(Record(call, attempt.error_type, self._forward, http_span))
+
+
+def _http_span(attempt: Attempt, answered_us: int) -> HttpSpan:
+    """The request until its response's headers. The URL's query and credentials are never saved."""
+    url, status = urlsplit(attempt.url), attempt.exchange.status
+    address = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
+    return HttpSpan(
+        name=attempt.method,
+        scope=SCOPE,
+        start_ns=attempt.call.start_us * 1000,
+        end_ns=(attempt.call.start_us + answered_us) * 1000,
+        attributes={URL: address} if status is None else {URL: address, HTTP_STATUS: status},
+        failed=status is None or status >= HTTPStatus.BAD_REQUEST,
+    )
 
 
 def _identify(call: Call, parent: Any) -> None:
     # Not from `random`, whose sequence the application may have seeded.
-    fresh = os.urandom(24).hex()
-    call.trace_id, call.span_id = fresh[:32], fresh[32:]
+    fresh = os.urandom(_TRACE_ID_BYTES + _SPAN_ID_BYTES)
+    call.trace_id, call.span_id = fresh[:_TRACE_ID_BYTES].hex(), fresh[_TRACE_ID_BYTES:].hex()
     if parent is not None:
         ids = parent.get_span_context()
         call.trace_id, call.parent_span_id = f"{ids.trace_id:032x}", f"{ids.span_id:016x}"

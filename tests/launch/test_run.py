@@ -157,6 +157,16 @@ def test_a_wrong_otel_variable_does_not_keep_the_program_from_running(run):
     run.assert_all_stored()
 
 
+def forwarded(backend):
+    exported = b"".join(request.body for request in backend.received if request.path == "/v1/traces")
+    resources = ExportTraceServiceRequest.FromString(exported).resource_spans
+    return exported, [span for it in resources for scope in it.scope_spans for span in scope.spans]
+
+
+def attributes_of(span):
+    return {it.key: getattr(it.value, it.value.WhichOneof("value")) for it in span.attributes}
+
+
 def test_a_program_without_tracing_feeds_the_otlp_endpoint(run):
     source = """
         import asyncio, httpx, random
@@ -171,23 +181,56 @@ def test_a_program_without_tracing_feeds_the_otlp_endpoint(run):
     """.replace("URL", repr(run.provider.url)).replace("REQUEST", repr(str(run.directory / "request.json")))
     out, err = run(source, OTEL_EXPORTER_OTLP_ENDPOINT=run.provider.url, OTEL_SERVICE_NAME="batch")
 
-    exported = b"".join(request.body for request in run.provider.received if request.path == "/v1/traces")
-    spans = {}
-    for resource in ExportTraceServiceRequest.FromString(exported).resource_spans:
-        assert "batch" in str(resource.resource)
-        for scope in resource.scope_spans:
-            spans.setdefault(scope.scope.name, []).extend(scope.spans)
-    calls, requests = spans.pop("otel_cache"), spans.pop("opentelemetry.instrumentation.httpx")
+    exported, spans = forwarded(run.provider)
+    assert "batch" in str(ExportTraceServiceRequest.FromString(exported).resource_spans[0].resource)
+    calls, requests = spans[::2], spans[1::2]
     assert [span.parent_span_id for span in requests] == [span.span_id for span in calls]
+    url = run.provider.url + "/v1/messages"
+    for call, request in zip(calls, requests, strict=True):
+        assert (request.name, request.kind, request.status.code) == ("POST", request.SPAN_KIND_CLIENT, 0)
+        assert call.start_time_unix_nano <= request.start_time_unix_nano < request.end_time_unix_nano
+        assert request.end_time_unix_nano <= call.end_time_unix_nano
+        assert attributes_of(request) == {
+            "http.method": "POST",
+            "http.url": url,
+            "http.status_code": 200,
+            "http.request.method": "POST",
+            "url.full": url,
+            "http.response.status_code": 200,
+            "server.address": "127.0.0.1",
+        }
     reads = [
         a.value.int_value for s in calls for a in s.attributes if a.key.endswith("cache_read.input_tokens")
     ]
     assert reads == [answer.usage.read_tokens for answer in run.provider.served]
-    assert (out, spans, err.count("\n")) == ("True\n", {}, 1)
+    assert (out, err.count("\n")) == ("True\n", 1)
     assert b"private-marker" not in exported
     assert run.provider.received[0].path.endswith("?key=private-marker")
     assert not any("traceparent" in request.headers for request in run.provider.received)
     run.assert_all_stored()
+
+
+def test_the_http_span_of_a_failed_request_is_an_error_and_holds_no_credential(run):
+    run.provider.twist(status=529)
+    source = """
+        import httpx, socket
+        unheard = socket.socket()
+        unheard.bind(("127.0.0.1", 0))
+        for host in (HOST, "127.0.0.1:%d" % unheard.getsockname()[1]):
+            try:
+                httpx.post(f"http://me:private@{host}/v1/messages#private", content=open(REQUEST).read())
+            except httpx.ConnectError:
+                pass
+    """.replace("HOST", repr(run.provider.url.removeprefix("http://")))
+    with Loopback() as backend:
+        request = repr(str(run.directory / "request.json"))
+        run(source.replace("REQUEST", request), OTEL_EXPORTER_OTLP_ENDPOINT=backend.url)
+    exported, spans = forwarded(backend)
+    assert [
+        (span.status.code, attributes_of(span)["error.type"], attributes_of(span).get("http.status_code"))
+        for span in spans[1::2]
+    ] == [(2, "529", 529), (2, "ConnectError", None)]
+    assert b"private" not in exported
 
 
 def test_a_backend_that_refuses_spans_is_reported_once(run):

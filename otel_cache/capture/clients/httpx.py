@@ -125,10 +125,7 @@ def patch(httpx: ModuleType, patches: Patches, recorder: Recorder) -> None:
             if attempt is None:
                 return send(client, request)
             with attempt:
-                if attempt.detour is None:
-                    response = send(client, request)
-                else:
-                    response = attempt.detour.send(httpx, request, lambda: send(client, request))
+                response = send(client, request)
             _watch(response, attempt, sync_tee)
             return response
 
@@ -140,10 +137,7 @@ def patch(httpx: ModuleType, patches: Patches, recorder: Recorder) -> None:
             if attempt is None:
                 return await send(client, request)
             with attempt:
-                if attempt.detour is None:
-                    response = await send(client, request)
-                else:
-                    response = await attempt.detour.asend(httpx, request, lambda: send(client, request))
+                response = await send(client, request)
             _watch(response, attempt, async_tee)
             return response
 
