@@ -16,7 +16,7 @@ PackedPlace = Annotated[int, Meta(ge=0, lt=1 << 62)]
 
 MAX_POSITIONS = 128
 
-# Bits of `point_flags`. The query packs spell the same numbers.
+# Bits of `point_flags`. They are stored, so none can change its meaning.
 MARKED = 1
 LONG_TTL = 2
 AUTOMATIC = 4  # where a provider that places its own breakpoint would put it

@@ -8,6 +8,6 @@
     memo       what earlier requests have already shown
     request    puts the fingerprint together
 
-The first four know nothing of how a fingerprint is encoded. Another encoding stands beside `positions`, and
-`request` calls it. `diff` compares the text of two requests' blocks.
+Another way to hash the same blocks belongs beside `positions`, for `request` to call.
+`diff` compares the text of two requests' blocks.
 """

@@ -53,7 +53,7 @@ class Block(Struct, kw_only=True, gc=False):
     label: bytes
     # Its share of the prompt, in bytes of text. Never zero, so that a byte count names one position.
     size: int
-    # In the list that holds it, as that was sent.
+    # Its index in the request as it was sent: in a message, a system prompt or an entry of the tools.
     index: int
     # The flags of a breakpoint at its end.
     breakpoint: int = 0
@@ -158,6 +158,7 @@ def message_blocks(prompt: Prompt, raw: Raw) -> tuple[str, list[Block]]:
             blocks.append(_json_block(thought, THINKING, label, index=0))
     _add_parts(blocks, content, label, default_ttl)
     if calls := message.get("tool_calls") or message.get("function_call"):
+        # Numbered on from the content, so that no place names two blocks.
         for index, call in enumerate(_as_list(calls), len(_as_list(content))):
             blocks.append(_json_block(call, TOOL_USE, label, index, default_ttl))
     if not blocks:

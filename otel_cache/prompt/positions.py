@@ -43,7 +43,7 @@ _SUM_BYTES = 2 * DIGEST_BYTES
 
 
 class Position(Struct, kw_only=True, gc=False):
-    """One element of each `point_` list of a Fingerprint. Requests share them, so none is ever changed."""
+    """One element of each of a Fingerprint's `point_` lists, in their order. Shared, so never changed."""
 
     stable: int
     values: int

@@ -42,7 +42,7 @@ def _importer() -> str:
     return ""
 
 
-class _Apology:
+class _VersionWarning:
     """Says why nothing is recorded, once the process shows that it may make calls."""
 
     def __init__(self, spool: str) -> None:
@@ -69,7 +69,7 @@ def _start() -> None:
     if settings["extension_suffix"] == EXTENSION_SUFFIXES[0]:
         sys.meta_path.append(_Lender(settings["import_roots"]))
     elif PathFinder.find_spec("otel_cache") is None:
-        sys.meta_path.insert(0, _Apology(settings["spool"]))
+        sys.meta_path.insert(0, _VersionWarning(settings["spool"]))
         return
     from otel_cache.launch.child import start
 
