@@ -8,8 +8,7 @@ import msgspec
 from otel_cache.call import Call
 from otel_cache.hash_key import HashKey
 from otel_cache.spans.dialects import NUMBERED_MESSAGES, NUMBERED_TOOLS
-from otel_cache.spans.record import SpanRecord
-from otel_cache.spans.values import flag, has_too_many_parts, structure, text
+from otel_cache.spans.record import SpanRecord, flag, has_too_many_parts, structure, text
 from otel_cache.wire.request import approximate_fingerprint, read_request
 
 Json = dict[str, Any]
@@ -17,6 +16,7 @@ Json = dict[str, Any]
 # OpenInference's stand-in for hidden content, which would make every prompt look the same.
 _HIDDEN = "__REDACTED__"
 _FIRST_MESSAGES = frozenset(("llm.input_messages.0.message.role", "gen_ai.prompt.0.role"))
+_MAX_INDEX_DIGITS = 8
 _top_level = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -37,7 +37,7 @@ def read_content(call: Call, span: SpanRecord, facts: Mapping[str, Any], key: Ha
 
 
 def _read_request(call: Call, source: object, key: HashKey) -> bool:
-    """The SDK's own arguments, which still hold the markers and the cache key. False for anything else."""
+    """The SDK's own arguments, which still hold the breakpoints and the cache key. False for other text."""
     if not isinstance(source, str) or not source.startswith('{"') or has_too_many_parts(source):
         return False
     body = source.encode(errors="replace")
@@ -105,7 +105,7 @@ def _numbered(attributes: Mapping[str, Any], prefixes: tuple[str, ...]) -> list[
         for name, value in attributes.items():
             if name.startswith(prefix):
                 number, _, rest = name.removeprefix(prefix).partition(".")
-                if number.isdecimal() and len(number) < 9:
+                if number.isdecimal() and len(number) <= _MAX_INDEX_DIGITS:
                     items.setdefault(int(number), {})[rest] = value
         if items:
             break
@@ -142,7 +142,7 @@ def _blocks(content: object) -> list[Json]:
             blocks += [block for block in words if isinstance(block, dict)]
             continue
         block = {"type": "text", "text": words} if isinstance(words, str) else dict(part)
-        # Vercel's SDK keeps its markers here, and they move from turn to turn.
+        # Vercel's SDK keeps its breakpoints here, and they move from turn to turn.
         block.pop("providerOptions", None)
         if "cache_control" in part:
             block["cache_control"] = part["cache_control"]

@@ -1,4 +1,4 @@
-"""One span, from any instrumentation and by any road, to one Call."""
+"""One span, from any instrumentation, to one Call."""
 
 import re
 from base64 import b64decode
@@ -15,13 +15,14 @@ from otel_cache.call import Call
 from otel_cache.hash_key import HashKey
 from otel_cache.spans.content import read_content
 from otel_cache.spans.dialects import CALL_OPERATIONS, PROVIDERS, Dialect, dialect_of, facts_of
-from otel_cache.spans.record import SpanRecord, UnusableSpanError
+from otel_cache.spans.record import SpanRecord, UnusableSpanError, flag, microseconds, text
 from otel_cache.spans.usage import read_usage
-from otel_cache.spans.values import flag, microseconds, text
 from otel_cache.wire.hosts import provider_at
 
 _YEAR_2200_US = 7_258_118_400 * 10**6
 _IDS = re.compile(r"[0-9a-f]{32} [0-9a-f]{16} (?:[0-9a-f]{16})?")
+# What follows "resp_" is "litellm:" in base64.
+_WRAPPED_ID = "resp_bGl0ZWxsbT"
 _THRESHOLD = re.compile(r"(?:^|,)\s*ot=(?:[^,]*;)?th:([0-9a-f]{1,14})\s*(?:[;,]|$)")
 
 
@@ -171,7 +172,7 @@ def _host(url: str | None) -> str | None:
 def _response_id(value: object, dialect: Dialect) -> str | None:
     if dialect.response_id == "request":
         return None
-    if dialect.response_id == "wrapped" and isinstance(value, str) and value.startswith("resp_bGl0ZWxsbT"):
+    if dialect.response_id == "wrapped" and isinstance(value, str) and value.startswith(_WRAPPED_ID):
         try:
             return text(b64decode(value.removeprefix("resp_")).decode().rpartition("response_id:")[2])
         except ValueError:

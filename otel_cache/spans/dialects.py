@@ -141,7 +141,7 @@ class Dialect(Struct, frozen=True, eq=False):
     distance: int
     # It is known by the start of its scope's name, or else by an attribute of the span.
     scopes: tuple[str, ...] = ()
-    marker: str | None = None
+    known_by: str | None = None
     # Names that mean something in this dialect alone. They outrank NAMES.
     names: Names = {}
     # It leaves out reads and writes of zero, or Claude's one-hour writes of zero. Otherwise they are unknown.
@@ -194,7 +194,7 @@ DIALECTS = (
         "openinference",
         22,
         ("openinference.", "@arizeai/openinference"),
-        marker="openinference.span.kind",
+        known_by="openinference.span.kind",
         names=_OPENINFERENCE,
     ),
     Dialect(
@@ -212,11 +212,11 @@ DIALECTS = (
         ("opentelemetry.instrumentation.anthropic", "opentelemetry.instrumentation.openai.", "@traceloop/"),
     ),
     Dialect("pydantic_ai", 40, ("pydantic-ai",), omits_zeros=True, omits_zero_long_write=True),
-    Dialect("vercel_ai_legacy", 42, marker="ai.operationId"),
+    Dialect("vercel_ai_legacy", 42, known_by="ai.operationId"),
     Dialect("vercel_ai", 42, ("gen_ai",)),
     Dialect("litellm", 44, ("litellm",), guesses_usage=True, response_id="wrapped"),
     Dialect("strands", 46, ("strands.",), omits_zeros=True),
-    Dialect("langfuse", 48, ("langfuse-sdk",), marker="langfuse.observation.type"),
+    Dialect("langfuse", 48, ("langfuse-sdk",), known_by="langfuse.observation.type"),
     Dialect(
         "spring_ai",
         46,
@@ -227,7 +227,7 @@ DIALECTS = (
 # Any other span that follows the conventions, such as vLLM's.
 GENERIC = Dialect("gen_ai", 60)
 
-_MARKED = [(dialect.marker, dialect) for dialect in DIALECTS if dialect.marker]
+_BY_ATTRIBUTE = {dialect.known_by: dialect for dialect in DIALECTS if dialect.known_by}
 # Decoders skip every other attribute.
 READ_NAMES = frozenset(
     name for names in (NAMES, *(d.names for d in DIALECTS)) for group in names.values() for name in group
@@ -236,7 +236,7 @@ READ_PREFIXES = (standard.PREFIX, *NUMBERED_MESSAGES, *NUMBERED_TOOLS)
 
 
 def dialect_of(scope: str, attributes: Mapping[str, object]) -> Dialect:
-    return _by_scope(scope) or next((dialect for name, dialect in _MARKED if name in attributes), GENERIC)
+    return _by_scope(scope) or next((it for name, it in _BY_ATTRIBUTE.items() if name in attributes), GENERIC)
 
 
 @lru_cache(maxsize=256)

@@ -12,6 +12,8 @@ from otel_cache.spans.record import MAX_PARTS, SpanRecord, TooManyPartsError
 
 # Real requests spend 15 bytes or more on each object, so their memory is a small multiple of their size.
 _MIN_OBJECT_BYTES = 10
+_MAX_DEPTH = 50
+_ERROR_CODES = (2, "STATUS_CODE_ERROR")
 
 
 # Any field may be absent or null, and a 64-bit number may be a string.
@@ -104,25 +106,28 @@ def decode_json(body: bytes) -> Iterator[SpanRecord]:
         for by_scope in by_resource.scope_spans or ():
             scope = (by_scope.scope.name if by_scope.scope else None) or ""
             for span in by_scope.spans or ():
-                yield SpanRecord(
-                    (span.trace_id or "").lower(),
-                    (span.span_id or "").lower(),
-                    (span.parent_span_id or "").lower(),
-                    span.name or "",
-                    scope,
-                    span.start_time_unix_nano or 0,
-                    span.end_time_unix_nano or 0,
-                    {
-                        name: value.string_value or value.int_value or _value(value)
-                        for pair in span.attributes or ()
-                        if ((name := pair.key) in READ_NAMES or name.startswith(READ_PREFIXES))
-                        and (value := pair.value)
-                    },
-                    resource,
-                    span.trace_state or "",
-                    span.status is not None and span.status.code in (2, "STATUS_CODE_ERROR"),
-                    span.dropped_attributes_count or 0,
-                )
+                yield _json_record(span, scope, resource)
+
+
+def _json_record(span: _Span, scope: str, resource: dict[str, Any]) -> SpanRecord:
+    return SpanRecord(
+        trace_id=(span.trace_id or "").lower(),
+        span_id=(span.span_id or "").lower(),
+        parent_span_id=(span.parent_span_id or "").lower(),
+        name=span.name or "",
+        scope=scope,
+        start_ns=span.start_time_unix_nano or 0,
+        end_ns=span.end_time_unix_nano or 0,
+        attributes={
+            name: value.string_value or value.int_value or _value(value)
+            for pair in span.attributes or ()
+            if ((name := pair.key) in READ_NAMES or name.startswith(READ_PREFIXES)) and (value := pair.value)
+        },
+        resource=resource,
+        trace_state=span.trace_state or "",
+        failed=span.status is not None and span.status.code in _ERROR_CODES,
+        dropped_attributes=span.dropped_attributes_count or 0,
+    )
 
 
 def _pairs(pairs: list[_Pair] | None, depth: int = 0) -> dict[str, Any]:
@@ -130,7 +135,7 @@ def _pairs(pairs: list[_Pair] | None, depth: int = 0) -> dict[str, Any]:
 
 
 def _value(value: _Value, depth: int = 0) -> Any:
-    if depth > 50:
+    if depth > _MAX_DEPTH:
         raise OtelCacheError("not an OTLP trace request in JSON: it is nested too deeply")
     if value.array_value:
         return [_value(item, depth + 1) for item in value.array_value.values or ()]

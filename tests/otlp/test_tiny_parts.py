@@ -1,24 +1,19 @@
 """A request within the size limit, made of millions of parts that would each swell when decoded."""
 
+import subprocess
+import sys
+
 import httpx
 import pytest
-from google.protobuf.wrappers_pb2 import BytesValue
 
 from otel_cache.errors import OtelCacheError
 from otel_cache.hash_key import load_hash_key
 from otel_cache.spans.convert import spans_to_calls
 from otel_cache.spans.otlp_json import decode_json
 from otel_cache.spans.otlp_proto import decode_protobuf
-from tests.support.otlp import CHAT, JSON, PROTOBUF, as_protobuf, receiver, request, span
+from tests.support.otlp import CHAT, JSON, PROTOBUF, as_protobuf, inside, receiver, request, span
 
 MANY = 1_100_000
-
-
-def inside(content, *field_numbers):
-    for number in reversed(field_numbers):
-        content = bytes([number << 3 | 2]) + BytesValue(value=content).SerializeToString()[1:]
-    return content
-
 
 EMPTY_SPANS = inside(b"\x12\x00" * MANY, 1, 2)
 
@@ -34,6 +29,23 @@ def test_the_receiver_refuses_millions_of_empty_spans(tmp_path):
 def test_so_are_millions_of_values_in_one_attribute():
     with pytest.raises(OtelCacheError, match="1,000,000 spans and values"):
         next(decode_protobuf(inside(b"\x0a\x00" * MANY, 1, 2, 2, 9, 2, 5)))
+
+
+def test_many_small_spans_of_tiny_parts_are_held_one_at_a_time():
+    script = """
+import resource, sys
+from otel_cache.spans.otlp_proto import decode_protobuf
+body = sys.stdin.buffer.read()
+before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+spans = sum(1 for _ in decode_protobuf(body))
+print(spans, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / before)
+"""
+    empty_events = b"\x5a\x00" * 30_000
+    body = inside(inside(empty_events, 2) * 300, 1, 2)
+    done = subprocess.run([sys.executable, "-c", script], input=body, capture_output=True, check=True)
+    spans, growth = map(float, done.stdout.split())
+    assert spans == 300
+    assert growth < 1.5
 
 
 def test_large_real_requests_pass_and_a_cut_one_does_not():

@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from google.protobuf.json_format import ParseDict
+from google.protobuf.wrappers_pb2 import BytesValue
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from otel_cache.store.connect import open_engine
@@ -72,6 +73,13 @@ def as_protobuf(body):
         return message | {name: base64.b64encode(bytes.fromhex(message[name])).decode() for name in ids}
 
     return ParseDict(json.loads(body, object_hook=respell), ExportTraceServiceRequest()).SerializeToString()
+
+
+def inside(content, *field_numbers):
+    """Protobuf bytes, nested in these fields from the outermost in."""
+    for number in reversed(field_numbers):
+        content = bytes([number << 3 | 2]) + BytesValue(value=content).SerializeToString()[1:]
+    return content
 
 
 def stored(db, where="true"):
