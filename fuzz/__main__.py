@@ -25,8 +25,8 @@ FINDINGS = Path("build/fuzz")
 
 def field_names():
     """Every short string in the parsers' source, so that mutations reach the fields that seeds lack."""
-    root = Path(otel_cache.__file__).parent
-    source = "".join(path.read_text() for part in ("wire", "ingest") for path in (root / part).rglob("*.py"))
+    root, parsers = Path(otel_cache.__file__).parent, ("wire", "prompt", "spans", "importers")
+    source = "".join(path.read_text() for part in parsers for path in (root / part).rglob("*.py"))
     return sorted({a or b for a, b in re.findall(r'"([\w.]{2,60})"|^    (\w+): ', source, re.MULTILINE)})
 
 

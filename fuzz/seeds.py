@@ -77,7 +77,7 @@ def responses():
 
 
 def exchange_logs():
-    facts = {"timestamp": "2027-01-02T10:00:00Z", "service": "shop", "status": 200, "duration_ms": 5}
+    facts = {"time": "2027-01-02T10:00:00Z", "service": "shop", "status": 200, "duration_ms": 5}
     return [
         json.dumps(facts | {"url": url, "request": json.loads(request), "response": answer}).encode()
         for url, request, response in _exchanges()
