@@ -16,14 +16,16 @@ def span_name(call: Call) -> str:
 
 
 def request_attributes(call: Call) -> dict[str, Value]:
-    found = {
+    found: dict[str, Value] = {
         names.OPERATION_NAME: _operation(call),
         # Required by the conventions. Behind a gateway, the format's owner is the best that is known.
         names.PROVIDER_NAME: call.provider or (call.api or "").partition(".")[0],
-        names.REQUEST_MODEL: call.request_model,
-        names.SERVER_ADDRESS: call.host,
     }
-    return {name: value for name, value in found.items() if value is not None}
+    if call.request_model is not None:
+        found[names.REQUEST_MODEL] = call.request_model
+    if call.host is not None:
+        found[names.SERVER_ADDRESS] = call.host
+    return found
 
 
 def response_attributes(call: Call, error_type: str | None, *, with_usage: bool) -> dict[str, Value]:

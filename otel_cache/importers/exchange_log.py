@@ -1,7 +1,6 @@
 """One line of an exchange log to a Call, by the same steps as live capture."""
 
 import binascii
-from http import HTTPStatus
 from typing import Any
 
 import msgspec
@@ -40,6 +39,7 @@ class _Record(msgspec.Struct, gc=False):
 # Not strict, so that a status of "200" is read.
 _RECORD = msgspec.json.Decoder(_Record, strict=False)
 _text = msgspec.json.Decoder(str).decode
+_STATUS_OK = 200
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
@@ -114,7 +114,7 @@ def _headers(logged: dict[str, Any] | None) -> dict[str, str]:
 
 
 def _read_response(exchange: Exchange, logged: _Record) -> None:
-    status = HTTPStatus.OK if logged.status is None else logged.status
+    status = _STATUS_OK if logged.status is None else logged.status
     headers = _headers(logged.response_headers)
     # A log usually holds the decoded body, even beside the header that says otherwise.
     headers.pop("content-encoding", None)
@@ -125,7 +125,7 @@ def _read_response(exchange: Exchange, logged: _Record) -> None:
             raise ValueError("`response_base64` is not base64") from None
         if body.startswith(_GZIP_MAGIC):
             headers["content-encoding"] = "gzip"
-    elif logged.response or status != HTTPStatus.OK or exchange.call.operation == "cache_delete":
+    elif logged.response or status != _STATUS_OK or exchange.call.operation == "cache_delete":
         body = _body(logged.response)
     else:
         raise ValueError("no field `response` or `response_base64`")

@@ -4,6 +4,7 @@ Requests of different lengths must choose the same positions, or their hashes co
 """
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 
@@ -195,22 +196,16 @@ class Turns:
     def _flags(self, prompt: Prompt) -> dict[int, int]:
         """By number, each block that needs a position for its part in the conversation, even with no flag."""
         roles, ends, previous = self._history.roles, self._history.block_counts, self.previous_count
-        flags = _kept_breakpoints(self._history.breakpoints).copy()
-        eligible = len(roles.rstrip(ASSISTANT_ROLE + SYSTEM_ROLE))
-        wanted = [
-            (ends[-1], prompt.last_breakpoint),
-            (ends[1 if roles else 0], 0),
-            (ends[eligible], flag.AUTOMATIC | prompt.default_ttl),
-        ]
+        flags = defaultdict(int, _kept_breakpoints(self._history.breakpoints))
+        flags[ends[-1]] |= prompt.last_breakpoint
+        flags.setdefault(ends[1 if roles else 0], 0)
+        # A provider that places its own breakpoint passes over the model's and the system's last messages.
+        flags[ends[len(roles.rstrip(ASSISTANT_ROLE + SYSTEM_ROLE))]] |= flag.AUTOMATIC | prompt.default_ttl
         for count, shift in ((len(roles), 0), (previous, flag.PREVIOUS_TURN_SHIFT)):
             if count:
-                wanted += (
-                    (ends[count], flag.LAST_BLOCK << shift),
-                    (ends[count] - 1, flag.BEFORE_LAST_BLOCK << shift),
-                    (ends[count - 1], flag.BEFORE_LAST_MESSAGE << shift),
-                )
-        for number, more in wanted:
-            flags[number] = flags.get(number, 0) | more
+                flags[ends[count]] |= flag.LAST_BLOCK << shift
+                flags[ends[count] - 1] |= flag.BEFORE_LAST_BLOCK << shift
+                flags[ends[count - 1]] |= flag.BEFORE_LAST_MESSAGE << shift
         # Where the requests before the previous one ended, as far back as a provider looks for them.
         while previous and ends[previous := _turn_before(roles, previous)] > ends[-1] - _LOOK_BACK_BLOCKS:
             flags.setdefault(ends[previous], 0)

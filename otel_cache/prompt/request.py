@@ -140,7 +140,7 @@ def _fingerprint(
 
 def _settings(prompt: Prompt, has_image: bool, betas: str | None, memo: Memo) -> list[int]:
     """A hash for each section, which covers the settings of the sections before it too."""
-    beta_set = sorted({name.strip() for name in betas.split(",")}) if betas else None
+    beta_set = sorted(set(map(str.strip, betas.split(",")))) if betas else None
     messages = (*prompt.message_settings, prompt.images_in_key and has_image, beta_set)
     sections = prompt.tools_settings, prompt.system_settings, messages
     name = xxh3_64_intdigest(encode_sorted(sections))

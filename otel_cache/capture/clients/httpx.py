@@ -116,12 +116,9 @@ def patch(httpx: ModuleType, patches: Patches, recorder: Recorder) -> None:
     sync_tee = type("SyncTee", (_SyncTee, httpx.SyncByteStream), {})
     async_tee = type("AsyncTee", (_AsyncTee, httpx.AsyncByteStream), {})
 
-    def begin(request: Any) -> Attempt | None:
-        return recorder.begin(request.method, request.url, lambda: _read(request))
-
     def wrap_sync(send: Method) -> Method:
         def watched(client: Any, request: Any) -> Any:
-            attempt = begin(request)
+            attempt = recorder.begin(request.method, request.url, lambda: _read(request))
             if attempt is None:
                 return send(client, request)
             with attempt:
@@ -133,7 +130,7 @@ def patch(httpx: ModuleType, patches: Patches, recorder: Recorder) -> None:
 
     def wrap_async(send: Method) -> Method:
         async def watched(client: Any, request: Any) -> Any:
-            attempt = begin(request)
+            attempt = recorder.begin(request.method, request.url, lambda: _read(request))
             if attempt is None:
                 return await send(client, request)
             with attempt:
