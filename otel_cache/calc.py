@@ -24,10 +24,8 @@ def model_ratios(
     offered = {ttl: price for ttl, price in writes.items() if ttl and price is not None}
     write = rates.write if ttl_s is None else offered.get(round(ttl_s))
     if write is None:
-        lifetimes = " and ".join(f"{ttl / 3600:g}h" if ttl >= 3600 else f"{ttl / 60:g}m" for ttl in offered)
-        raise OtelCacheError(
-            f"{model} has no such lifetime. It offers {lifetimes or 'no choice of lifetime'}."
-        )
+        ttls = " and ".join(f"{ttl / 3600:g}h" if ttl >= 3600 else f"{ttl / 60:g}m" for ttl in offered)
+        raise OtelCacheError(f"{model} has no such TTL. It offers {ttls or 'no choice of TTL'}.")
     return round(write / rates.input, 12), round(rates.read / rates.input, 12), rule.min_tokens
 
 

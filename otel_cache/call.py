@@ -61,7 +61,7 @@ class Call(Struct, kw_only=True, gc=False):
     prompt_tokens: int | None = None
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
-    # The part of the write made at the provider's longer lifetime (1 hour, 12 hours).
+    # The part of the write made at the provider's longer TTL (1 hour, 12 hours).
     cache_write_long_tokens: int | None = None
     output_tokens: int | None = None
     # The counts add up several passes over the prompt, so they reveal no position in it.

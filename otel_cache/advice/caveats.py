@@ -8,17 +8,17 @@ from otel_cache.reports.workload import FROM_A_SAMPLE, Workload
 from otel_cache.store.engine import Row
 
 
-def doubt_about_gaps(totals: Totals, workload: Workload, evidence: Row) -> str | None:
+def why_gaps_mislead(totals: Totals, workload: Workload, evidence: Row) -> str | None:
     """Calls that were not recorded make gaps look longer than they are."""
-    withheld = "so gaps look longer than they are, and advice on longer lifetimes is withheld."
+    withheld = "so gaps look longer than they are, and advice on longer TTLs is withheld."
     if evidence.get("keys_overlap"):
         return f"Several hash keys are in use, {withheld} Give every process one OTEL_CACHE_HASH_KEY."
     if totals.coverage == "sampled":
         return f"The calls are sampled, {withheld} Dollars cover the recorded calls only."
-    if workload.partly_seen:
+    if workload.is_partly_seen:
         return f"Calls that were not recorded warm this cache too, {withheld}"
-    if totals.coverage == "unknown" and workload.hashed_calls and not workload.tokens_cached:
-        return "These spans may be sampled, so no longer lifetime is advised. If not, pass --sample-rate 1."
+    if totals.coverage == "unknown" and workload.hashed_calls and not workload.cached_tokens:
+        return "These spans may be sampled, so no longer TTL is advised. If not, pass --sample-rate 1."
     return None
 
 
@@ -34,22 +34,20 @@ def data_notes(workloads: list[Workload], evidence: Row) -> list[str]:
     if len(workloads) == 1 and evidence.get("first_long_us") and evidence.get("first_short_us"):
         for old, new, change in (("long", "short", "shorter"), ("short", "long", "longer")):
             if evidence[f"last_{old}_us"] < (since := evidence[f"first_{new}_us"]):
-                notes.append(f"Writes have had a {change} lifetime since {format_time(since)} UTC.")
+                notes.append(f"Writes have had a {change} TTL since {format_time(since)} UTC.")
     return notes
 
 
 def against_rule_of_thumb(gaps: Gaps, plan: Plan | None, workloads: list[Workload]) -> str | None:
-    """The rule: take the long lifetime when the 75th-percentile gap lies between the two."""
+    """The rule: take the long TTL when the 75th-percentile gap lies between the two."""
     if gaps.p75_s is None or len(gaps.lifetimes_s) < 2:
         return None
     short, long = gaps.lifetimes_s
     changes = [change for change in plan.changes if change.action == "change_ttl"] if plan else []
     goes_long = any((change.head_ttl_s or 0) > short for change in changes)
     suggested = short < gaps.p75_s <= long
-    if suggested and not goes_long and all(it.cost_usd and not it.head_long for it in workloads):
-        return (
-            f"The 75th-percentile gap suggests the long lifetime; replayed, it adds under {WORTHWHILE:.0%}."
-        )
+    if suggested and not goes_long and all(it.billed_usd and not it.head_is_long for it in workloads):
+        return f"The 75th-percentile gap suggests the long TTL; replayed, it adds under {WORTHWHILE:.0%}."
     if goes_long and not suggested:
-        return "The 75th-percentile gap does not suggest the long lifetime; replayed, it pays."
+        return "The 75th-percentile gap does not suggest the long TTL; replayed, it pays."
     return None

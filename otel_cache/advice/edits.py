@@ -1,6 +1,7 @@
 """The actions. Each is one class: its name, its parameters, how a policy gives them, and its sentence.
 
-To add an action, add a class. The classes stand in the order in which to make the changes, repairs first.
+To add an action, add a class. A repair's tag is the name of its file in queries/repairs.
+The classes stand in the order in which to make the changes, repairs first.
 """
 
 from typing import Any, ClassVar, Literal, Self
@@ -8,7 +9,7 @@ from typing import Any, ClassVar, Literal, Self
 from msgspec import Struct
 
 from otel_cache.advice.apis import BreakpointForm, breakpoint_form, output_limit_path, request_path
-from otel_cache.advice.policies import Marker, Policy
+from otel_cache.advice.policies import Breakpoint, Policy
 from otel_cache.reports.workload import Workload
 
 _MOVING_RULES = {
@@ -37,6 +38,11 @@ class Prompts(Struct, frozen=True, kw_only=True):
 class Edit(Struct, frozen=True, kw_only=True, tag_field="action"):
     """Everything that it takes to make one change. A subclass's tag is the name of its action."""
 
+    # For readers who will never see the command line.
+    title: ClassVar[str]
+    # The causes that a repair removes, and whether it makes the prompts longer.
+    mends: ClassVar[tuple[str, ...]] = ()
+    adds_tokens: ClassVar[bool] = False
     # Whether it could do harm if it were made to the route's other prompts too.
     may_harm_others: ClassVar[bool] = True
 
@@ -70,7 +76,9 @@ class VaryingPlace(Struct, frozen=True, kw_only=True):
 
 
 class StabilizePrefix(Edit, frozen=True, kw_only=True, tag="stabilize_prefix"):
-    may_harm_others: ClassVar[bool] = False
+    title = "Stabilize the prefix"
+    mends = ("volatile_value", "reordered")
+    may_harm_others = False
 
     places: tuple[VaryingPlace, ...]
     sort_tools: bool
@@ -94,7 +102,7 @@ class StabilizePrefix(Edit, frozen=True, kw_only=True, tag="stabilize_prefix"):
         return cls(
             places=places,
             sort_tools=any(place.where == "tools" for place in places),
-            move_to="behind_last_breakpoint" if workload.takes_markers else "end_of_prompt",
+            move_to="behind_last_breakpoint" if workload.takes_breakpoints else "end_of_prompt",
         )
 
     def sentence(self) -> str:
@@ -114,6 +122,9 @@ class StabilizePrefix(Edit, frozen=True, kw_only=True, tag="stabilize_prefix"):
 
 
 class LengthenPrefix(Edit, frozen=True, kw_only=True, tag="lengthen_prefix"):
+    title = "Lengthen the prefix"
+    adds_tokens = True
+
     tokens: int
     # Enough under any tokenizer, since a word is at least one token.
     words: int
@@ -122,7 +133,7 @@ class LengthenPrefix(Edit, frozen=True, kw_only=True, tag="lengthen_prefix"):
     @classmethod
     def of(cls, policy: Policy) -> Self:
         tokens = int(policy.workload.pad_tokens or 0)
-        return cls(tokens=tokens, words=tokens, minimum_tokens=policy.workload.minimum_tokens)
+        return cls(tokens=tokens, words=tokens, minimum_tokens=policy.workload.min_tokens)
 
     def sentence(self) -> str:
         return (
@@ -135,7 +146,7 @@ class LengthenPrefix(Edit, frozen=True, kw_only=True, tag="lengthen_prefix"):
         return {"pad_tokens": self.tokens}
 
 
-class Breakpoint(Struct, frozen=True, kw_only=True):
+class SentBreakpoint(Struct, frozen=True, kw_only=True):
     # "fixed", or one of the rules that follow a conversation.
     rule: str
     where: str | None
@@ -147,15 +158,15 @@ class Breakpoint(Struct, frozen=True, kw_only=True):
     ttl: str | None
 
     @classmethod
-    def of(cls, marker: Marker, policy: Policy) -> Self:
-        ttl_s = policy.head_ttl_s if marker.rule == "fixed" else policy.tail_ttl_s
+    def of(cls, advised: Breakpoint, policy: Policy) -> Self:
+        ttl_s = policy.head_ttl_s if advised.rule == "fixed" else policy.tail_ttl_s
         return cls(
-            rule=marker.rule,
-            where=marker.where,
-            block=marker.block,
-            path=request_path(policy.workload, marker.where, marker.block),
-            byte=marker.byte,
-            ttl=None if ttl_s == policy.workload.short_life_s else _ttl(ttl_s),
+            rule=advised.rule,
+            where=advised.where,
+            block=advised.block,
+            path=request_path(policy.workload, advised.where, advised.block),
+            byte=advised.byte,
+            ttl=None if ttl_s == policy.workload.short_ttl_s else _ttl(ttl_s),
         )
 
     def __str__(self) -> str:
@@ -168,13 +179,14 @@ class Breakpoint(Struct, frozen=True, kw_only=True):
 
 
 class TurnOn(Edit, frozen=True, kw_only=True, tag="turn_on"):
+    title = "Turn caching on"
     ending: ClassVar[str] = "."
 
     form: BreakpointForm
     # To be sent, in place of all of today's.
-    breakpoints: tuple[Breakpoint, ...]
+    breakpoints: tuple[SentBreakpoint, ...]
     # Not to be sent: implicit mode has the same effect.
-    left_to_provider: tuple[Breakpoint, ...]
+    left_to_provider: tuple[SentBreakpoint, ...]
     # OpenAI's `prompt_cache_options.mode`, and whether the requests are in it already.
     cache_mode: Literal["implicit", "explicit"] | None
     keeps_mode: bool
@@ -182,7 +194,7 @@ class TurnOn(Edit, frozen=True, kw_only=True, tag="turn_on"):
     @classmethod
     def of(cls, policy: Policy) -> Self:
         workload = policy.workload
-        wanted = [Breakpoint.of(marker, policy) for marker in policy.markers]
+        wanted = [SentBreakpoint.of(it, policy) for it in policy.breakpoints]
         has_mode = workload.cache_kind == "implicit"
         # OpenAI's own breakpoint follows a conversation, even one whose history the request does not carry.
         implicit = has_mode and wanted[-1].rule == "last_block"
@@ -210,11 +222,13 @@ class TurnOn(Edit, frozen=True, kw_only=True, tag="turn_on"):
         wanted = self.breakpoints + self.left_to_provider
         return {
             "where": wanted[-1].where if all(it.rule == "fixed" for it in wanted) else "messages",
-            "markers": tuple(Marker(it.rule, it.where, it.block, it.byte) for it in wanted),
+            "markers": tuple(Breakpoint(it.rule, it.where, it.block, it.byte) for it in wanted),
         }
 
 
 class TurnOff(Edit, frozen=True, kw_only=True, tag="turn_off"):
+    title = "Turn caching off"
+
     # The breakpoints to remove. None for Gemini, which pays for a named cache instead.
     form: BreakpointForm | None
     cache_mode: Literal["explicit"] | None
@@ -229,7 +243,7 @@ class TurnOff(Edit, frozen=True, kw_only=True, tag="turn_off"):
         return cls(
             form=None if named_cache else breakpoint_form(workload),
             cache_mode="explicit" if has_mode else None,
-            nothing_was_read=not workload.reads,
+            nothing_was_read=not workload.reported_reads,
         )
 
     def sentence(self) -> str:
@@ -246,10 +260,13 @@ class TurnOff(Edit, frozen=True, kw_only=True, tag="turn_off"):
 
 
 class MoveBreakpoint(TurnOn, frozen=True, kw_only=True, tag="move_breakpoint"):
-    ending: ClassVar[str] = ", and nowhere else."
+    title = "Move the breakpoint"
+    ending = ", and nowhere else."
 
 
 class ChangeTtl(Edit, frozen=True, kw_only=True, tag="change_ttl"):
+    title = "Change the TTL"
+
     fixed_ttl: str
     moving_ttl: str
     # The breakpoints that take a TTL. None where the provider has none.
@@ -268,10 +285,10 @@ class ChangeTtl(Edit, frozen=True, kw_only=True, tag="change_ttl"):
         return cls(
             fixed_ttl=fixed,
             moving_ttl=moving,
-            form=breakpoint_form(workload) if workload.takes_markers else None,
+            form=breakpoint_form(workload) if workload.takes_breakpoints else None,
             in_options=workload.cache_kind != "explicit",
             move_to_api="openai.responses" if on_chat and fixed == moving == "12h" else None,
-            already_asked=workload.asks_for_long and policy.extends_lifetime,
+            already_asked=workload.asks_long_ttl and policy.extends_ttl,
         )
 
     def sentence(self) -> str:
@@ -289,6 +306,8 @@ class ChangeTtl(Edit, frozen=True, kw_only=True, tag="change_ttl"):
 
 
 class KeepWarm(Edit, frozen=True, kw_only=True, tag="keep_warm"):
+    title = "Keep the cache warm"
+
     every_s: int
     max_refreshes: int
     # A refresh is the last request again, with the field at `path` set to true or to its least value.
@@ -317,6 +336,8 @@ class KeepWarm(Edit, frozen=True, kw_only=True, tag="keep_warm"):
 
 
 class WarmFirst(Edit, frozen=True, kw_only=True, tag="warm_first"):
+    title = "Warm before a fan-out"
+
     def sentence(self) -> str:
         return "In a fan-out, send one request for each shared prefix, and the rest once it answers."
 

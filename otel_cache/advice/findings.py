@@ -9,7 +9,6 @@ from msgspec import Struct
 from otel_cache.advice.wording import describe_cause
 from otel_cache.query.period import to_datetime
 from otel_cache.query.session import Session
-from otel_cache.reports.places import content_block, path
 from otel_cache.reports.workload import Workload, service_workloads
 from otel_cache.store.engine import Row
 
@@ -50,9 +49,11 @@ class Finding(Cause, frozen=True, kw_only=True):
     advice: str | None
 
 
-def service_findings(session: Session) -> dict[str, list[Finding]]:
+def service_findings(
+    session: Session, workloads: dict[str, list[Workload]] | None = None
+) -> dict[str, list[Finding]]:
     """For each service that has a call with usage, in the order of their names."""
-    workloads = service_workloads(session)
+    workloads = workloads or service_workloads(session)
     by_id = {workload.workload: workload for group in workloads.values() for workload in group}
     found: dict[str, list[Finding]] = {service: [] for service in workloads}
     for row in session.rows("findings"):
@@ -82,17 +83,16 @@ def merge_causes(findings: Iterable[Finding]) -> list[Cause]:
 
 
 def _size(cause: Cause) -> tuple[float, int]:
-    return cause.cost_usd or 0, cause.tokens
+    # Rounded, so that the order in which a database added up equal costs cannot choose between them.
+    return round(cause.cost_usd or 0, 9), cause.tokens
 
 
 def _finding(row: Row, workload: Workload) -> Finding:
-    one_place = row["first_place"] == row["last_place"]
-    where = path(row["first_place"], whole_section=row["is_section"] or not one_place)
-    in_bytes = one_place and row["first_byte"] is not None and row["last_byte"] is not None
+    in_bytes = row["first_byte"] is not None and row["last_byte"] is not None
     explanation, advice = describe_cause(row, workload)
     return Finding(
         cause=row["cause"],
-        where=where,
+        where=row["place"],
         tokens=row["missed_tokens"],
         cost_usd=row["missed_usd"],
         calls=row["calls"],
@@ -102,7 +102,7 @@ def _finding(row: Row, workload: Workload) -> Finding:
         model=workload.model,
         prompt=workload.prompt,
         call_site=row["call_site"],
-        block=content_block(row["first_place"]) if one_place else None,
+        block=row["block"],
         byte_range=(row["first_byte"], row["last_byte"]) if in_bytes else None,
         detail=row["detail"],
         approximate=row["is_approximate"],

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from otel_cache.advice.edits import ACTIONS, Edit, Prompts
-from otel_cache.advice.policies import Marker, Policy
+from otel_cache.advice.policies import Breakpoint, Policy
 from otel_cache.reports.workload import Workload
 
 # A change is worth making if it saves this share of today's cost.
@@ -24,7 +24,7 @@ class Change(Struct, frozen=True, kw_only=True):
     prompt: str | None
     action: str
     where: str | None = None
-    markers: tuple[Marker, ...] = ()
+    markers: tuple[Breakpoint, ...] = ()
     # The TTLs once all of the workload's changes are made.
     head_ttl_s: int | None
     tail_ttl_s: int | None
@@ -60,9 +60,9 @@ class Plan(Estimate, frozen=True, kw_only=True):
 class Planner:
     """`options` holds each workload's policies, with keeping things as they are among them."""
 
-    def __init__(self, options: list[list[Policy]], cost_usd: float, replay_error: float) -> None:
+    def __init__(self, options: list[list[Policy]], cost_usd: float, replay_bias: float) -> None:
         self.options, self.cost_usd = options, cost_usd
-        self.least_saving_usd = max(WORTHWHILE, replay_error) * cost_usd
+        self.least_saving_usd = max(WORTHWHILE, replay_bias) * cost_usd
         self.on_route: dict[int, list[Workload]] = defaultdict(list)
         for keep, *_ in options:
             self.on_route[keep.workload.stratum].append(keep.workload)
@@ -147,6 +147,6 @@ def _saving(chosen: list[Policy]) -> float:
 
 def _merit(policy: Policy) -> float:
     """Each action must earn its place within the workload too."""
-    effort = WORTHWHILE * len(policy.actions) + _WORTH_A_BREAKPOINT * len(policy.markers)
+    effort = WORTHWHILE * len(policy.actions) + _WORTH_A_BREAKPOINT * len(policy.breakpoints)
     # Rounded, so that the order in which a database added up equal costs cannot choose between them.
-    return round(policy.saving_usd / (policy.workload.cost_usd or 1) - effort, 9)
+    return round(policy.saving_usd / (policy.workload.billed_usd or 1) - effort, 9)

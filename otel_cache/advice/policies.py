@@ -1,41 +1,19 @@
 """The priced policies of one workload, each described by the changes that it takes."""
 
 from collections import defaultdict
-from typing import Literal, get_args
 
 from msgspec import Struct
 
-from otel_cache import fingerprint
+from otel_cache.query.packs import tuning
 from otel_cache.query.session import Session
-from otel_cache.reports.places import content_block, path
 from otel_cache.reports.workload import Workload
 from otel_cache.store.engine import Row
 
-Action = Literal[
-    "stabilize_prefix",
-    "lengthen_prefix",
-    "turn_on",
-    "turn_off",
-    "move_breakpoint",
-    "change_ttl",
-    "keep_warm",
-    "warm_first",
-]
-# The order in which to make them: prefix repairs first.
-ACTIONS: tuple[Action, ...] = get_args(Action)
-
-_MOVING_RULES = {
-    fingerprint.LAST_BLOCK: "last_block",
-    fingerprint.BEFORE_LAST_BLOCK: "before_last_block",
-    fingerprint.BEFORE_LAST_MESSAGE: "before_last_message",
-}
-# Caching less rests on reads that did not happen, which a handful of calls cannot show.
-_CALLS_TO_CACHE_LESS = 10
-# Recorded calls to best-effort caches miss about this share of the reads that they should get.
-_UNMEASURED_MISSES = 0.3
+# Fewer calls than this cannot show that reads do not happen.
+FEW_CALLS = 10
 
 
-class Marker(Struct, frozen=True):
+class Breakpoint(Struct, frozen=True):
     # "fixed", "last_block", "before_last_block", "before_last_message" or "previous_turn".
     rule: str
     where: str | None = None
@@ -46,34 +24,42 @@ class Marker(Struct, frozen=True):
 
 class Policy(Struct, frozen=True, kw_only=True):
     workload: Workload
-    actions: frozenset[Action]
+    actions: frozenset[str]
     saving_usd: float
     # How far estimated token positions and the replay's error may move the saving, down and up.
     below_usd: float = 0
     above_usd: float = 0
-    markers: tuple[Marker, ...] = ()
+    breakpoints: tuple[Breakpoint, ...] = ()
     head_ttl_s: int | None = None
     tail_ttl_s: int | None = None
     refresh_every_s: int | None = None
     max_refreshes: int | None = None
     # It holds entries for longer than today, so it is only as good as the recorded gaps.
-    extends_lifetime: bool = False
+    extends_ttl: bool = False
 
 
-def policy_rows(session: Session) -> dict[int, list[Row]]:
-    found = defaultdict(list)
+def service_policies(session: Session, workloads: dict[str, list[Workload]]) -> dict[str, list[list[Policy]]]:
+    """For each service, the policies of each of its workloads."""
+    fixed, costs = defaultdict(list), defaultdict(list)
+    for row in session.rows("policy_breakpoints"):
+        fixed[row["workload"], row["layout"]].append(
+            Breakpoint("fixed", row["place"], row["block"], row["split_byte"])
+        )
     for row in session.rows("policy_costs"):
-        found[row["workload"]].append(row)
-    return found
+        costs[row["workload"]].append(row | {"fixed": fixed[row["workload"], row["layout"]]})
+    return {
+        service: [_workload_policies(it, costs[it.workload]) for it in own]
+        for service, own in workloads.items()
+    }
 
 
-def workload_policies(workload: Workload, rows: list[Row]) -> list[Policy]:
+def _workload_policies(workload: Workload, rows: list[Row]) -> list[Policy]:
     """Those that save money over their whole range. Keeping things as they are comes first."""
     policies = [Policy(workload=workload, actions=frozenset(), saving_usd=0)]
-    cost, uncached = workload.cost_usd, workload.uncached_cost
+    cost, uncached = workload.billed_usd, workload.uncached_usd
     if cost is None or uncached is None or workload.cache_kind is None:
         return policies
-    may_cache_less = workload.calls >= _CALLS_TO_CACHE_LESS
+    may_cache_less = workload.calls >= FEW_CALLS
     if cost > uncached and may_cache_less:
         policies.append(
             Policy(workload=workload, actions=frozenset(["turn_off"]), saving_usd=cost - uncached)
@@ -94,49 +80,44 @@ def _is_today(row: Row) -> bool:
 
 
 def _policy(workload: Workload, row: Row, today: Row) -> Policy:
-    taken: dict[Action, bool] = {
-        "stabilize_prefix": row["stabilised"],
-        "lengthen_prefix": row["padded"],
+    taken = {
+        **dict.fromkeys(row["repairs"].split(), True),
         "move_breakpoint" if workload.marked_calls else "turn_on": row["moved"],
         "change_ttl": not row["keeps_lifetime"],
         "keep_warm": row["refreshes"] > 0,
         "warm_first": row["waits"],
     }
-    head_long, tail_long = {
-        "today": (workload.head_long, workload.tail_long),
+    head_is_long, tail_is_long = {
+        "today": (workload.head_is_long, workload.tail_is_long),
         "short": (False, False),
         "mixed": (True, False),
         "long": (True, True),
     }[row["lifetime"]]
-    error = abs(workload.error_usd or 0) + row["sampling_usd"]
-    unmeasured = not workload.takes_markers and not workload.is_measured
-    new_reads_usd = max(row["read_saving_usd"] - today["read_saving_usd"], 0)
-    longer = head_long > workload.head_long or tail_long > workload.tail_long
+    new_reads_usd = row["read_saving_usd"] - today["read_saving_usd"]
+    # The share of reads that arrive scales both replays alike, so its error falls on their difference alone.
+    error = (
+        (workload.bias_usd or 0)
+        + row["sampling_usd"]
+        + (workload.delivered_share_error or 0) * abs(new_reads_usd)
+    )
+    is_unmeasured = not workload.takes_breakpoints and workload.delivered_share is None
+    lost_reads_usd = tuning()["unmeasured_lost_share"] * max(new_reads_usd, 0) if is_unmeasured else 0
+    longer = head_is_long > workload.head_is_long or tail_is_long > workload.tail_is_long
     return Policy(
         workload=workload,
         actions=frozenset(action for action, is_taken in taken.items() if is_taken),
         saving_usd=today["cost_usd"] - row["cost_usd"],
-        below_usd=row["below_usd"] + error + unmeasured * _UNMEASURED_MISSES * new_reads_usd,
+        below_usd=row["below_usd"] + error + lost_reads_usd,
         above_usd=row["above_usd"] + error,
-        markers=_markers(row),
-        head_ttl_s=workload.long_life_s if head_long else workload.short_life_s,
-        tail_ttl_s=workload.long_life_s if tail_long else workload.short_life_s,
+        breakpoints=_breakpoints(row),
+        head_ttl_s=workload.long_ttl_s if head_is_long else workload.short_ttl_s,
+        tail_ttl_s=workload.long_ttl_s if tail_is_long else workload.short_ttl_s,
         refresh_every_s=row["refresh_every_s"] if row["refreshes"] else None,
         max_refreshes=row["refreshes"] or None,
-        extends_lifetime=longer or row["refreshes"] > 0,
+        extends_ttl=longer or row["refreshes"] > 0,
     )
 
 
-def _markers(row: Row) -> tuple[Marker, ...]:
-    fixed = [(row[name], None) for name in ("base_at", "head_marker_at", "deep_at")]
-    fixed.append((row["split_at"], row["split_at_byte"]))
-    byte_at = {place: byte for place, byte in fixed if place is not None}
-    markers = [
-        Marker("fixed", path(place), content_block(place), byte_at[place])
-        for place in sorted(byte_at, key=fingerprint.unpack_place)
-    ]
-    if row["previous_flag"]:
-        markers.append(Marker("previous_turn"))
-    if row["moving_flag"]:
-        markers.append(Marker(_MOVING_RULES[row["moving_flag"]]))
-    return tuple(markers)
+def _breakpoints(row: Row) -> tuple[Breakpoint, ...]:
+    moving = ["previous_turn" if row["marks_previous_turn"] else None, row["moving_rule"]]
+    return (*row["fixed"], *(Breakpoint(rule) for rule in moving if rule))

@@ -5,12 +5,10 @@ from typing import Any
 
 import msgspec
 
-from otel_cache.fingerprint import HASH_BYTES
 from otel_cache.hash_key import load_hash_key
+from otel_cache.reports.workload import prompt_name
 from otel_cache.wire.endpoints import recognize
 from otel_cache.wire.request import read_request
-
-_ID_DIGITS = 6
 
 
 def prompt_id(url: str, body: Mapping[str, Any] | str | bytes) -> str | None:
@@ -28,4 +26,4 @@ def prompt_id(url: str, body: Mapping[str, Any] | str | bytes) -> str | None:
     ):
         raise ValueError(f"the body is not a request to {call.api}")
     head_hash = call.fingerprint.head_hash if call.fingerprint else 0
-    return head_hash.to_bytes(HASH_BYTES).hex()[:_ID_DIGITS] if head_hash else None
+    return prompt_name(head_hash) if head_hash else None

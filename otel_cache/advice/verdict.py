@@ -1,14 +1,16 @@
 """Per service: does caching pay, why does it miss, what should change, and what will that save?"""
 
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from otel_cache.advice.caveats import against_rule_of_thumb, data_notes, doubt_about_gaps
+from otel_cache.advice.caveats import against_rule_of_thumb, data_notes, why_gaps_mislead
+from otel_cache.advice.edits import ACTIONS
 from otel_cache.advice.findings import Cause, Finding, merge_causes, service_findings
 from otel_cache.advice.plan import WORTHWHILE, Fix, Plan, Planner
-from otel_cache.advice.policies import Policy, policy_rows, workload_policies
+from otel_cache.advice.policies import FEW_CALLS, Policy, service_policies
 from otel_cache.query.session import Session
 from otel_cache.reports.gaps import Gaps, service_gaps
 from otel_cache.reports.totals import Totals, ratio, service_totals
@@ -18,9 +20,10 @@ from otel_cache.store.engine import Row
 # Less than this misses the daily rhythm of traffic, so a month cannot be projected from it.
 _DAYS_FOR_MONTH = 2
 _DAYS_IN_MONTH = 30
-_FEW_CALLS = 10
 _FEW_TIMINGS = 3
-_LARGE_ERROR = 0.1
+# A replay that is off by this share of the bill, lost reads aside, may hide a change that pays.
+_LARGE_BIAS = 0.1
+# Every service is replayed under their remedies.
 _PRICED_CAUSES = ("not_marked", "concurrent", "look_back", "expired", "breakpoint_misplaced")
 
 
@@ -39,6 +42,8 @@ class Verdict(Struct, frozen=True, kw_only=True):
     fixes: list[Fix]
     plan: Plan | None
     replay_error: float | None
+    # Of the tokens that the replay predicts to be read, the share that were.
+    delivered_share: float | None
     # An estimate: the plan's saving at the observed pace, over 30 days.
     monthly_saving_usd: float | None
     enough_data: bool
@@ -58,8 +63,8 @@ class Verdict(Struct, frozen=True, kw_only=True):
         """What to look into, of the faults whose remedy is not priced and may be worth more than the plan."""
         worth = max(WORTHWHILE * (self.totals.input_cost_usd or 0), self.plan.saving_usd if self.plan else 0)
         priced: tuple[str, ...] = () if self.advice_withheld and not self.plan else _PRICED_CAUSES
-        if self.plan and any(step.action == "stabilize_prefix" for step in self.plan.steps):
-            priced += ("volatile_value", "reordered")
+        for step in self.plan.steps if self.plan else ():
+            priced += ACTIONS[step.action].mends
         faults = (
             it
             for it in self.findings
@@ -89,14 +94,14 @@ def verdicts(session: Session) -> list[Verdict]:
     """The service with the most to recover comes first."""
     all_totals = service_totals(session)
     workloads = service_workloads(session)
-    findings = service_findings(session)
-    costs = policy_rows(session)
+    findings = service_findings(session, workloads)
+    policies = service_policies(session, workloads)
     gaps = {it.service: it for it in service_gaps(session)}
     evidence = {row["service"]: row for row in session.rows("service_evidence")}
     found = [
         _verdict(
             totals,
-            [workload_policies(it, costs[it.workload]) for it in workloads[totals.service]],
+            policies.get(totals.service, []),
             findings.get(totals.service, []),
             gaps.get(totals.service) or Gaps(service=totals.service, reusable_share={}),
             evidence.get(totals.service, {}),
@@ -115,25 +120,23 @@ def _verdict(
     totals: Totals, options: list[list[Policy]], findings: list[Finding], gaps: Gaps, evidence: Row
 ) -> Verdict:
     workloads = [policies[0].workload for policies in options]
-    doubts = [doubt_about_gaps(totals, workload, evidence) for workload in workloads]
+    caveats = [why_gaps_mislead(totals, workload, evidence) for workload in workloads]
     if (
         totals.coverage == "complete"
         and not evidence.get("keys_overlap")
-        and any(it.partly_seen for it in workloads)
+        and any(it.is_partly_seen for it in workloads)
     ):
         totals = msgspec.structs.replace(totals, coverage="unknown", sample_rate=None)
     trusted = [
-        [policy for policy in policies if not (doubt and policy.extends_lifetime)]
-        for policies, doubt in zip(options, doubts, strict=True)
+        [policy for policy in policies if not (caveat and policy.extends_ttl)]
+        for policies, caveat in zip(options, caveats, strict=True)
     ]
-    error = _replay_error(workloads)
-    planner = Planner(
-        trusted + _explicit_cache_options(totals, workloads), totals.input_cost_usd or 0, error or 0
-    )
+    bias = _share_of_bill(workloads, lambda it: it.bias_usd) or 0
+    planner = Planner(trusted + _explicit_cache_options(totals, workloads), totals.input_cost_usd or 0, bias)
     plan = planner.plan()
-    notes = [doubt for doubt in dict.fromkeys(doubts) if doubt]
+    notes = [caveat for caveat in dict.fromkeys(caveats) if caveat]
     notes += data_notes(workloads, evidence)
-    withheld = any(doubts) or (error or 0) > _LARGE_ERROR
+    withheld = any(caveats) or bias > _LARGE_BIAS
     if not withheld and (departure := against_rule_of_thumb(gaps, plan, workloads)):
         notes.append(departure)
     timed = min(evidence.get("timed_hits", 0), evidence.get("timed_misses", 0)) >= _FEW_TIMINGS
@@ -144,9 +147,10 @@ def _verdict(
         findings=findings,
         fixes=planner.fixes(),
         plan=plan,
-        replay_error=error,
+        replay_error=_share_of_bill(workloads, lambda it: it.error_usd),
+        delivered_share=_delivered_share(workloads),
         monthly_saving_usd=_monthly(totals, plan, evidence),
-        enough_data=plan is not None or totals.calls - totals.calls_without_usage >= _FEW_CALLS,
+        enough_data=plan is not None or totals.calls - totals.calls_without_usage >= FEW_CALLS,
         advice_withheld=withheld,
         gaps=gaps,
         first_token=FirstToken(evidence["hit_s"], evidence["miss_s"]) if timed else None,
@@ -159,24 +163,31 @@ def _explicit_cache_options(totals: Totals, workloads: list[Workload]) -> list[l
     overhead = totals.cache_creation_cost_usd + totals.storage_cost_usd
     loss = -(totals.net_saving_usd or 0)
     users = [it for it in workloads if it.hashed_calls < it.calls and (it.api or "").startswith("gemini")]
-    if not (overhead and users and loss > 0 and sum(it.calls for it in users) >= _FEW_CALLS):
+    if not (overhead and users and loss > 0 and sum(it.calls for it in users) >= FEW_CALLS):
         return []
-    saving = overhead - sum((it.uncached_cost or 0) - (it.cost_usd or 0) for it in users)
+    saving = overhead - sum((it.uncached_usd or 0) - (it.billed_usd or 0) for it in users)
     keep = Policy(workload=users[0], actions=frozenset(), saving_usd=0)
     return [[keep, Policy(workload=users[0], actions=frozenset(["turn_off"]), saving_usd=saving)]]
 
 
-def _replay_error(workloads: list[Workload]) -> float | None:
+def _share_of_bill(workloads: list[Workload], amount_usd: Callable[[Workload], float | None]) -> float | None:
     hashed = [it for it in workloads if it.hashed_calls]
-    if not any(it.tokens_cached for it in hashed):
+    if not any(it.cached_tokens for it in hashed):
         return None
-    return ratio(abs(sum(it.error_usd or 0 for it in hashed)), sum(it.cost_usd or 0 for it in hashed))
+    return ratio(sum(amount_usd(it) or 0 for it in hashed), sum(it.billed_usd or 0 for it in hashed))
+
+
+def _delivered_share(workloads: list[Workload]) -> float | None:
+    measured = [
+        (it.delivered_share, it.predicted_tokens or 0) for it in workloads if it.delivered_share is not None
+    ]
+    return ratio(sum(share * tokens for share, tokens in measured), sum(tokens for _, tokens in measured))
 
 
 def _monthly(totals: Totals, plan: Plan | None, evidence: Row) -> float | None:
     """From the last whole days, so that the day's quiet and busy hours count equally."""
     days = evidence.get("whole_days") or 0
-    if not (plan and totals.sample_rate) or days < _DAYS_FOR_MONTH or totals.calls < _FEW_CALLS:
+    if not (plan and totals.sample_rate) or days < _DAYS_FOR_MONTH or totals.calls < FEW_CALLS:
         return None
     share: float = evidence["share_in_whole_days"]
     return plan.saving_usd * share / days * _DAYS_IN_MONTH / totals.sample_rate

@@ -88,15 +88,15 @@ def describe_cause(row: Row, workload: Workload) -> tuple[str, str | None]:
             return _NO_EVIDENCE
         if (workload.request_model or "").startswith(("us.", "eu.", "apac.", "jp.", "au.", "global.")):
             advice = _CROSS_REGION
-        elif not workload.takes_markers:
+        elif not workload.takes_breakpoints:
             advice = "This cache is best effort. A steady cache key, where the API has one, raises the odds."
-    if row["cause"] == "expired" and workload.long_life_s == workload.short_life_s:
+    if row["cause"] == "expired" and workload.long_ttl_s == workload.short_ttl_s:
         advice = "This model has one TTL. Group the calls that share a prefix closer together."
     if row["cause"] in ("volatile_value", "reordered") and workload.unstable_at:
         advice = StabilizePrefix.for_workload(workload).sentence()
     facts = {
         "breakpoint": breakpoint_form(workload),
-        "minimum": workload.minimum_tokens,
+        "minimum": workload.min_tokens,
         "reach": workload.look_back_steps,
         "distance": f" (a turn added up to {row['longest_turn']})" if row["longest_turn"] else "",
         "gap": f" (the median gap was {_rounded_time(row['median_gap_s'])})" if row["median_gap_s"] else "",

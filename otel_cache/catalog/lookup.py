@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -65,6 +66,11 @@ class Catalog:
     def price_source(self) -> str:
         own = f" and {self.config_path}" if self._user.prices else ""
         return f"genai-prices {self._list.version()}{own}"
+
+    @cached_property
+    def longest_ttl_s(self) -> int:
+        rules = self._bundled.rules + self._user.rules
+        return max(ttl_s or 0 for rule in rules for ttl_s in (rule.short_ttl_s, rule.long_ttl_s))
 
     def terms(self, targets: Iterable[Target]) -> list[Terms]:
         found = [self._terms(target) for target in targets]

@@ -5,8 +5,9 @@ from itertools import pairwise
 
 from msgspec import Struct
 
+SECOND_US = 1_000_000
 DAY_S = 86_400
-DAY_US = DAY_S * 1_000_000
+DAY_US = DAY_S * SECOND_US
 WEEK_S = 7 * DAY_S
 ENDLESS = (1 << 63) - 1
 
@@ -35,7 +36,7 @@ class Band(Struct, frozen=True):
 
     def holds(self, time_us: int, tokens: int) -> bool:
         # The epoch began on a Thursday.
-        week_s = (time_us // 1_000_000 + 3 * DAY_S) % WEEK_S
+        week_s = (time_us // SECOND_US + 3 * DAY_S) % WEEK_S
         ranges = ((self.time_us, time_us), (self.week_s, week_s), (self.tokens, tokens))
         return all(start <= value < end for (start, end), value in ranges)
 

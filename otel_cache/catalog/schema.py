@@ -38,7 +38,7 @@ class Rule(Entry, kw_only=True):
     cache_kind: Literal["explicit", "implicit", "automatic", "none"] | None = None
     min_tokens: Tokens | None = None
     short_ttl_s: Positive | None = None
-    # Zero takes the long lifetime, the look-back limit or the cap away again.
+    # Zero takes the long TTL, the look-back limit or the cap away again.
     long_ttl_s: Tokens | None = None
     look_back: Tokens | None = None
     max_cached_tokens: Tokens | None = None

@@ -1,8 +1,6 @@
 """The store in a notebook or the DuckDB shell, with the query packs and prices."""
 
-import re
 from contextlib import ExitStack
-from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,7 +8,7 @@ from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from otel_cache.errors import OtelCacheError
 from otel_cache.query.packs import all_packs
-from otel_cache.query.session import Session, open_session
+from otel_cache.query.session import Session, open_session, words_in
 from otel_cache.store.duck import DuckSession
 from otel_cache.store.engine import Parameter
 
@@ -25,11 +23,11 @@ class Connection:
         session.build("calls")
 
     def sql(self, query: str, **options: Any) -> DuckDBPyRelation:
-        self._session.build(*_words(query))
+        self._session.build(*words_in(query))
         return self.duckdb.sql(query, **options)
 
     def execute(self, query: str, parameters: object = None) -> DuckDBPyConnection:
-        self._session.build(*_words(query))
+        self._session.build(*words_in(query))
         return self.duckdb.execute(query, parameters)
 
     def pack(self, name: str, **parameters: Parameter) -> list[dict[str, Any]]:
@@ -72,20 +70,8 @@ def connect(
 def shell_script(session: Session, query: str | None) -> str:
     """Statements that open this snapshot in the DuckDB shell, with the packs that `query` names, or all."""
     engine = _duck(session)
-    session.build("calls", *(_words(query) if query else filter(_needs_only_the_store, all_packs())))
+    session.build("calls", *(words_in(query) if query else all_packs()))
     return "".join(f"{statement}\n;\n" for statement in ["SET TimeZone = 'UTC'", *engine.script])
-
-
-@cache
-def _needs_only_the_store(name: str) -> bool:
-    """Some packs read a table that a command fills in first."""
-    if pack := all_packs().get(name):
-        return all(_needs_only_the_store(table) for table in pack.tables if table != name)
-    return name in ("stored_calls", "price_bands")
-
-
-def _words(query: str) -> list[str]:
-    return re.findall(r"\w+", query.lower())
 
 
 def _duck(session: Session) -> DuckSession:

@@ -1,30 +1,44 @@
-"""Finds the SQL packs, and builds each one after those that it reads from."""
+"""Reads the SQL packs, their macros and their tuning constants from `queries/`."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+import tomllib
 from functools import cache
+from itertools import combinations
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from otel_cache.errors import OtelCacheError
-from otel_cache.store.engine import Engine, Parameter, Row
 
-LAYERS = ("staging", "models", "reports")
-Parameters = Mapping[str, Parameter]
+LAYERS = ("staging", "repairs", "models", "reports")
+REPAIR_COLUMNS = "call_number, bytes, prefix, tokens, added_tokens, uncertain_tokens"
+
+# A header's value may go on over indented lines.
+_HEADER = re.compile(r"^-- (Question|Row|Key|Kept as|Only if|Otherwise): (.*(?:\n--   .*)*)", re.MULTILINE)
 
 
-class Pack(Struct, frozen=True):
+class Pack(Struct, frozen=True, kw_only=True):
     name: str
     layer: str
     question: str
     row: str
-    parameters: str
+    # The columns that no two rows share.
+    key: tuple[str, ...]
     sql: str
     materialized: bool
+    # Unless the query `only_if` gives a row, `otherwise` stands in for `sql`, and spares building its tables.
+    only_if: str = ""
+    otherwise: str = ""
+
+
+class Needs(NamedTuple):
+    """What a piece of SQL mentions, directly or through macros."""
+
     tables: tuple[str, ...]
     variables: tuple[str, ...]
+    # In the order in which they must be defined.
+    macros: tuple[str, ...]
 
 
 def queries_directory() -> Path:
@@ -35,8 +49,26 @@ def queries_directory() -> Path:
 
 @cache
 def all_packs() -> dict[str, Pack]:
-    paths = [path for layer in LAYERS for path in sorted((queries_directory() / layer).glob("*.sql"))]
-    return {path.stem: _read_pack(path) for path in paths}
+    packs = [
+        _read_pack(path.stem, layer, path.read_text(encoding="utf-8"))
+        for layer in LAYERS
+        for path in sorted((queries_directory() / layer).rglob("*.sql"))
+    ]
+    repairs = [pack.name for pack in packs if pack.layer == "repairs"]
+    return {pack.name: pack for pack in [*packs, _all_repairs(repairs), _repair_sets(repairs)]}
+
+
+@cache
+def all_macros() -> dict[str, str]:
+    """Each one's statement, by its name."""
+    code = _without_comments((queries_directory() / "macros.sql").read_text(encoding="utf-8"))
+    return {found[1]: found[0] for found in re.finditer(r"CREATE OR REPLACE MACRO (\w+)[^;]*", code)}
+
+
+@cache
+def tuning() -> dict[str, int | float]:
+    table = tomllib.loads((queries_directory() / "tuning.toml").read_text(encoding="utf-8"))
+    return {name: constant["value"] for name, constant in table.items()}
 
 
 def find_pack(name: str) -> Pack:
@@ -46,109 +78,71 @@ def find_pack(name: str) -> Pack:
     raise OtelCacheError(f"no query is called {name!r}. `otel-cache query` lists them.")
 
 
-def parameters_of(pack: Pack) -> tuple[str, ...]:
-    """Its own, and those of the packs that it is built from."""
-    return _reach(pack.name)[0]
-
-
-def _read_pack(path: Path) -> Pack:
-    sql = path.read_text(encoding="utf-8")
-    header = dict(re.findall(r"^-- (Question|Row|Parameters|Kept as): (.*)$", sql, re.MULTILINE))
-    code = re.sub(r"--.*", "", sql)
+@cache
+def needs_of(sql: str) -> Needs:
+    code = _without_comments(sql)
+    called, macros = set(re.findall(r"(\w+)\(", code)), list[str]()
+    for name, statement in reversed(all_macros().items()):
+        if name in called:
+            macros.insert(0, name)
+            called.update(re.findall(r"(\w+)\(", statement))
+            code += f"\n{statement}"
     steps = re.findall(r"(\w+)\s+AS\s+(?:(?:NOT\s+)?MATERIALIZED\s+)?\(", code)
-    tables = [
-        name for name in re.findall(r"\b(?:FROM|JOIN)\s+(\w+)", code, re.IGNORECASE) if name not in steps
-    ]
-    return Pack(
-        name=path.stem,
-        layer=path.parent.name,
-        question=header.get("Question", ""),
-        row=header.get("Row", ""),
-        parameters=header.get("Parameters", ""),
-        sql=sql.strip().removesuffix(";"),
-        materialized=path.parent.name == "models" and header.get("Kept as") != "view",
-        tables=tuple(dict.fromkeys(tables)),
-        variables=tuple(dict.fromkeys(re.findall(r"getvariable\('(\w+)'\)", code))),
-    )
-
-
-class PackRunner:
-    """A pack is built again only when a parameter or a table that it depends on has changed."""
-
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        # Tables that Python fills the first time a pack reads them.
-        self.suppliers: dict[str, Callable[[], None]] = {}
-        self._current: dict[str, Parameter] = {}
-        self._inputs: dict[str, object] = {}
-        self._generations: dict[str, int] = {}
-
-    def rows(self, name: str, parameters: Parameters) -> list[Row]:
-        pack = find_pack(name)
-        if pack.materialized:
-            return self.fetch(f"SELECT * FROM {pack.name}", [pack.name], parameters)
-        return self.fetch(pack.sql, pack.tables, parameters)
-
-    def fetch(self, sql: str, tables: Sequence[str], parameters: Parameters) -> list[Row]:
-        self.build(tables, parameters)
-        return self.engine.fetch(sql)
-
-    def build(self, tables: Sequence[str], parameters: Parameters) -> None:
-        """Names that are neither packs nor supplied are left to the engine."""
-        visited: set[str] = set()
-        for name in tables:
-            self._build(name, parameters, visited)
-        self._set(parameters)
-
-    def load(self, name: str, columns: Mapping[str, str], rows: Sequence[Sequence[Any]]) -> None:
-        self.engine.load(name, columns, rows)
-        self._renewed(name)
-
-    def drop(self, name: str) -> None:
-        """Frees a pack's memory. What was built from it stays valid, and it is built again if needed."""
-        if name in self._inputs:
-            self.engine.drop(name)
-            del self._inputs[name]
-
-    def _build(self, name: str, parameters: Parameters, visited: set[str]) -> None:
-        if name in visited:
-            return
-        visited.add(name)
-        if name in self.suppliers and name not in self._generations:
-            self.suppliers[name]()
-        pack = all_packs().get(name)
-        if pack is None or self._inputs.get(name) == (inputs := self._inputs_of(pack, parameters)):
-            if pack and not pack.materialized:
-                for table in pack.tables:
-                    self._build(table, parameters, visited)
-            return
-        for table in pack.tables:
-            self._build(table, parameters, visited)
-        self._set(parameters)
-        self.engine.define(name, pack.sql, materialize=pack.materialized)
-        self._inputs[name] = inputs
-
-    def _inputs_of(self, pack: Pack, parameters: Parameters) -> object:
-        variables, tables = _reach(pack.name)
-        loaded = [self._generations.get(name) for name in tables if name not in self.suppliers]
-        return [parameters.get(name) for name in variables], loaded
-
-    def _renewed(self, name: str) -> None:
-        self._generations[name] = self._generations.get(name, 0) + 1
-
-    def _set(self, parameters: Parameters) -> None:
-        wanted = {**dict.fromkeys(self._current), **parameters}
-        if wanted != self._current:
-            self.engine.set_parameters(wanted)
-            self._current = wanted
+    tables = [name for name in re.findall(r"\b(?:FROM|JOIN)\s+(\w+)", code) if name not in steps]
+    variables = re.findall(r"getvariable\('(\w+)'\)", code)
+    return Needs(tuple(dict.fromkeys(tables)), tuple(dict.fromkeys(variables)), tuple(macros))
 
 
 @cache
-def _reach(name: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The variables, and the tables other than packs, that a pack depends on at any depth."""
-    pack = all_packs().get(name)
-    if pack is None:
-        return (), (name,)
-    below = [_reach(table) for table in pack.tables if table != name]
-    variables = {*pack.variables, *(variable for found, _ in below for variable in found)}
-    return tuple(sorted(variables)), tuple(sorted({table for _, found in below for table in found}))
+def parameters_of(name: str) -> tuple[str, ...]:
+    """The variables that a pack reads, itself or through the packs that it is built from."""
+    if (pack := all_packs().get(name)) is None:
+        return ()
+    needs = needs_of(pack.sql)
+    return tuple(sorted({*needs.variables, *(it for table in needs.tables for it in parameters_of(table))}))
+
+
+def _without_comments(sql: str) -> str:
+    return re.sub(r"--.*", "", sql)
+
+
+def _read_pack(name: str, layer: str, sql: str) -> Pack:
+    header = {field: re.sub(r"\n--\s+", " ", value) for field, value in _HEADER.findall(sql)}
+    return Pack(
+        name=name,
+        layer=layer,
+        question=header.get("Question", ""),
+        row=header.get("Row", ""),
+        key=tuple(re.findall(r"\w+", header.get("Key", ""))),
+        sql=sql.strip().removesuffix(";"),
+        materialized=layer == "models" and header.get("Kept as") != "view",
+        only_if=header.get("Only if", ""),
+        otherwise=header.get("Otherwise", ""),
+    )
+
+
+def _all_repairs(repairs: list[str]) -> Pack:
+    return Pack(
+        name="repairs",
+        layer="models",
+        question="What does each repair change?",
+        row="a row of one of the packs in queries/repairs, with that pack's name.",
+        key=("repair", "call_number", "bytes"),
+        sql="\nUNION ALL\n".join(f"SELECT '{it}' AS repair, {REPAIR_COLUMNS} FROM {it}" for it in repairs),
+        materialized=True,
+    )
+
+
+def _repair_sets(repairs: list[str]) -> Pack:
+    sets = [members for size in range(1, len(repairs) + 1) for members in combinations(repairs, size)]
+    rows = [f"({number}, '{' '.join(it)}', '{repair}')" for number, it in enumerate(sets, 1) for repair in it]
+    values = ",\n".join(["(0, '', NULL)", *rows])
+    return Pack(
+        name="repair_sets",
+        layer="models",
+        question="How can the repairs be combined?",
+        row="a set of repairs and one of its members. Set 0 has none.",
+        key=("repair_set", "repair"),
+        sql=f"SELECT * FROM (VALUES\n{values}\n) AS sets (repair_set, repairs, repair)",
+        materialized=False,
+    )

@@ -1,18 +1,17 @@
 """One snapshot of a store, with its prices, seen through a service and a period."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from otel_cache.catalog.lookup import Catalog
-from otel_cache.catalog.rates import DAY_US, ENDLESS
+from otel_cache.catalog.rates import DAY_US, ENDLESS, SECOND_US
 from otel_cache.catalog.tables import COLUMNS, price_rows
 from otel_cache.errors import OtelCacheError
-from otel_cache.query.packs import PackRunner
 from otel_cache.query.period import LATEST_US, Period, choose_period, parse_time, select_services
+from otel_cache.query.runner import PackRunner
 from otel_cache.store.connect import open_engine
 from otel_cache.store.engine import Engine, Parameter, Row
 
@@ -25,8 +24,8 @@ class Session:
     service: str | None = None
     version: str | None = None
     sample_rate: float | None = None
-    # Above this many calls, the replay takes a sample. None leaves it to the `strata` pack.
-    replay_limit: int | None = None
+    # Constants of queries/tuning.toml to set otherwise.
+    tuning: Mapping[str, Parameter] = field(default_factory=dict)
 
     @property
     def engine(self) -> Engine:
@@ -42,7 +41,8 @@ class Session:
             # A cache that outlives the newest call is still paid for; a day of that is counted.
             "storage_until_us": self.period.until_us + (DAY_US if self.period.open_ended else 0),
             "sample_rate": self.sample_rate,
-            "replay_limit": self.replay_limit,
+            "longest_ttl_us": self.catalog.longest_ttl_s * SECOND_US,
+            **self.tuning,
         }
 
     @property
@@ -59,19 +59,12 @@ class Session:
 
     def sql(self, sql: str, /, **parameters: Parameter) -> list[Row]:
         """Free SQL, in which any pack can be named as a table."""
-        return self.runner.fetch(sql, re.findall(r"\w+", sql.lower()), self.parameters | parameters)
-
-    def load(self, name: str, columns: Mapping[str, str], rows: Sequence[Sequence[Any]]) -> None:
-        """Give packs a table to read. Those built from an earlier table of that name are built again."""
-        self.runner.load(name, columns, rows)
-
-    def drop(self, *packs: str) -> None:
-        for pack in packs:
-            self.runner.drop(pack)
+        self.build(*words_in(sql), **parameters)
+        return self.runner.fetch(sql, self.parameters | parameters)
 
     def exact(self) -> "Session":
         """The same view, replaying every call however many there are."""
-        return replace(self, replay_limit=ENDLESS)
+        return replace(self, tuning={**self.tuning, "replay_limit": ENDLESS})
 
     def narrowed(
         self,
@@ -111,7 +104,7 @@ def open_session(
         raise OtelCacheError("--since must come before --until")
     catalog = Catalog(config)
     with closing(open_engine(db)) as engine:
-        runner = priced_runner(engine, catalog)
+        runner = _priced_runner(engine, catalog)
         if everything:
             if service is not None:
                 select_services(runner.rows("services", {}), service)
@@ -123,10 +116,15 @@ def open_session(
         yield Session(runner, catalog, period, service, sample_rate=sample_rate)
 
 
-def priced_runner(engine: Engine, catalog: Catalog) -> PackRunner:
+def words_in(sql: str) -> list[str]:
+    """Any of them may name a pack."""
+    return re.findall(r"\w+", sql.lower())
+
+
+def _priced_runner(engine: Engine, catalog: Catalog) -> PackRunner:
     """Prices are looked up only once a pack needs them."""
     runner = PackRunner(engine)
-    runner.suppliers["price_bands"] = lambda: runner.load(
+    runner.suppliers["price_bands"] = lambda: engine.load(
         "price_bands", COLUMNS, list(price_rows(catalog, runner.rows("used_models", {})))
     )
     return runner

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from otel_cache.advice.edits import ACTIONS
 from otel_cache.advice.findings import Cause
 from otel_cache.advice.plan import WORTHWHILE
 from otel_cache.advice.verdict import Verdict, verdicts
@@ -243,7 +244,7 @@ def _promise(old: Verdict, new: Verdict, relative: Difference, per_call: Differe
         return None
     actions, saving_usd = made[0]
     # Padding a prefix raises the uncached cost too, so the cost ratio would overstate its saving.
-    measure = per_call if "lengthen_prefix" in actions else relative
+    measure = per_call if any(ACTIONS[it].adds_tokens for it in actions) else relative
     # The requests that keep a cache warm look like any other call, so their cost cannot be told apart.
     if "keep_warm" in actions or not (measure.before and measure.after and old.totals.input_cost_usd):
         return None

@@ -205,4 +205,6 @@ def _footer(verdict: Verdict) -> str:
     parts = [f"Prices as of {verdict.totals.price_date}.", f"Coverage {verdict.totals.coverage}."]
     if verdict.replay_error is not None:
         parts.insert(0, f"Replay error {percent(verdict.replay_error)}.")
+    if verdict.delivered_share is not None:
+        parts.insert(0, f"{percent(verdict.delivered_share)} of expected reads arrived.")
     return " ".join(parts)

@@ -32,7 +32,7 @@ def prompt_maps(session: Session) -> dict[str, list[PromptMap]]:
     return {
         service: [
             PromptMap(workload, parts[workload.workload])
-            for workload in sorted(workloads, key=lambda it: (it.cost_usd or 0, it.calls), reverse=True)
+            for workload in sorted(workloads, key=lambda it: (it.billed_usd or 0, it.calls), reverse=True)
             if workload.workload in parts
         ]
         for service, workloads in service_workloads(session).items()

@@ -17,7 +17,7 @@ Coverage = Literal["complete", "sampled", "unknown"]
 MARGINAL_SHARE = 0.02
 
 
-class Lifetime(Struct, frozen=True, kw_only=True):
+class TtlTerms(Struct, frozen=True, kw_only=True):
     ttl_s: int | None
     write_ratio: float
     break_even_reads: float | None
@@ -32,8 +32,8 @@ class ModelTotals(Struct, frozen=True, kw_only=True):
     input_cost_usd: float | None
     min_tokens: int | None
     read_ratio: float | None
-    # The default lifetime first. Empty for a free or unpriced model.
-    lifetimes: list[Lifetime]
+    # The default TTL first. Empty for a free or unpriced model.
+    lifetimes: list[TtlTerms]
 
 
 class Totals(Struct, frozen=True, kw_only=True):
@@ -193,7 +193,7 @@ def _model_totals(row: Row) -> ModelTotals:
         min_tokens=row["minimum_tokens"],
         read_ratio=row["read_ratio"],
         lifetimes=[
-            Lifetime(
+            TtlTerms(
                 ttl_s=ttl_s,
                 write_ratio=write,
                 break_even_reads=break_even_reads(write, row["read_ratio"]),
@@ -207,7 +207,7 @@ def _model_totals(row: Row) -> ModelTotals:
 
 def _assumptions(models: list[Row], caches: list[Row]) -> list[str]:
     counts = {
-        "Writes with no reported lifetime are priced at their markers', else the default": _sum(
+        "Writes with no reported TTL are priced at their breakpoints', else the default": _sum(
             models, "assumed_lifetime_calls"
         ),
         "Calls that report no write count, on a model that bills writes, are left unpriced": _sum(

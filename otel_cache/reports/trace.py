@@ -8,7 +8,7 @@ from msgspec import Struct
 from otel_cache.errors import OtelCacheError
 from otel_cache.query.period import to_datetime
 from otel_cache.query.session import Session
-from otel_cache.reports.places import path
+from otel_cache.reports.workload import byte_range
 from otel_cache.store.engine import Row
 
 _SHORTEST_PREFIX = 6
@@ -78,8 +78,8 @@ def _call(trace_id: str, rows: list[Row]) -> TracedCall:
         misses=[
             Miss(
                 cause=row["cause"],
-                where=path(row["place"], whole_section=row["is_section"]),
-                byte_range=None if row["to_byte"] is None else (row["from_byte"], row["to_byte"]),
+                where=row["place"],
+                byte_range=byte_range(row),
                 detail=row["detail"],
                 tokens=row["tokens"],
                 cost_usd=row["cost_usd"],

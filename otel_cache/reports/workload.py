@@ -5,18 +5,30 @@ from collections import defaultdict
 import msgspec
 from msgspec import Struct
 
-from otel_cache.fingerprint import unpack_place
+from otel_cache.fingerprint import HASH_BYTES
 from otel_cache.query.session import Session
-from otel_cache.reports.places import Place, content_block, path
+from otel_cache.store.engine import Row
 
 FROM_A_SAMPLE = "Causes, gaps and savings are estimated from a sample of the calls; --exact replays them all."
 
-# With more reads than this that no recorded call explains, the store holds only part of the traffic.
-_UNFORESEEN_SHARE = 0.1
+# A prompt goes by this many of the first digits of its head's hash.
+_PROMPT_DIGITS = 6
+
+
+class Place(Struct, frozen=True):
+    # "tools", "tools[3]", "system[0]" or "messages[4]".
+    where: str
+    # Within a message, the content block.
+    block: int | None = None
+    # Within the block's text, where it is long enough to tell.
+    byte_range: tuple[int, int] | None = None
 
 
 class Workload(Struct, frozen=True, kw_only=True):
+    """A row of the `workload_summaries` pack."""
+
     workload: int
+    stratum: int
     service: str
     route: str | None
     provider: str | None
@@ -24,13 +36,12 @@ class Workload(Struct, frozen=True, kw_only=True):
     request_model: str | None
     api: str | None
     cache_kind: str | None
-    # Not zero where the route mixes several prompts, and this is one of them.
-    prompt_family: int
+    # Set where the route mixes several prompts, and this is one of them.
+    common_head: int | None
     shares_route: bool
-    stratum: int
     head_tokens: int | None
-    # Every place to repair before the prefix is stable, in the prompt's order.
-    unstable_at: tuple[Place, ...] = ()
+    # Every place to mend before the prefix is stable, in the prompt's order.
+    unstable_at: list[Place]
 
     # The counts are of the replayed calls: all of them, or a sample of one in `call_weight`.
     is_sampled: bool
@@ -38,47 +49,52 @@ class Workload(Struct, frozen=True, kw_only=True):
     calls: int
     hashed_calls: int
     marked_calls: int
-    takes_markers: bool
-    tokens_cached: int
-    cost_usd: float | None
-    uncached_cost: float | None
+    cached_tokens: int
+    billed_usd: float | None
+    uncached_usd: float | None
 
-    minimum_tokens: int
-    pad_tokens: float | None
-    short_life_s: int
-    long_life_s: int
-    look_back_steps: int
-    head_long: bool
-    tail_long: bool
-    asks_for_long: bool
+    takes_breakpoints: bool
     in_implicit_mode: bool
+    min_tokens: int
+    pad_tokens: int | None
+    short_ttl_s: int
+    long_ttl_s: int
+    look_back_steps: int | None
+    head_is_long: bool
+    tail_is_long: bool
+    asks_long_ttl: bool
 
-    # The replay of the unchanged traffic, minus the bill.
+    # How far the replay of the unchanged traffic is from the bill, on calls that it was not fitted to.
     error_usd: float | None
-    # Whether enough reads were expected to tell how often the provider delivers them.
-    is_measured: bool | None
-    unforeseen_reads: int | None
-    reads: int | None
-
-    @property
-    def partly_seen(self) -> bool:
-        """A few unforeseen reads are only the cache that was warm when recording began."""
-        return (self.unforeseen_reads or 0) > 2 + _UNFORESEEN_SHARE * (self.reads or 0)
+    # The part of that which no share of lost reads accounts for.
+    bias_usd: float | None
+    # The tokens that the replay predicts to be read, and the share of them that were, if enough to tell.
+    predicted_tokens: float | None
+    delivered_share: float | None
+    delivered_share_error: float | None
+    reported_reads: int | None
+    # Calls that were not recorded warm its cache too.
+    is_partly_seen: bool
 
     @property
     def prompt(self) -> str | None:
-        return f"{self.prompt_family:012x}"[:6] if self.prompt_family else None
+        return prompt_name(self.common_head) if self.common_head else None
+
+
+def prompt_name(head_hash: int) -> str:
+    return head_hash.to_bytes(HASH_BYTES).hex()[:_PROMPT_DIGITS]
 
 
 def service_workloads(session: Session) -> dict[str, list[Workload]]:
+    """In the order of their services' names, and then of their routes and models."""
     found, places = defaultdict(list), defaultdict(list)
-    for row in sorted(session.rows("unstable_places"), key=lambda row: unpack_place(row["place"])):
-        where = path(row["place"], whole_section=row["place"] == 0)
-        places[row["workload"]].append(Place(str(where), content_block(row["place"])))
-    rows = [row | {"unstable_at": places[row["workload"]]} for row in session.rows("replay_accuracy")]
-    workloads = msgspec.convert(rows, list[Workload], strict=False)
-    for workload in sorted(
-        workloads, key=lambda it: (it.service, it.route or "", it.model or "", it.prompt_family)
-    ):
+    for row in session.rows("unstable_blocks"):
+        places[row["workload"]].append(Place(row["place"], row["block"], byte_range(row)))
+    for row in session.rows("workload_summaries"):
+        workload = msgspec.convert(row | {"unstable_at": places[row["workload"]]}, Workload, strict=False)
         found[workload.service].append(workload)
     return found
+
+
+def byte_range(row: Row) -> tuple[int, int] | None:
+    return None if row["to_byte"] is None else (row["from_byte"], row["to_byte"])

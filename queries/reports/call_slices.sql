@@ -1,6 +1,5 @@
 -- Question: How did each service's hit rate and cost develop, and how much do they vary from call to call?
 -- Row: One version's calls within a 200th of a service's calls with usage, in the order of time.
--- Parameters: service, version, since_us, until_us
 -- Each pair of quantities comes with the sums of squares and products that the error of its ratio needs.
 WITH numbered AS (
     SELECT

@@ -1,6 +1,6 @@
 -- Question: What is missing from, or odd about, each service's calls?
 -- Row: One service. Each count is of requests in the period; only `rejected_calls` counts rejected ones.
--- Parameters: service, since_us, until_us
+-- Key: service
 WITH judged AS (
     SELECT
         service,
@@ -36,7 +36,7 @@ counts AS (
 rejections AS (
     SELECT coalesce(stored_calls.service, 'unknown_service') AS sender, count(*) AS rejected
     FROM stored_calls
-    WHERE outcome = 'rejected' AND start_us >= getvariable('since_us') AND start_us < getvariable('until_us')
+    WHERE outcome = 'rejected' AND in_period(start_us)
     GROUP BY sender
 )
 

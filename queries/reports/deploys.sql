@@ -1,6 +1,6 @@
 -- Question: When did each version of a service first make a call?
 -- Row: A service and a version, oldest first.
--- Parameters: service, version, since_us, until_us
+-- Key: service, version
 SELECT service, version, min(start_us) AS first_us
 FROM counted_calls
 WHERE version IS NOT NULL

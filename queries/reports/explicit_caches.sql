@@ -1,13 +1,13 @@
 -- Question: What did Gemini's explicit caches cost to create and to keep?
 -- Row: One cache that was stored in the period, charged to the service that read most from it.
--- Parameters: service, version, since_us, until_us, storage_until_us (where storage stops being counted)
+-- Storage is counted up to the parameter `storage_until_us`.
 WITH created AS (
     SELECT cache_name, service, version, model, start_us, input_tokens, input_price, read_price, storage_price
     FROM billed_requests
     WHERE operation = 'cache_create'
 ),
 
-lifetimes AS (
+ends AS (
     SELECT
         cache_name,
         arg_max(cache_expires_us, CASE WHEN cache_expires_us IS NOT NULL THEN start_us END) AS expires_us,
@@ -50,7 +50,7 @@ kept AS (
             ) - greatest(start_us, getvariable('since_us'))
         ) / 3600e6 AS hours
     FROM created
-    LEFT JOIN lifetimes ON created.cache_name = lifetimes.cache_name
+    LEFT JOIN ends ON created.cache_name = ends.cache_name
     LEFT JOIN main_readers ON created.cache_name = main_readers.cache_name
     WHERE start_us < getvariable('storage_until_us')
 )
@@ -66,8 +66,5 @@ SELECT
     input_tokens * hours * storage_price AS storage_cost_usd,
     created_tokens * (input_price - read_price) AS discount_on_written_usd
 FROM kept
-WHERE
-    hours >= 0
-    AND (getvariable('service') IS NULL OR service = getvariable('service'))
-    AND (getvariable('version') IS NULL OR version = getvariable('version'))
+WHERE hours >= 0 AND is_chosen(service, version)
 ORDER BY service, cache_name

@@ -1,19 +1,33 @@
--- Question: How are the gaps spread around the lifetimes?
--- Row: a service and a range of gaps, named by its upper end in seconds. The last has none.
--- Parameters: service, version, since_us, until_us
+-- Question: How are the gaps spread around the TTLs?
+-- Row: a service and a range of gaps, in seconds. The last range has no upper end.
+-- Key: service, from_s
+WITH ranges AS (
+    SELECT from_s, lead(from_s) OVER (ORDER BY from_s) AS up_to_s
+    FROM (SELECT unnest([0, 1, 10, 30, 60, 120, 300, 600, 1800, 3600, 10800, 43200]) AS from_s) AS edges
+),
+
+gaps AS (
+    SELECT w.service, w.stride, d.exact_depth, d.gap_s
+    FROM depths AS d
+    INNER JOIN traffic AS t ON d.call_number = t.call_number
+    INNER JOIN workload_names AS w ON t.workload = w.workload
+    WHERE t.is_selected
+),
+
+sorted AS (
+    SELECT
+        g.service, r.from_s, r.up_to_s, g.exact_depth,
+        CASE
+            WHEN (g.gap_s > r.from_s OR r.from_s = 0) AND g.gap_s <= coalesce(r.up_to_s, g.gap_s) THEN g.stride ELSE 0
+        END AS calls_in_range
+    FROM gaps AS g
+    CROSS JOIN ranges AS r
+)
+
 SELECT
-    w.service AS service,
-    CASE
-        WHEN d.gap_s <= 1 THEN 1 WHEN d.gap_s <= 10 THEN 10 WHEN d.gap_s <= 30 THEN 30 WHEN d.gap_s <= 60 THEN 60
-        WHEN d.gap_s <= 120 THEN 120 WHEN d.gap_s <= 300 THEN 300 WHEN d.gap_s <= 600 THEN 600
-        WHEN d.gap_s <= 1800 THEN 1800 WHEN d.gap_s <= 3600 THEN 3600 WHEN d.gap_s <= 10800 THEN 10800
-        WHEN d.gap_s <= 43200 THEN 43200
-    END AS up_to_s,
-    CAST(sum(w.stride) AS BIGINT) AS calls,
-    CAST(sum(w.stride * d.exact_depth) AS BIGINT) AS shared_tokens
-FROM depths AS d
-INNER JOIN traffic AS t ON d.call_key = t.call_key
-INNER JOIN workload_names AS w ON t.workload = w.workload
-WHERE t.selected AND d.gap_s IS NOT NULL
-GROUP BY w.service, up_to_s
-ORDER BY w.service, up_to_s
+    service, from_s, up_to_s,
+    CAST(sum(calls_in_range) AS BIGINT) AS calls,
+    CAST(coalesce(sum(calls_in_range * exact_depth), 0) AS BIGINT) AS shared_tokens
+FROM sorted
+GROUP BY service, from_s, up_to_s
+ORDER BY service, from_s

@@ -1,6 +1,7 @@
 -- Question: What share of the input tokens was read from the cache?
 -- Row: One service, split further by each parameter that is set. Tokens cover the calls with usage.
--- Parameters: service, version, since_us, until_us, by_route, by_model, by_version (each 1 or NULL), bucket_us
+-- Key: service, route, model, version, time_us
+-- The parameters are `by_route`, `by_model` and `by_version`, each 1 or NULL, and `bucket_us`.
 WITH grouped AS (
     SELECT
         service,

@@ -1,6 +1,6 @@
 -- Question: How much did each service read, write and pay on each model?
 -- Row: One model and tier of one service. Tokens cover calls with usage; money covers those that can be priced.
--- Parameters: service, version, since_us, until_us, sample_rate
+-- Key: service, model, tier
 WITH counted AS (
     SELECT
         *,

@@ -1,6 +1,7 @@
 -- Question: Which services are in the store, and when were they active?
 -- Row: One service, whatever the period. `newest_us` is its last call before the period's end.
--- Parameters: until_us, tomorrow_us (NULL to take every date as it is)
+-- Key: service
+-- Calls from the parameter `tomorrow_us` on may be misdated. With NULL, every date is taken as it is.
 WITH counted AS (
     SELECT
         service,

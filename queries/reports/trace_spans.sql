@@ -1,6 +1,6 @@
 -- Question: When did a trace run, and in which service?
 -- Row: a trace whose id starts with the given text; at most two.
--- Parameters: trace_id, service, since_us, until_us
+-- Key: trace_id
 SELECT
     trace_id,
     min(start_us) AS first_us,

@@ -1,6 +1,6 @@
 -- Question: Which requests did a provider accept, and are their token counts usable?
 -- Row: One inference call, or one request about an explicit cache, without prices.
--- Parameters: none
+-- Key: call_key
 WITH checked AS (
     SELECT
         *,

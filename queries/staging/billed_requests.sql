@@ -1,6 +1,6 @@
 -- Question: Which prices and cache rules held for each request that a provider accepted?
 -- Row: One inference call, or one request about an explicit cache. Prices are US dollars for one token.
--- Parameters: none
+-- Key: call_key
 -- The catalog fills `price_bands` for the models in the store.
 SELECT
     request.*,

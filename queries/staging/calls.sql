@@ -1,6 +1,5 @@
 -- Question: Which calls were made, how many tokens did they read and write, and what did their input cost?
 -- Row: One inference call that the provider accepted, however many spans described it. Unknown is NULL.
--- Parameters: none
 SELECT
     service,
     route,

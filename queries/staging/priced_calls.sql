@@ -1,7 +1,7 @@
 -- Question: What did each call's input cost, and what would it have cost with no cache?
 -- Row: One accepted inference call, at any time and in any service. Both costs are known, or neither is.
--- Parameters: none
-WITH marked AS (
+-- Key: call_key
+WITH completed AS (
     SELECT
         *,
         coalesce(cache_write_tokens > 0 AND cache_write_long_tokens IS NULL AND long_ttl_s > 0, false)
@@ -21,30 +21,28 @@ WITH marked AS (
 split AS (
     SELECT
         *,
-        -- With no split reported, the request's markers tell (flag 1: marked; flag 2: the long lifetime).
-        -- Where both kinds occur, the long lifetime covers the prompt up to the last long marker.
+        -- With no split reported, the request's breakpoints tell. Where both TTLs occur, the long one covers the
+        -- prompt up to its last breakpoint.
         CASE
             WHEN NOT lifetime_assumed THEN least(coalesce(cache_write_long_tokens, 0), coalesce(billed_write_tokens, 0))
-            WHEN coalesce(len(list_filter(point_flags, lambda flags: flags % 4 = 3)), 0) = 0 THEN 0
-            WHEN len(list_filter(point_flags, lambda flags: flags % 4 = 1)) = 0 THEN cache_write_tokens
+            WHEN coalesce(len(list_filter(point_flags, lambda flags: is_long_breakpoint(flags))), 0) = 0 THEN 0
+            WHEN len(list_filter(point_flags, lambda flags: is_short_breakpoint(flags))) = 0 THEN cache_write_tokens
             ELSE least(cache_write_tokens, greatest(0, CAST(round(
-                input_tokens / point_bytes[-1] * point_bytes[
-                    len(point_flags) + 1
-                    - list_position(list_reverse(list_transform(point_flags, lambda flags: flags % 4)), 3)
-                ]
+                input_tokens / point_bytes[-1] * point_bytes[-list_position(
+                    list_reverse(list_transform(point_flags, lambda flags: is_long_breakpoint(flags))), TRUE
+                )]
             ) AS BIGINT) - cache_read_tokens))
         END AS long_write_tokens
-    FROM marked
+    FROM completed
 ),
 
 costed AS (
     SELECT
         *,
-        CASE WHEN has_usage THEN
-            (input_tokens - cache_read_tokens - billed_write_tokens) * input_price
-            + (billed_write_tokens - long_write_tokens) * write_price
-            + CASE WHEN cache_read_tokens > 0 THEN cache_read_tokens * read_price ELSE 0 END
-            + CASE WHEN long_write_tokens > 0 THEN long_write_tokens * long_write_price ELSE 0 END
+        CASE WHEN has_usage AND billed_write_tokens IS NOT NULL THEN prompt_cost(
+            input_tokens, cache_read_tokens, cache_read_tokens + long_write_tokens,
+            cache_read_tokens + billed_write_tokens, input_price, read_price, long_write_price, write_price
+        )
         END AS input_cost_usd
     FROM split
 )

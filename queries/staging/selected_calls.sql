@@ -1,10 +1,6 @@
 -- Question: Which calls does this report cover?
 -- Row: One priced call of the chosen service, version and period.
--- Parameters: service, version (each NULL for all), since_us, until_us
+-- Key: call_key
 SELECT *
 FROM priced_calls
-WHERE
-    start_us >= getvariable('since_us')
-    AND start_us < getvariable('until_us')
-    AND (getvariable('service') IS NULL OR service = getvariable('service'))
-    AND (getvariable('version') IS NULL OR version = getvariable('version'))
+WHERE is_chosen(service, version) AND in_period(start_us)

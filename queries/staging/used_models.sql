@@ -1,6 +1,6 @@
 -- Question: Which models, hosts and tiers does the catalog have to price?
 -- Row: One combination that occurs in the store. Unknown is the empty string, so that it can be joined.
--- Parameters: none
+-- Key: model, request_model, provider, host, region, service_tier, speed, inference_geo
 WITH used AS (
     SELECT
         model, request_model, provider, host, region, service_tier, speed, inference_geo,

@@ -9,23 +9,17 @@ def plans(tmp_path_factory):
     return followed_plans(tmp_path_factory.mktemp("mixtures"), range(100))
 
 
-def test_every_promise_without_padding_is_close_or_its_range_holds(plans):
+def test_every_promise_is_close_or_its_range_holds(plans):
     broken = {
         seed: (real_usd, plan["saving_low_usd"], plan["saving_usd"], plan["saving_high_usd"])
         for seed, (plan, real_usd) in plans.items()
-        if not (has_padding(plan) or is_close(plan, real_usd) or is_in_range(plan, real_usd))
+        if not (is_close(plan, real_usd) or is_in_range(plan, real_usd))
     }
     assert broken == {}
 
 
-def test_padding_counted_in_words_saves_money_but_no_more_than_the_range(plans):
-    """Words hold more tokens than the replay prices, so the saving may fall below its range."""
-    padded = [(plan, real_usd) for plan, real_usd in plans.values() if has_padding(plan)]
-    assert len(padded) >= 3
-    assert all(0 < real_usd <= plan["saving_high_usd"] for plan, real_usd in padded)
-
-
 def test_most_promises_need_no_range(plans):
     assert len(plans) >= 80
+    assert sum(has_padding(plan) for plan, _ in plans.values()) >= 3
     assert sum(has_split(plan) for plan, _ in plans.values()) >= 5
     assert sum(is_close(*pair) for pair in plans.values()) >= 0.85 * len(plans)

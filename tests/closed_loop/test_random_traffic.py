@@ -4,6 +4,7 @@ import pytest
 
 from otel_cache.query.session import open_session
 from tests.closed_loop.judging import judge
+from tests.support.predictions import predictions
 from tests.support.workloads import bill, calls_of, send_all
 from tests.support.workloads_random import random_sends
 
@@ -33,7 +34,7 @@ def verdicts(logs, db):
 @pytest.fixture(scope="module")
 def predicted(verdicts, db):
     with open_session(db, since="2026-01-01") as session:
-        rows = sorted(session.rows("predictions"), key=lambda row: row["start_us"])
+        rows = predictions(session)
     return {
         name: [row["predicted_read_tokens"] for row in rows if row["service"] == name] for name in verdicts
     }
@@ -44,6 +45,8 @@ def test_the_replayed_bill_is_the_real_one(target, seed, logs, verdicts):
     verdict = verdicts[f"{target}-{seed}"]
     assert verdict["input_cost_usd"] == pytest.approx(bill(logs[target, seed]))
     assert verdict["replay_error"] <= 0.03
+    # This provider loses nothing, so a lower share would be of reads that were wrongly predicted.
+    assert verdict["delivered_share"] >= 0.97
 
 
 @every_case

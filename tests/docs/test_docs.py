@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from typer.main import get_command
 
-from otel_cache.advice.policies import ACTIONS
+from otel_cache.advice.edits import ACTIONS
 from otel_cache.advice.wording import CAUSES
 from otel_cache.cli.main import build_app
 from otel_cache.query.packs import all_packs
@@ -101,6 +101,4 @@ def test_every_page_cause_action_and_pack_is_described():
     readme, causes = (ROOT / "README.md").read_text(), (ROOT / "docs" / "causes.md").read_text()
     assert [page.name for page in PAGES[2:] if f"docs/{page.name}" not in readme] == []
     assert [name for name in (*CAUSES, *ACTIONS) if f"`{name}`" not in causes] == []
-    assert [
-        pack.name for pack in all_packs().values() if not (pack.question and pack.row and pack.parameters)
-    ] == []
+    assert [pack.name for pack in all_packs().values() if not (pack.question and pack.row)] == []

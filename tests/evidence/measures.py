@@ -7,6 +7,7 @@ from otel_cache.importers.exchange_log import read_exchange
 from otel_cache.query.session import open_session
 from otel_cache.reports.gaps import service_gaps
 from tests.evidence.recordings import recorded_calls
+from tests.support.predictions import predictions
 from tests.support.workloads import store
 
 # A predicted read counts as right within this share of the reported one.
@@ -31,7 +32,7 @@ def reusable_shares(db):
 def hit_rates(db):
     """The reported hit rate, and the replay's."""
     with open_session(db, since="2026-01-01") as session:
-        rows = session.rows("predictions")
+        rows = predictions(session)
         [sent] = session.sql("SELECT sum(input_tokens) AS tokens FROM calls")
     columns = ("cache_read_tokens", "predicted_read_tokens")
     return [sum(row[column] for row in rows) / sent["tokens"] for column in columns]
@@ -41,7 +42,7 @@ def recorded_predictions(db, data):
     """Each recorded call, its predicted read, and whether that is right."""
     recorded = list(recorded_calls(data))
     with open_session(store(db, [each.call for each in recorded]), since="2026-01-01") as session:
-        reads = {row["response_id"]: row["predicted_read_tokens"] for row in session.rows("predictions")}
+        reads = {row["response_id"]: row["predicted_read_tokens"] for row in predictions(session)}
     for each in recorded:
         read = reads.get(each.call.response_id)
         yield (

@@ -6,11 +6,13 @@ import os
 
 import pytest
 
-from tests.support.workloads import bill
+from otel_cache.query.session import open_session
+from otel_cache.reports.gaps import service_gaps
+from tests.support.workloads import CHAT, Workload, bill, calls_of, run, store
 
 CONTRACT = """service calls calls_without_usage unpriced_calls coverage status action hit_rate prefix_hit_rate
 call_hit_rate reads_per_write break_even_reads input_cost_usd uncached_cost_usd net_saving_usd causes
-fixes plan replay_error"""
+fixes plan replay_error delivered_share"""
 
 
 def assert_fits(text, lines):
@@ -109,3 +111,13 @@ def test_diff_names_a_file_that_it_cannot_use(cli, tmp_path):
     assert (
         "a is not one JSON value" in cli("explain", "--diff", tmp_path / "a", tmp_path / "a", expect=1).stderr
     )
+
+
+def test_a_call_before_the_period_counts_for_as_long_as_a_configured_ttl(tmp_path):
+    config = tmp_path / "config.toml"
+    config.write_text('[[rules]]\nmodel = "gpt-5"\nshort_ttl_s = 86400\n')
+    daily = Workload("daily", url=CHAT, model="gpt-5", conversations=2, gap_s=(72_000, 72_000))
+    calls = calls_of(run(daily))
+    with open_session(store(tmp_path / "db", calls), config=config) as session:
+        [gaps] = service_gaps(session.narrowed(since_us=calls[1].start_us))
+    assert gaps.p50_s == 72_000

@@ -10,6 +10,7 @@ from otel_cache.reports.workload import FROM_A_SAMPLE
 from tests.support.workloads import Workload, calls_of, clock, run, store
 
 SMALL = {"system_tokens": 1100, "question_tokens": 20, "conversations": 300, "turns": 3}
+SMALL_SAMPLE = {"replay_limit": 1500, "sample_calls": 375, "stratum_min_calls": 5}
 WORKLOADS = [
     Workload("clock", markers={"system": "5m", "last": "5m"}, volatile=clock, gap_s=(1, 9), **SMALL),
     Workload("pauses", markers={"system": "5m", "last": "5m"}, gap_s=(100, 900), pause_s=(60, 900), **SMALL),
@@ -21,7 +22,7 @@ WORKLOADS = [
 def both(tmp_path_factory):
     db = store(tmp_path_factory.mktemp("large"), [call for it in WORKLOADS for call in calls_of(run(it))])
     with open_session(db) as session:
-        sessions = session, replace(session, replay_limit=1500)
+        sessions = session, replace(session, tuning=SMALL_SAMPLE)
         return [{verdict.service: verdict for verdict in verdicts(it)} for it in sessions]
 
 

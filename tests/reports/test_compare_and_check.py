@@ -18,7 +18,7 @@ from tests.support.workloads import Workload, bill, calls_of, clock, run, send_a
 from tests.support.workloads import store as store_calls
 
 BROKEN = Workload("support", version="1", markers={"system": "5m"}, volatile=clock)
-FIXED = replace(BROKEN, version="2", stabilized=True, start_s=BROKEN.start_s + 7200)
+FIXED = replace(BROKEN, version="2", volatile=None, start_s=BROKEN.start_s + 7200)
 SAME = replace(FIXED, version="3", start_s=BROKEN.start_s + 14_400)
 ODD_NAME = "a|b`@team<img>"
 
@@ -52,7 +52,7 @@ def test_compare_finds_the_fix_and_its_real_saving(session):
     assert [(it.cause, it.where, it.change) for it in found.causes] == [
         ("volatile_value", "system[0]", "went")
     ]
-    truly_saved = 1 - bill(run(FIXED)) / bill(run(replace(FIXED, stabilized=False)))
+    truly_saved = 1 - bill(run(FIXED)) / bill(run(replace(FIXED, volatile=clock)))
     assert found.promise.actions == ["stabilize_prefix"]
     assert found.promise.real_saving == pytest.approx(truly_saved, abs=0.005)
     assert found.promise.promised_saving == pytest.approx(truly_saved, abs=0.02)
@@ -133,7 +133,7 @@ def test_the_check_command_exits_by_result(store, cli, tmp_path):
 def test_the_same_questions_after_a_fix_are_not_taken_for_the_old_fault(tmp_path):
     shuffled = Workload("tools", version="1", markers={"system": "5m"}, tools=6, shuffled_tools=True)
     shuffled = replace(shuffled, conversations=20, gap_s=(2, 4))
-    mended = replace(shuffled, version="2", stabilized=True)
+    mended = replace(shuffled, version="2", shuffled_tools=False)
     later = [replace(send, start_s=send.start_s + 90) for send in sends_of(mended)]
     db = store_calls(tmp_path, calls_of(send_all(sends_of(shuffled) + later)))
     with open_session(db) as session:

@@ -80,23 +80,20 @@ def test_hit_rates_by_route_and_time(store):
     assert by_day == [(8, 0), (15, 900 / 4000)]
 
 
-def test_a_model_is_built_again_only_when_its_inputs_change(store, monkeypatch):
-    sql = "SELECT count(*) * max(weight) AS n, random() AS build FROM counted_calls CROSS JOIN weights"
-    pack = packs.Pack("weighed", "models", "", "", "", sql, True, ("counted_calls", "weights"), ())
-    monkeypatch.setitem(packs.all_packs(), "weighed", pack)
+def test_a_model_is_built_again_only_when_its_parameters_change(store, monkeypatch):
+    def add(name, sql, materialized):
+        about = {"layer": "models", "question": "", "row": "", "key": ()}
+        pack = packs.Pack(name=name, sql=sql, materialized=materialized, **about)
+        monkeypatch.setitem(packs.all_packs(), name, pack)
+
+    add("tally", "SELECT count(*) AS n, random() AS build FROM counted_calls", True)
+    add("shown_tally", "SELECT n FROM tally", False)
     with open_session(store) as session:
-        session.load("weights", {"weight": "BIGINT"}, [[1]])
-        first = session.rows("weighed")
-        assert session.rows("weighed", unrelated=1) == first
-        assert (first[0]["n"], session.rows("weighed", service="support")[0]["n"]) == (6, 4)
-        session.load("weights", {"weight": "BIGINT"}, [[10]])
-        assert session.rows("weighed", service="support")[0]["n"] == 40
-
-
-def test_every_pack_states_its_question_row_and_parameters():
-    assert [
-        it.name for it in packs.all_packs().values() if not (it.question and it.row and it.parameters)
-    ] == []
+        first = session.rows("tally")
+        assert session.rows("tally", unrelated=1) == first
+        assert session.sql("SELECT n FROM shown_tally") == [{"n": 6}]
+        assert session.rows("tally", service="support")[0]["n"] == 4
+        assert session.sql("SELECT n FROM shown_tally") == [{"n": 6}]
 
 
 def test_the_hit_rate_command_keeps_names_as_text(store, cli):

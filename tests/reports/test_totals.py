@@ -163,7 +163,7 @@ def test_break_even_follows_the_lifetimes_and_models(totals):
 
 
 def test_an_assumed_lifetime_is_stated(totals):
-    assert "no reported lifetime" in totals["no-markers"].assumptions[0]
+    assert "no reported TTL" in totals["no-markers"].assumptions[0]
     assert totals["split"].assumptions == []
 
 

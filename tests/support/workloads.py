@@ -33,12 +33,8 @@ class Workload(demo.Workload):
     held: bool = False
     # False behind a gateway that strips the breakpoints.
     honored: bool = True
-    # Short for no `volatile` and no `shuffled_tools`.
-    stabilized: bool = False
 
     def sends(self):
-        if self.stabilized:
-            return replace(self, stabilized=False, volatile=None, shuffled_tools=False).sends()
         return (replace(send, held=self.held, honored=self.honored) for send in super().sends())
 
     def prompt(self, turn, history):

@@ -27,22 +27,27 @@ def command(
 
     Example: otel-cache query model_totals --service support --format csv
     """
-    from otel_cache.query.packs import all_packs, find_pack, parameters_of
+    from otel_cache.query.packs import all_packs, find_pack, parameters_of, tuning
     from otel_cache.render.rows import print_rows
 
+    def named_parameters(pack_name: str) -> str:
+        return ", ".join(it for it in parameters_of(pack_name) if it not in tuning()) or "none"
+
     if name is None:
-        fields = ["name", "layer", "question", *([] if output is Format.table else ["row", "parameters"])]
-        print_rows(
-            [{field: getattr(pack, field) for field in fields} for pack in all_packs().values()], output
-        )
+        listed = []
+        for pack in all_packs().values():
+            listed.append({"name": pack.name, "layer": pack.layer, "question": pack.question})
+            if output is not Format.table:
+                listed[-1] |= {"row": pack.row, "parameters": named_parameters(pack.name)}
+        print_rows(listed, output)
         return
     pack = find_pack(name)
     if show:
         print(pack.sql)
         return
     parameters = dict(map(_parameter, settings or ()))
-    if unknown := sorted(parameters.keys() - set(known := parameters_of(pack))):
-        message = f"{pack.name} has no parameter {unknown[0]}. It has {', '.join(known) or 'none'}."
+    if unknown := sorted(parameters.keys() - set(parameters_of(pack.name))):
+        message = f"{pack.name} has no parameter {unknown[0]}. It has {named_parameters(pack.name)}."
         raise typer.BadParameter(message, param_hint="--set")
     with report_session(db, service, since, until, config, sample_rate) as session:
         rows = session.rows(pack.name, **parameters)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from otel_cache.advice.findings import Finding
 from otel_cache.advice.plan import WORTHWHILE
-from otel_cache.advice.policies import Marker
+from otel_cache.advice.policies import Breakpoint
 from otel_cache.advice.verdict import Verdict
 from otel_cache.render.html.words import CAUSES
 from otel_cache.reports.prompt_map import PromptMap
@@ -59,7 +59,7 @@ def _break_pin(finding: Finding, prompt: PromptMap) -> Pin:
     return Pin(kind="break", part=part, text=text, where=f"{finding.where}{within}")
 
 
-def _breakpoint_pin(advised: Marker, prompt: PromptMap) -> Pin:
+def _breakpoint_pin(advised: Breakpoint, prompt: PromptMap) -> Pin:
     if advised.rule in _MOVING:
         return _MOVING[advised.rule]
     split = "" if advised.byte is None else f", split near byte {advised.byte:,}"
@@ -78,7 +78,7 @@ def prompt_pins(prompt: PromptMap, verdict: Verdict) -> dict[str, list[Pin]]:
         if finding.workload == workload.workload
         and finding.cause in _BREAKS
         and finding.where
-        and (finding.cost_usd is None or finding.cost_usd >= WORTHWHILE * (workload.cost_usd or 0))
+        and (finding.cost_usd is None or finding.cost_usd >= WORTHWHILE * (workload.billed_usd or 0))
     ]
     changes = [
         change
@@ -89,7 +89,7 @@ def prompt_pins(prompt: PromptMap, verdict: Verdict) -> dict[str, list[Pin]]:
     pins = [_break_pin(it, prompt) for it in breaks[:_MOST_BREAKS]]
     pins += [_breakpoint_pin(it, prompt) for it in breakpoints]
     shared = [part.part for part in prompt.parts if part.tokens_stable >= _SHARED * part.tokens]
-    marked = workload.takes_markers and workload.marked_calls
+    marked = workload.takes_breakpoints and workload.marked_calls
     if shared and marked and not breakpoints and all(it.action != "turn_off" for it in changes):
         text = "The shared prefix ends here. The breakpoints can stay"
         pins.append(Pin(kind="breakpoint", part=shared[-1], text=text))

@@ -1,16 +1,8 @@
 """The names of actions and causes in plain words, for readers who will never see the command line."""
 
-ACTIONS = {
-    "keep": "Keep as it is",
-    "turn_on": "Turn caching on",
-    "turn_off": "Turn caching off",
-    "move_breakpoint": "Move the breakpoint",
-    "change_ttl": "Change the TTL",
-    "keep_warm": "Keep the cache warm",
-    "stabilize_prefix": "Stabilize the prefix",
-    "lengthen_prefix": "Lengthen the prefix",
-    "warm_first": "Warm before a fan-out",
-}
+from otel_cache.advice import edits
+
+ACTIONS = {"keep": "Keep as it is"} | {action: edit.title for action, edit in edits.ACTIONS.items()}
 
 CAUSES = {
     "volatile_value": "A value keeps changing",

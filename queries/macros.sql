@@ -1,0 +1,48 @@
+-- Expressions that several packs need. A macro may call those above it.
+
+CREATE OR REPLACE MACRO in_period(start_us) AS
+    start_us >= getvariable('since_us') AND start_us < getvariable('until_us');
+
+-- A report's service and version are NULL for all.
+CREATE OR REPLACE MACRO is_chosen(service, version) AS
+    (getvariable('service') IS NULL OR service = getvariable('service'))
+    AND (getvariable('version') IS NULL OR version = getvariable('version'));
+
+-- The cost of a prompt's input. From its start, it is read up to `read_end`, written at the long TTL up to
+-- `long_end`, written at the short TTL up to `write_end`, and plain input after that. A price that is not
+-- needed may be unknown.
+CREATE OR REPLACE MACRO prompt_cost(
+    tokens, read_end, long_end, write_end, input_price, read_price, long_write_price, write_price
+) AS
+    CASE WHEN read_end > 0 THEN read_end * read_price ELSE 0 END
+    + CASE WHEN long_end > read_end THEN (long_end - read_end) * long_write_price ELSE 0 END
+    + greatest(write_end - greatest(read_end, long_end), 0) * write_price
+    + (tokens - greatest(read_end, write_end)) * input_price;
+
+-- The fingerprint's hashes have 48 bits, so that a sum of them can name a prefix. This shortens `hash()` alike.
+CREATE OR REPLACE MACRO short_hash(long_hash) AS CAST(long_hash >> 16 AS BIGINT);
+
+-- Calls share a cache only within one scope. `partition_hash` covers the request's cache key.
+CREATE OR REPLACE MACRO cache_scope(host, region, workspace, partition_hash) AS
+    short_hash(hash(coalesce(host, ''), coalesce(region, ''), coalesce(workspace, ''), coalesce(partition_hash, 0)));
+
+CREATE OR REPLACE MACRO seconds(microseconds) AS microseconds / 1e6;
+CREATE OR REPLACE MACRO to_the_millisecond(duration_s) AS round(duration_s, 3);
+
+-- The two of a position's flags that its price depends on. `all_positions` decodes the rest.
+CREATE OR REPLACE MACRO has_breakpoint_flag(flags) AS flags & 1 <> 0;
+CREATE OR REPLACE MACRO has_long_ttl_flag(flags) AS flags & 2 <> 0;
+CREATE OR REPLACE MACRO is_long_breakpoint(flags) AS has_breakpoint_flag(flags) AND has_long_ttl_flag(flags);
+CREATE OR REPLACE MACRO is_short_breakpoint(flags) AS has_breakpoint_flag(flags) AND NOT has_long_ttl_flag(flags);
+
+-- A place as users see it: `system[0]`, or just `tools` for a whole section.
+CREATE OR REPLACE MACRO place_path(section, item) AS section || coalesce('[' || CAST(item AS VARCHAR) || ']', '');
+-- Only a message has blocks within it.
+CREATE OR REPLACE MACRO message_block(section, block) AS CASE WHEN section = 'messages' THEN block END;
+CREATE OR REPLACE MACRO section_number(section) AS list_position(['tools', 'system', 'messages'], section);
+
+-- A number from 0 up to 1 that is random across calls, and the same for a call on every run and database.
+CREATE OR REPLACE MACRO lot_of(call_key) AS call_key % 1000 / 1000;
+
+-- Consecutive numbers to ones in no order, by three arbitrary primes. `hash()` would differ between databases.
+CREATE OR REPLACE MACRO scrambled(n) AS (n * n * 7919 + 4999) % 10007;

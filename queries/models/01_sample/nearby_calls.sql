@@ -1,0 +1,10 @@
+-- Question: Which calls lie near enough in time to have warmed the cache for the selected ones?
+-- Row: a priced call of any service, from one longest TTL before the period to its end.
+-- Key: call_key
+-- Kept as: view
+SELECT
+    *,
+    coalesce(is_chosen(service, version) AND in_period(start_us), FALSE) AS is_selected,
+    short_hash(hash(service, coalesce(route, ''), coalesce(provider, ''), coalesce(model, ''))) AS stratum
+FROM priced_calls
+WHERE start_us >= getvariable('since_us') - getvariable('longest_ttl_us') AND start_us < getvariable('until_us')

@@ -1,0 +1,28 @@
+-- Question: Which calls are replayed, and what was stored about them?
+-- Row: every call of a small stratum; of a large one, its sample and the calls around it.
+-- Key: call_key
+SELECT
+    c.call_key, c.stratum, s.stride,
+    c.is_selected AND coalesce(x.in_sample, TRUE) AS is_selected,
+    coalesce(x.fold, 0) AS fold,
+    -- Who sent it, where to, and when.
+    c.service, c.route, c.call_site, c.trace_id, c.response_id, c.previous_response_id,
+    c.api, c.provider, c.host, c.region, c.workspace, c.model, c.request_model,
+    c.start_us, c.ttft_us, c.duration_us,
+    -- Its usage.
+    c.has_usage, c.multi_pass, c.contradictory, c.miss_reason, c.input_tokens, c.prompt_tokens,
+    c.cache_read_tokens, c.cache_write_tokens, c.cache_write_long_tokens, c.long_write_tokens,
+    -- Its prices and cache rules.
+    c.input_cost_usd, c.uncached_cost_usd, c.input_price, c.read_price, c.write_price, c.long_write_price,
+    c.cache_kind, c.min_tokens, c.short_ttl_s, c.long_ttl_s, c.look_back, c.look_back_unit, c.granularity,
+    c.max_cached_tokens,
+    -- Its fingerprint.
+    c.key_id, c.approximate, c.cache_mode, c.partition_hash, c.tools_settings, c.system_settings,
+    c.message_settings, c.message_count, c.previous_message_count, c.turn_hash, c.previous_turn_hash,
+    c.conversation_hash, c.thinking_blocks, c.previous_thinking_blocks, c.masked_bytes, c.masked_message_bytes,
+    c.masked_sample, c.head_hash, c.own_head_points, c.tools_bytes, c.point_stable, c.point_values,
+    c.point_order, c.point_bytes, c.point_block, c.point_step, c.point_place, c.point_flags
+FROM nearby_calls AS c
+INNER JOIN strata AS s ON c.stratum = s.stratum
+LEFT JOIN sampled_calls AS x ON c.call_key = x.call_key
+WHERE s.stride = 1 OR x.call_key IS NOT NULL

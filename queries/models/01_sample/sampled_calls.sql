@@ -1,0 +1,13 @@
+-- Question: Which calls of the sampled strata are replayed?
+-- Row: a call of the sample, or one that gives it context.
+-- Key: call_key
+-- Kept as: view
+-- Only if: SELECT 1 FROM strata WHERE stride > 1
+-- Otherwise: SELECT CAST(0 AS BIGINT) AS call_key, FALSE AS in_sample, 0 AS fold WHERE FALSE
+SELECT
+    call_key,
+    side = 0 AS in_sample,
+    -- Interleaved parts of the sample show, by their spread, how far it may be off.
+    sample_round % getvariable('sample_folds') AS fold
+FROM sample_runs
+WHERE side = 0 OR call_key IN (SELECT call_key FROM sample_context)

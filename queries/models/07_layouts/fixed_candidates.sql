@@ -1,0 +1,65 @@
+-- Question: Where could each workload put breakpoints that stay in place? This only shortlists; the replay prices.
+-- Row: a workload, a set of repairs and the best place for one role:
+--   head     the end of a block of the head
+--   base     an earlier one that more calls share, as tools that stay warm while a tenant's system prompt goes cold
+--   example  the end of a block behind the head that conversations share
+--   split    inside a block, where its shared text ends
+-- Key: workload, repair_set, role
+WITH valued AS (
+    SELECT
+        p.workload, p.repair_set, p.section, p.item, p.block, p.inner_byte, p.tokens, p.in_opening,
+        p.bytes <= d.head_bytes AS in_head,
+        coalesce(p.age_s <= t.long_ttl_s, FALSE) AS is_warm,
+        -- Behind the head, a breakpoint earns only what the head's does not.
+        CASE WHEN in_head THEN p.tokens ELSE p.tokens - d.head_depth END
+            * (t.input_price - CASE WHEN is_warm THEN t.read_price ELSE t.write_price END) AS gain_usd
+    FROM repaired_positions AS p
+    INNER JOIN repaired_calls AS c ON p.repair_set = c.repair_set AND p.call_number = c.call_number
+    INNER JOIN traffic AS t ON p.call_number = t.call_number
+    INNER JOIN depths AS d ON p.call_number = d.call_number
+    INNER JOIN call_states AS s ON p.call_number = s.call_number
+    WHERE t.is_judged AND t.takes_breakpoints AND NOT p.is_held_history
+        AND (p.inner_byte = 0 OR p.bytes = c.shared_bytes)
+        -- A later turn reads its history by a breakpoint that moves.
+        AND (p.bytes <= d.head_bytes OR s.previous_call IS NULL)
+),
+
+places AS (
+    SELECT
+        workload, repair_set, section, item, block, in_head,
+        CASE WHEN inner_byte > 0 THEN 'split' WHEN in_head THEN 'head' ELSE 'example' END AS role,
+        sum(gain_usd) AS total_gain_usd,
+        avg(tokens) AS mean_tokens,
+        count(CASE WHEN is_warm THEN 1 END) AS warm_calls,
+        nullif(min(CASE WHEN is_warm THEN inner_byte END), 0) AS split_byte,
+        -- Past the first message, a block is the same from call to call only if nearly all of them find it warm.
+        bool_or(in_opening) OR warm_calls / count(*) >= getvariable('example_min_warm_share') AS stays_in_place
+    FROM valued
+    GROUP BY workload, repair_set, section, item, block, in_head, role
+),
+
+best AS (
+    SELECT workload, repair_set, role, section, item, block, split_byte, warm_calls
+    FROM places
+    -- The head is a candidate even at a loss, since a longer TTL or a wait may turn that round.
+    WHERE CASE WHEN role = 'head' THEN total_gain_usd IS NOT NULL ELSE total_gain_usd > 0 AND stays_in_place END
+    QUALIFY row_number() OVER (
+        PARTITION BY workload, repair_set, role ORDER BY total_gain_usd DESC, mean_tokens, section, item, block
+    ) = 1
+),
+
+bases AS (
+    SELECT p.workload, p.repair_set, p.section, p.item, p.block
+    FROM places AS p
+    INNER JOIN best AS h ON p.workload = h.workload AND p.repair_set = h.repair_set AND p.role = h.role
+    -- A single call more is what any deploy leaves.
+    WHERE p.role = 'head' AND p.warm_calls > h.warm_calls * (1 + getvariable('base_min_extra_share')) + 1
+    QUALIFY row_number() OVER (
+        PARTITION BY p.workload, p.repair_set
+        ORDER BY (p.warm_calls - h.warm_calls) * p.mean_tokens DESC, p.section, p.item, p.block
+    ) = 1
+)
+
+SELECT workload, repair_set, role, section, item, block, split_byte FROM best
+UNION ALL
+SELECT workload, repair_set, 'base', section, item, block, NULL FROM bases

@@ -1,0 +1,35 @@
+-- Question: Where could each workload put a breakpoint that follows its conversations?
+-- Row: a workload, a set of repairs and a rule: the last block if later turns ever repeat it, and a place just
+--   before it if they repeat that more often.
+-- Key: workload, repair_set, moving_rule
+-- Kept as: view
+WITH repeats AS (
+    SELECT
+        p.workload, p.repair_set,
+        count(CASE WHEN p.is_last_block THEN 1 END) AS at_last_block,
+        count(CASE WHEN p.is_before_last_block AND NOT p.in_opening THEN 1 END) AS before_last_block,
+        count(CASE WHEN p.is_before_last_message AND NOT p.in_opening THEN 1 END) AS before_last_message
+    FROM repaired_positions AS p
+    INNER JOIN traffic AS t ON p.call_number = t.call_number
+    WHERE t.is_judged AND t.takes_breakpoints AND NOT p.is_held_history AND p.wait_s IS NOT NULL
+    GROUP BY p.workload, p.repair_set
+),
+
+rules AS (
+    SELECT
+        workload, repair_set,
+        unnest([
+            CASE WHEN at_last_block > 0 THEN 'last_block' END,
+            -- Of two places that are repeated about as often, the deeper one caches more.
+            CASE
+                WHEN before_last_block > at_last_block * getvariable('clearly_more_ratio')
+                    AND before_last_message <= before_last_block * getvariable('clearly_more_ratio')
+                    THEN 'before_last_block'
+                WHEN before_last_message > at_last_block * getvariable('clearly_more_ratio')
+                    THEN 'before_last_message'
+            END
+        ]) AS moving_rule
+    FROM repeats
+)
+
+SELECT workload, repair_set, moving_rule FROM rules WHERE moving_rule IS NOT NULL
