@@ -15,8 +15,8 @@ from otel_cache.attributes import SCOPE, to_attributes
 from otel_cache.capture.conventions import request_attributes, response_attributes
 from otel_cache.demo.provider import Provider
 from otel_cache.demo.workload import Workload, clock, exchanges
-from otel_cache.store.compaction import sweep
-from otel_cache.store.directory import Directory
+from otel_cache.store.local.compaction import sweep
+from otel_cache.store.local.directory import Directory
 from tests.support import otlp
 
 BATCH_SPANS = 512

@@ -10,8 +10,9 @@ from otel_cache.call import Call
 from otel_cache.errors import OtelCacheError
 from otel_cache.fingerprint import Fingerprint
 from otel_cache.hash_key import HashKey
-from otel_cache.importers.file_import import import_file
-from otel_cache.importers.usage_table import TableOptions
+from otel_cache.importers.driver import guess_kind, import_source
+from otel_cache.importers.protocol import Options
+from otel_cache.importers.source import Source
 from otel_cache.launch import spool
 from otel_cache.spans.convert import spans_to_calls
 from otel_cache.spans.otlp_json import decode_json
@@ -73,7 +74,8 @@ def file(data, scratch):
     """The whole of `import`, from telling the file's kind to writing the segment."""
     (scratch / "input").write_bytes(data)
     with suppress(OtelCacheError):
-        import_file(scratch / "input", scratch / "store", _KEY, TableOptions(None, None, None, None))
+        source = Source(str(scratch / "input"))
+        import_source(source, guess_kind(source), Options(db=scratch / "store", key=_KEY))
     for segment in scratch.glob("store/inbox/*"):
         segment.unlink()
 

@@ -1,1 +1,10 @@
-"""Files and tables to Calls."""
+"""Files and tables to Calls. An importer is a module here that follows `protocol.Importer`."""
+
+# The importers, as `--kind` names them: the module's name, with hyphens. A source goes to the first that
+# claims it, so a specific kind stands before a general one. They are names so that start-up loads none.
+KINDS = (
+    "exchange-log",
+    "otlp-file",
+    "usage-table",
+    "clickhouse-traces",
+)

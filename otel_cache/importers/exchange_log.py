@@ -1,6 +1,8 @@
-"""One line of an exchange log to a Call, by the same steps as live capture."""
+"""Exchange logs: one HTTP exchange a line, which becomes a Call by the same steps as in live capture."""
 
 import binascii
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -10,8 +12,11 @@ from xxhash import xxh3_128_intdigest
 from otel_cache.call import Call
 from otel_cache.exchange import Exchange
 from otel_cache.hash_key import HashKey
-from otel_cache.importers.file_ids import assign_ids
-from otel_cache.importers.file_values import label, shown, span_us, time_us
+from otel_cache.importers.ids import assign_ids
+from otel_cache.importers.lines import read_lines
+from otel_cache.importers.protocol import Item, NotInference, Options
+from otel_cache.importers.source import Source
+from otel_cache.importers.values import duration_us, label, shown, time_us
 from otel_cache.prompt.memo import shared_memo
 from otel_cache.wire.endpoints import recognize
 from otel_cache.wire.formats.base import decode
@@ -41,6 +46,20 @@ _RECORD = msgspec.json.Decoder(_Record, strict=False)
 _text = msgspec.json.Decoder(str).decode
 _STATUS_OK = 200
 _GZIP_MAGIC = b"\x1f\x8b"
+
+
+def claims(source: Source) -> bool:
+    return "url" in source.fields and not source.fields.isdisjoint(("request", "response", "response_base64"))
+
+
+def read(source: Source, options: Options) -> Iterator[Item]:
+    return read_lines(source, partial(_read_item, options))
+
+
+def _read_item(options: Options, line: bytes, earlier: int) -> Item:
+    call = read_line(line, options.key, options.service, earlier)
+    is_empty_poll = call is not None and call.operation == "poll" and call.input_tokens is None
+    return NotInference() if call is None or is_empty_poll else call
 
 
 def read_exchange(record: dict[str, Any], key: HashKey) -> Call | None:
@@ -77,8 +96,8 @@ def read_line(line: bytes, key: HashKey, service: str | None = None, earlier: in
     call.source, call.sample_rate = "exchange_log", 1.0
     call.service = label(logged.service, "`service`") or service
     call.route, call.version = label(logged.route, "`route`"), label(logged.version, "`version`")
-    call.duration_us = span_us(logged.duration_ms, "`duration_ms`")
-    call.ttft_us = span_us(logged.ttft_ms, "`ttft_ms`")
+    call.duration_us = duration_us(logged.duration_ms, "`duration_ms`")
+    call.ttft_us = duration_us(logged.ttft_ms, "`ttft_ms`")
     assign_ids(call, xxh3_128_intdigest(line), earlier)
     return call
 

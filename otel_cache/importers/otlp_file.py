@@ -5,95 +5,92 @@ JSON or protobuf, each compressed on its own. The whole file may be compressed t
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from io import BytesIO
-from pathlib import Path
-from typing import Any
 
 from otel_cache.call import Call
 from otel_cache.errors import OtelCacheError
 from otel_cache.hash_key import HashKey
-from otel_cache.importers.files import BOM, MAX_LINE_BYTES, Content, DamagedError, open_content
+from otel_cache.importers.protocol import Options, Problem
+from otel_cache.importers.source import MAX_LINE_BYTES, ZSTD_MAGIC, Line, Source
 from otel_cache.spans.convert import spans_to_calls
 from otel_cache.spans.otlp_json import decode_json
 from otel_cache.spans.otlp_proto import decode_protobuf
 from otel_cache.wire.compression import zstd_module
 
-# Each with its place in the file. None stands for one that is too large.
-_Requests = Iterator[tuple[str, bytes | None]]
-
 _TOO_LARGE = f"over the limit of {MAX_LINE_BYTES >> 20} MiB"
-_ZSTD = b"\x28\xb5\x2f\xfd"
+_LENGTH_BYTES = 4
 _JSON = re.compile(rb'(?:\A(?:\xef\xbb\xbf)?\s*|\n)\{\s*"resource_?(?:spans|metrics|logs)"', re.IGNORECASE)
+# A length within the limit, and then the first bytes of protobuf, JSON or zstd.
 _FRAMED = re.compile(rb"[\x00-\x08]...(?:\n|\{|\x28\xb5\x2f\xfd)", re.DOTALL)
 # One request on its own, as an object store or a saved HTTP body holds it.
 _BARE = re.compile(rb"\n[\x80-\xff]{1,3}[\x00-\x7f][\n\x12]")
 
 
-def looks_like_otlp(head: bytes) -> bool:
-    """`head` is the start of the file, uncompressed."""
-    return bool(_FRAMED.match(head) or _BARE.match(head) or _JSON.search(head))
+def claims(source: Source) -> bool:
+    return bool(_FRAMED.match(source.head) or _BARE.match(source.head) or _JSON.search(source.head))
 
 
-def read_otlp_file(path: Path, key: HashKey) -> Iterator[Call | OtelCacheError]:
-    """The calls, in bounded memory, and an error that says where and why for each part that was skipped."""
+def read(source: Source, options: Options) -> Iterator[Call | Problem]:
+    if _FRAMED.match(source.head):
+        yield from _read_frames(source, options.key)
+    elif _BARE.match(source.head):
+        with source.open() as stream:
+            yield from _read_request(stream.read(MAX_LINE_BYTES + 1), options.key)
+    else:
+        for request in _join_indented(source.lines()):
+            for item in _read_request(request.text, options.key):
+                yield Problem(item.cause, request.number) if isinstance(item, Problem) else item
+
+
+def _read_frames(source: Source, key: HashKey) -> Iterator[Call | Problem]:
+    with source.open() as stream:
+        for number, length in enumerate(iter(lambda: stream.read(_LENGTH_BYTES), b""), 1):
+            if (size := int.from_bytes(length)) > MAX_LINE_BYTES:
+                yield Problem(f"cannot read further: request {number} is damaged, or {_TOO_LARGE}")
+                return
+            request = stream.read(size)
+            if len(length) < _LENGTH_BYTES or len(request) < size:
+                yield Problem(f"cannot read further: request {number} is cut short")
+                return
+            for item in _read_request(request, key):
+                yield Problem(f"request {number}: {item.cause}") if isinstance(item, Problem) else item
+
+
+def _join_indented(lines: Iterable[Line]) -> Iterator[Line]:
+    """A request is one line or, once a tool has indented it, runs from a lone `{` to a lone `}`."""
+    joined, first_number = bytearray(), 0
+    for line in lines:
+        if not joined and (line.is_indented or line.text != b"{"):
+            yield line
+            continue
+        first_number = first_number if joined else line.number
+        if len(joined) <= MAX_LINE_BYTES:
+            joined += line.text
+        if line.text == b"}" and not line.is_indented:
+            yield Line(first_number, bytes(joined), is_indented=False)
+            joined.clear()
+    if joined:
+        yield Line(first_number, bytes(joined), is_indented=False)
+
+
+def _read_request(request: bytes, key: HashKey) -> Iterator[Call | Problem]:
     try:
-        with open_content(path) as content:
-            file: Any = content.stream
-            head = file.peek(16)
-            split = _frames if _FRAMED.match(head) else _whole if _BARE.match(head) else _documents
-            for place, request in split(content):
-                try:
-                    yield from _read_request(request, key)
-                except (OtelCacheError, zstd_module().ZstdError, EOFError) as error:
-                    yield OtelCacheError(f"{path}, {place}: {error}")
-    except DamagedError as error:
-        yield OtelCacheError(f"{path}: cannot read further: {error}")
-
-
-def _read_request(request: bytes | None, key: HashKey) -> Iterator[Call]:
-    if request and request.startswith(_ZSTD):
-        request = zstd_module().open(BytesIO(request)).read(MAX_LINE_BYTES + 1)
-    if request is None or len(request) > MAX_LINE_BYTES:
-        raise OtelCacheError(f"the request is {_TOO_LARGE}")
-    # In protobuf, the tag of a request's only field is the byte of a line feed.
-    decode = decode_protobuf if request[:1] in (b"\n", b"") else decode_json
-    batch = spans_to_calls(decode(request), key)
+        if request.startswith(ZSTD_MAGIC):
+            request = zstd_module().open(BytesIO(request)).read(MAX_LINE_BYTES + 1)
+        if len(request) > MAX_LINE_BYTES:
+            raise OtelCacheError(f"the request is {_TOO_LARGE}")
+        # In protobuf, the tag of a request's only field is the byte of a line feed.
+        decode = decode_protobuf if request[:1] in (b"\n", b"") else decode_json
+        batch = spans_to_calls(decode(request), key)
+    except (OtelCacheError, zstd_module().ZstdError, EOFError) as error:
+        yield Problem(str(error))
+        return
     yield from batch.calls
     if batch.rejected:
-        raise OtelCacheError(f"skipped unusable spans: {batch.rejections()}")
+        yield Problem(f"skipped unusable spans: {batch.rejections()}")
 
 
-def _whole(content: Content) -> _Requests:
-    yield "request 1", content.stream.read(MAX_LINE_BYTES + 1)
-
-
-def _frames(content: Content) -> _Requests:
-    number = 0
-    while prefix := content.stream.read(4):
-        number += 1
-        size = int.from_bytes(prefix)
-        if size > MAX_LINE_BYTES:
-            raise DamagedError(f"request {number} is damaged, or {_TOO_LARGE}")
-        request = content.stream.read(size)
-        if len(prefix) < 4 or len(request) < size:
-            raise DamagedError(f"request {number} is cut short")
-        yield f"request {number}", request
-
-
-def _documents(content: Content) -> _Requests:
-    """A request is one line or, once a tool has indented it, runs from a lone `{` to a lone `}`."""
-    indented, first = bytearray(), 0
-    for number, whole_line in enumerate(content.lines(), 1):
-        line = whole_line and whole_line.removeprefix(BOM).rstrip()
-        if line and (indented or line == b"{"):
-            first = first if indented else number
-            if len(indented) <= MAX_LINE_BYTES:
-                indented += line
-            if line == b"}":
-                yield f"line {first}", bytes(indented)
-                indented.clear()
-        elif line != b"":
-            yield f"line {number}", line
-    if indented:
-        yield f"line {first}", bytes(indented)
+def read_otlp_file(path: object, key: HashKey) -> Iterator[Call | Problem]:
+    """The former name, until its last caller has moved to `read`."""
+    return read(Source(str(path)), Options(db=None, key=key))

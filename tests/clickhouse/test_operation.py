@@ -11,7 +11,9 @@ import pytest
 from otel_cache.attributes import to_attributes
 from otel_cache.errors import OtelCacheError
 from otel_cache.hash_key import load_hash_key
-from otel_cache.importers.traces_table import import_traces_table
+from otel_cache.importers.driver import guess_kind, import_source
+from otel_cache.importers.protocol import Options
+from otel_cache.importers.source import Source
 from otel_cache.spans.convert import spans_to_calls
 from otel_cache.spans.otlp_json import decode_json
 from otel_cache.spans.record import SpanRecord
@@ -157,7 +159,7 @@ def test_the_collectors_table_gives_the_same_calls_as_otlp_and_is_read_once(new_
     for record in records:
         record.dropped_attributes = 0
     with pytest.raises(OtelCacheError, match="no table of spans"):
-        import_traces_table(source, db, key)
+        import_source(Source(source), guess_kind(Source(source)), Options(db=db, key=key))
     with closing(Server(source)) as server:
         table, columns = f"{server.database}.otel_traces", ", ".join(map(" ".join, TRACES.items()))
         server.command(f"CREATE DATABASE {server.database}")
@@ -169,7 +171,9 @@ def test_the_collectors_table_gives_the_same_calls_as_otlp_and_is_read_once(new_
             lines = "".join(json.dumps(as_exported(record)) + "\n" for record in arrived)
             if lines:
                 server.insert(table, list(TRACES), lines.encode(), "JSONCompactEachRow")
-            read.append(import_traces_table(source, db, key).calls)
+            read.append(
+                import_source(Source(source), guess_kind(Source(source)), Options(db=db, key=key)).calls
+            )
     assert read[0] > 50
     assert read[1:] == [0, 2]
     open_store(tmp_path / "direct").write(spans_to_calls([*records, late], key).calls)

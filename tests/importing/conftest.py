@@ -1,9 +1,10 @@
 import pytest
 
 from otel_cache.hash_key import load_hash_key
-from otel_cache.importers.file_import import import_file
-from otel_cache.importers.usage_table import TableOptions
-from otel_cache.store.connect import open_engine
+from otel_cache.importers.driver import guess_kind, import_source
+from otel_cache.importers.protocol import Options
+from otel_cache.importers.source import Source
+from otel_cache.store import open_store
 
 
 class Store:
@@ -15,12 +16,14 @@ class Store:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         return path
 
-    def load(self, content, name="input", **options):
+    def load(self, content, name="input", kind=None, **options):
         path = self.file(content, name) if isinstance(content, str | bytes) else content
-        return import_file(path, self.db, load_hash_key(), TableOptions(**options))[1]
+        source = Source(str(path))
+        options = Options(db=self.db, key=load_hash_key(), **options)
+        return import_source(source, kind or guess_kind(source), options)
 
     def select(self, columns, rest="ORDER BY ALL"):
-        engine = open_engine(self.db)
+        engine = open_store(self.db).open_engine()
         try:
             return [tuple(row.values()) for row in engine.fetch(f"SELECT {columns} FROM stored_calls {rest}")]
         finally:

@@ -7,7 +7,7 @@ import pytest
 
 from otel_cache.errors import OtelCacheError
 from otel_cache.hash_key import load_hash_key
-from otel_cache.importers import exchange_log_blocks, files
+from otel_cache.importers import lines, source
 from otel_cache.importers.exchange_log import read_exchange
 from otel_cache.wire.compression import zstd_module
 
@@ -112,28 +112,31 @@ def test_bad_lines_are_reported_and_good_ones_kept(store, cli):
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_blocks_on_several_cores_give_the_same_calls_and_line_numbers(store, monkeypatch, pack):
+def test_parts_on_several_cores_give_the_same_calls_and_line_numbers(store, monkeypatch, pack):
     log = ("".join(line(time=number // 3) for number in range(40)) + "oops\n" + line(time=0)).encode()
     store.load(log)
-    monkeypatch.setattr(exchange_log_blocks, "BLOCK_LINES", 7)
+    monkeypatch.setattr(lines, "PART_LINES", 7)
     summary = store.load(pack(log))
     assert (summary.calls, [problem.line for problem in summary.problems]) == (41, [41])
     assert store.select("count(*)") == [(41,)]
 
 
 def test_a_line_beyond_the_limit_costs_only_itself(store, monkeypatch):
-    monkeypatch.setattr(files, "MAX_LINE_BYTES", 1000)
-    monkeypatch.setattr(exchange_log_blocks.os, "sched_getaffinity", lambda _: {0}, raising=False)
+    monkeypatch.setattr(source, "MAX_LINE_BYTES", 1000)
     summary = store.load(line() + line(padding="x" * 5000) + line(time=5))
     assert [problem.line for problem in summary.problems] == [2]
     assert store.select("start_us") == [(5_000_000,), (NEW_YEAR_US,)]
+
+
+def test_a_log_is_known_by_a_first_line_of_several_megabytes(store):
+    assert store.load(line(padding="x" * 3_000_000)).calls == 1
 
 
 def test_a_cut_gzip_file_keeps_what_came_before(store):
     whole = gzip.compress(line().encode() * 200)
     summary = store.load(whole + whole[:40])
     assert summary.calls == 200
-    assert summary.damage.startswith("from line 201, the compressed data is cut short")
+    assert "the compressed data is cut short" in summary.problems[0].cause
 
 
 @pytest.mark.parametrize(
@@ -142,11 +145,13 @@ def test_a_cut_gzip_file_keeps_what_came_before(store):
         (line().encode("utf-16"), "UTF-16"),
         (json.dumps([RECORD]), "one object a line"),
         (json.dumps(RECORD, indent=2), "one object a line"),
+        (line().replace("\n", "\r") * 2, "carriage return"),
+        ('{"resourceSpans":[]}\r' * 2, "carriage return"),
         (b"PK\x03\x04", "workbook"),
         ("name,age\nx,3\n", "no column of input tokens"),
         ('{"name": "x"}\n', "found: name"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_other_files_are_refused_with_the_cause(store, content, cause):
     with pytest.raises(OtelCacheError, match=cause):
@@ -167,28 +172,28 @@ def test_an_otlp_file_is_told_apart(store):
     }
     request = json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]})
     summary = store.load(gzip.compress(f"{request}\noops\n".encode()), service="given")
-    assert summary.problems[0].cause.startswith("line 2: ")
+    assert [problem.line for problem in summary.problems] == [2]
     assert store.select("service, input_tokens") == [("given", 7)]
 
 
 def test_recorded_traffic_gives_its_totals(store, shared_data):
-    lines, expected = [], {}
+    records, expected = [], {}
     for path in (shared_data / "exchanges").glob("*/*.json"):
         for exchange in json.loads(path.read_text())["exchanges"]:
             record = {name: exchange[name] for name in ("method", "url", "status")}
-            record |= {"time": len(lines), "route": str(len(lines)), "request": exchange["request_body"]}
+            record |= {"time": len(records), "route": str(len(records)), "request": exchange["request_body"]}
             record |= {
                 "response": exchange.get("response_body"),
                 "response_base64": exchange.get("response_body_base64"),
             }
-            lines.append(json.dumps(record))
+            records.append(json.dumps(record))
             if counts := exchange["expected"]:
                 fields = ("model", "input_total", "cache_read", "cache_write", "output")
                 expected[record["route"]] = tuple(counts[field] for field in fields)
             elif "background-mode" in path.name and exchange["method"] == "POST":
                 # Its usage comes with the last poll.
                 expected[record["route"]] = ("gpt-4o-2024-08-06", 15, 0, 0, 9)
-    assert store.load("\n".join(lines)).problems == []
+    assert store.load("\n".join(records)).problems == []
     rows = store.select(
         "route, model, input_tokens, cache_read_tokens, cache_write_tokens, output_tokens",
         "WHERE operation = 'inference' AND input_tokens IS NOT NULL",

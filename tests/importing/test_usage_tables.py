@@ -6,8 +6,9 @@ import duckdb
 import pytest
 
 from otel_cache.errors import OtelCacheError
-from otel_cache.importers.usage_table_cells import Clock, tokens
-from otel_cache.store.maintenance import compact_if_due
+from otel_cache.importers.protocol import Problem
+from otel_cache.importers.usage_table.cells import Clock, tokens
+from otel_cache.store import open_store
 
 COUNTS = "input_tokens, cache_read_tokens, cache_write_tokens"
 HEADER = "time,model,input_tokens,cache_read_tokens,cache_write_tokens\n"
@@ -64,10 +65,39 @@ def test_parquet(store):
         "Wed, 13 Jan 2027 15:04:05 GMT",
         "20270113150405",
         "46400.62783564815",
+        "Wednesday, January 13th, 2027 at 3:04:05 pm",
+        "13.1.27 15:04:05,000",
+        "13. Januar 2027 15.04.05",
+        "1/13/2027 15:04:05 PM",
+        "Wed, 13 Jan 2027 16:04:05 +01",
+        "Wed, 13 Jan 2027 10:04:05 EST",
+        "Wed Jan 13 20:34:05 2027 +0530",
+        "Wed Jan 13 2027 16:04:05 GMT+0100",
     ],
 )
 def test_times(text):
     assert Clock([text], None)(text) == MOMENT_US
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Jan 2027",
+        "13 Jan 15:04",
+        "15:04:05",
+        "Wednesday",
+        "13/01/2027",
+        "13 Jan 2027 15:04 IST",
+        "1/2/27 3:04:75",
+    ],
+)
+def test_a_time_is_never_completed_or_turned_round(text):
+    with pytest.raises(ValueError, match="use a time such as"):
+        Clock([], day_first=False)(text)
+
+
+def test_the_order_of_day_and_month_leaves_a_date_that_starts_with_its_year_alone():
+    assert Clock([], day_first=True)("1970/1/2 0:00:01.5") == 86_401_500_000
 
 
 def test_ambiguous_values_are_not_guessed():
@@ -122,7 +152,7 @@ def test_a_spreadsheet_error_is_no_comment(store):
 def test_importing_again_with_options_corrects_the_rows(store):
     content = "time,input_tokens,cached_tokens\n1,1000,900\n"
     store.load(content)
-    compact_if_due(store.db, force=True)
+    open_store(store.db).compact(force=True)
     store.load(content, model="m", input_includes_cache=False)
     assert store.select("model, input_tokens") == [("m", 1900)]
 
@@ -182,7 +212,7 @@ def test_columns_of_content_neither_spoil_a_row_nor_reach_a_message(store):
     )
     assert store.select(COUNTS) == [(1000, 900, 0)]
     problems = summary.problems + store.load("time,input\n1,secret\n").problems
-    assert [cause for _, cause in problems] == [
+    assert [problem.cause for problem in problems] == [
         "prompt_tokens cannot be read: use a number",
         "input cannot be read: use a number",
     ]
@@ -190,7 +220,7 @@ def test_columns_of_content_neither_spoil_a_row_nor_reach_a_message(store):
 
 def test_a_sum_of_requests_is_no_call(store):
     summary = store.load("time,num_model_requests,input_tokens\n1,500,2000000\n2,0,0\n3,1,4000\n")
-    assert summary.problems == [(2, "the row adds up 500 requests, and import needs one a row")]
+    assert summary.problems == [Problem("the row adds up 500 requests, and import needs one a row", 2)]
     assert store.select("input_tokens") == [(4000,)]
 
 

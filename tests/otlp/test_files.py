@@ -7,8 +7,10 @@ import pytest
 
 from otel_cache.call import Call
 from otel_cache.hash_key import load_hash_key
-from otel_cache.importers.files import Kind, detect
-from otel_cache.importers.otlp_file import looks_like_otlp, read_otlp_file
+from otel_cache.importers import otlp_file
+from otel_cache.importers.driver import guess_kind
+from otel_cache.importers.protocol import Options
+from otel_cache.importers.source import Source
 from otel_cache.wire.compression import zstd_module
 from tests.support.otlp import CHAT, INPUT, as_protobuf, request, span, stored
 
@@ -36,16 +38,21 @@ FORMATS = {
 }
 
 
+def saved(tmp_path, content):
+    (tmp_path / "spans").write_bytes(content)
+    return Source(str(tmp_path / "spans"))
+
+
 def read(tmp_path, content):
-    (path := tmp_path / "spans").write_bytes(content)
-    found = read_otlp_file(path, load_hash_key())
-    return [it.input_tokens if isinstance(it, Call) else str(it).removeprefix(str(path)) for it in found]
+    source = saved(tmp_path, content)
+    found = [*otlp_file.read(source, Options(db=None, key=load_hash_key())), *source.problems]
+    return [it.input_tokens if isinstance(it, Call) else f"{it.line}: {it.cause}" for it in found]
 
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_every_format_gives_the_same_calls(name, tmp_path):
     assert read(tmp_path, FORMATS[name]) == [1001, 1002, 1003]
-    assert detect(tmp_path / "spans") is Kind.otlp
+    assert guess_kind(saved(tmp_path, FORMATS[name])) == "otlp-file"
     if "native" not in name:
         assert read(tmp_path, gzip.compress(FORMATS[name])) == [1001, 1002, 1003]
 
@@ -61,25 +68,25 @@ def test_every_format_gives_the_same_calls(name, tmp_path):
         b'{"request":{"resourceSpans":1}}',
     ],
 )
-def test_other_files_are_not_claimed(head):
-    assert not looks_like_otlp(head)
+def test_other_files_are_not_claimed(head, tmp_path):
+    assert not otlp_file.claims(saved(tmp_path, head))
 
 
 @pytest.mark.parametrize(
     ("content", "before", "problem", "after"),
     [
-        (LINES.replace(REQUESTS[1], REQUESTS[1][:50]), [1001], ", line 2: not an OTLP", [1003]),
+        (LINES.replace(REQUESTS[1], REQUESTS[1][:50]), [1001], "2: not an OTLP", [1003]),
         (
             LINES.replace(b'"1002"', b'"-2"'),
             [1001],
-            ", line 2: skipped unusable spans: a token count",
+            "2: skipped unusable spans: a token count",
             [1003],
         ),
-        (framed([BINARY[0], b"\n\xff", BINARY[2]]), [1001], ", request 2: not an OTLP", [1003]),
-        (framed([zstd(BINARY[0])[:-9], BINARY[2]]), [], ", request 1: ", [1003]),
-        (framed(BINARY)[:-5], [1001, 1002], ": cannot read further: request 3 is cut short", []),
-        (framed(BINARY[:1]) + b"\xff" * 8, [1001], ": cannot read further: request 2 is damaged", []),
-        (gzip.compress(LINES)[:-4], [1001, 1002, 1003], ": cannot read further", []),
+        (framed([BINARY[0], b"\n\xff", BINARY[2]]), [1001], "None: request 2: not an OTLP", [1003]),
+        (framed([zstd(BINARY[0])[:-9], BINARY[2]]), [], "None: request 1: ", [1003]),
+        (framed(BINARY)[:-5], [1001, 1002], "None: cannot read further: request 3 is cut short", []),
+        (framed(BINARY[:1]) + b"\xff" * 8, [1001], "None: cannot read further: request 2 is damaged", []),
+        (gzip.compress(LINES)[:-4], [1001, 1002, 1003], "None: cannot read further", []),
     ],
     ids=["line", "span", "message", "zstd", "cut", "length", "gzip"],
 )

@@ -13,7 +13,7 @@ from google.protobuf.json_format import ParseDict
 from google.protobuf.wrappers_pb2 import BytesValue
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from otel_cache.store.connect import open_engine
+from otel_cache.store import open_store
 
 CAPTURES = Path(__file__).parents[1] / "otlp" / "captures"
 START_NS = 1_798_900_000 * 10**9
@@ -83,7 +83,7 @@ def inside(content, *field_numbers):
 
 
 def stored(db, where="true"):
-    with closing(open_engine(db)) as engine:
+    with closing(open_store(db).open_engine()) as engine:
         return engine.fetch(
             f"SELECT * FROM stored_calls WHERE outcome <> 'rejected' AND {where} ORDER BY start_us"
         )

@@ -4,17 +4,24 @@ import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from otel_cache.cli.options import Db
 from otel_cache.errors import OtelCacheError
+from otel_cache.importers import KINDS
 from otel_cache.render.text import printable
 
 if TYPE_CHECKING:
-    from otel_cache.importers.file_summary import Summary
+    from otel_cache.importers.driver import Summary
+    from otel_cache.importers.source import Source
+
+    Kind = str
+else:
+    # typer takes its choices from an enumeration.
+    Kind = StrEnum("Kind", {kind: kind for kind in KINDS})
 
 
 def command(
@@ -23,6 +30,9 @@ def command(
         typer.Argument(metavar="FILE...", help="Plain, gzip or zstd; or a clickhouse:// table of traces."),
     ],
     db: Db = None,
+    kind: Annotated[
+        Kind | None, typer.Option("--kind", help="What the files are. Default: told from their content.")
+    ] = None,
     service: Annotated[
         str | None,
         typer.Option("--service", "-s", metavar="NAME", help="The service of rows that name none."),
@@ -55,40 +65,40 @@ def command(
     Example: otel-cache import calls.jsonl.gz --service support
     """
     from otel_cache.hash_key import load_hash_key
-    from otel_cache.importers.file_import import import_file
-    from otel_cache.importers.file_summary import Summary
-    from otel_cache.importers.usage_table import TableOptions
-    from otel_cache.store.maintenance import compact_if_due
+    from otel_cache.importers.driver import Summary, guess_kind, import_source
+    from otel_cache.importers.protocol import Options
+    from otel_cache.importers.source import Source
+    from otel_cache.store import open_store
 
-    key, options = load_hash_key(), TableOptions(service, model, input_includes_cache, day_first)
+    options = Options(
+        db=db,
+        key=load_hash_key(),
+        service=service,
+        model=model,
+        input_includes_cache=input_includes_cache,
+        day_first=day_first,
+    )
     total, failed = Summary(), False
     for path in files:
+        source = Source(path)
         try:
-            if "://" in path:
-                from otel_cache.importers.traces_table import import_traces_table
-
-                kind, summary = "traces table", import_traces_table(path, db, key, service)
-            else:
-                with _progress(Path(path)) as on_progress:
-                    kind, summary = import_file(Path(path), db, key, options, on_progress)
+            read_as = kind or guess_kind(source)
+            with _progress(source) as on_progress:
+                summary = import_source(source, read_as, options, on_progress)
         except OtelCacheError as error:
             _note(f"otel-cache: {error}")
             failed = True
             continue
         _print_problems(path, summary)
-        if summary.without_model and kind.endswith("usage table"):
-            summary.notes.append(
-                f"No model is named for {_some(summary.without_model, 'call')}. "
-                "Import again with --model to price them."
-            )
-        print(printable(f"{path} ({kind}): {_describe(summary)}"), flush=True)
+        title = (read_as or "empty file").replace("-", " ")
+        print(printable(f"{path} ({title}): {_describe(summary)}"), flush=True)
         for note in summary.notes:
             _note(note)
         total.add(summary)
     if total.calls + total.supporting + total.rejected:
-        compact_if_due(db)
+        open_store(db).compact()
     _print_next_step(total, db)
-    if failed or total.bad or total.damage:
+    if failed or total.bad:
         raise typer.Exit(1)
 
 
@@ -115,12 +125,10 @@ def _describe(summary: "Summary") -> str:
 
 
 def _print_problems(path: str, summary: "Summary") -> None:
-    for line, cause in summary.problems:
-        _note(f"{path}: {cause}" if line is None else f"{path}:{line}: {cause}")
+    for problem in summary.problems:
+        _note(f"{path}{f':{problem.line}' if problem.line else ''}: {problem.cause}")
     if more := summary.bad - len(summary.problems):
         _note(f"{path}: and {_some(more, 'more bad line')}")
-    if summary.damage:
-        _note(f"{path}: {summary.damage}")
 
 
 def _print_next_step(total: "Summary", db: str | None) -> None:
@@ -133,9 +141,9 @@ def _print_next_step(total: "Summary", db: str | None) -> None:
 
 
 @contextmanager
-def _progress(path: Path) -> Iterator[Callable[[int], None]]:
-    if not (sys.stderr.isatty() and path.is_file()):
-        yield lambda _: None
+def _progress(source: "Source") -> Iterator[Callable[[], None]]:
+    if not (sys.stderr.isatty() and source.size):
+        yield lambda: None
         return
     from rich.console import Console
     from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
@@ -148,5 +156,5 @@ def _progress(path: Path) -> Iterator[Callable[[int], None]]:
     )
     # With no thread to refresh the bar, the import is free to fork.
     with Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
-        task = bar.add_task(printable(path.name), total=path.stat().st_size)
-        yield lambda position: bar.update(task, completed=position, refresh=True)
+        task = bar.add_task(printable(source.path.name), total=source.size)
+        yield lambda: bar.update(task, completed=source.bytes_read, refresh=True)

@@ -1,10 +1,9 @@
-"""A table of token counts, or of prefix lengths and hits, as Calls."""
+"""Usage tables: token counts, or prefix lengths and hits, with one call a row."""
 
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
@@ -12,13 +11,13 @@ from xxhash import xxh3_128, xxh3_128_intdigest
 
 from otel_cache.call import Call
 from otel_cache.errors import OtelCacheError
-from otel_cache.importers import usage_table_cells as cells
-from otel_cache.importers.file_ids import Repeats, assign_ids
-from otel_cache.importers.file_summary import Summary
-from otel_cache.importers.file_values import label, shown, span_us
-from otel_cache.importers.files import DamagedError
-from otel_cache.importers.usage_table_columns import may_hold_content
-from otel_cache.importers.usage_table_sources import NATIVE, Row, Source
+from otel_cache.importers.ids import Repeats, assign_ids
+from otel_cache.importers.protocol import Item, Note, Options, Problem
+from otel_cache.importers.source import Source
+from otel_cache.importers.usage_table import cells
+from otel_cache.importers.usage_table.columns import may_hold_content
+from otel_cache.importers.usage_table.rows import NATIVE, Row, Rows, is_table
+from otel_cache.importers.values import duration_us, label, shown
 from otel_cache.wire.formats.base import settle_counts
 
 # The first rows settle how times are written, and what the input column means.
@@ -33,44 +32,42 @@ _IDS = re.compile(r"[0-9a-f]{32} [0-9a-f]{16}").fullmatch
 Record = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class TableOptions:
-    service: str | None = None
-    model: str | None = None
-    # None leaves each of these to be told from the table.
-    input_includes_cache: bool | None = None
-    day_first: bool | None = None
+def claims(source: Source) -> bool:
+    return is_table(source)
 
 
-def read_usage_table(source: Source, options: TableOptions, summary: Summary) -> Iterator[Call]:
-    """Bad rows and notes go to `summary`. Raises OtelCacheError, before any call, for an unusable table."""
-    rows = _until_damage(source, summary)
-    sample = list(islice(rows, SAMPLE_ROWS))
+def read(source: Source, options: Options) -> Iterator[Item]:
+    rows = Rows(source)
+    rest = iter(rows)
+    sample = list(islice(rest, SAMPLE_ROWS))
     if not sample:
         return
-    table = _Table(source, options, [row for _, row in sample if isinstance(row, dict)], summary)
-    for number, row in chain(sample, rows):
+    table = _Table(rows, options, [row.cells for row in sample if isinstance(row, Row)])
+    yield from map(Note, table.notes())
+    without_model = 0
+    for row in chain(sample, rest):
+        if isinstance(row, Problem):
+            yield row
+            continue
         try:
-            if isinstance(row, str):
-                raise ValueError(row)
-            record = table.parse(row)
+            record = table.parse(row.cells)
             # Usage reports keep a row for a period with no requests.
             if record.keys() - {NATIVE} and record.get("requests") != 0:
-                yield table.to_call(record)
+                call = table.to_call(record)
+                without_model += call.model is None and call.outcome != "rejected"
+                yield call
         except ValueError as error:
-            summary.report(number, str(error))
-
-
-def _until_damage(source: Source, summary: Summary) -> Iterator[Row]:
-    try:
-        yield from source.rows()
-    except DamagedError as error:
-        summary.damage = str(error)
+            yield Problem(str(error), row.line)
+    if without_model:
+        yield Note(
+            f"No model is named for {without_model:,} of the calls. Import again with --model to price them."
+        )
 
 
 class _Table:
-    def __init__(self, source: Source, options: TableOptions, sample: list[Record], summary: Summary) -> None:
-        self._columns = columns = source.columns
+    def __init__(self, rows: Rows, options: Options, sample: list[Record]) -> None:
+        source = rows.source
+        self._columns = columns = rows.columns
         self._options = options
         self._repeats = Repeats()
         self._by_hits = "prefix" in columns and "read" not in columns
@@ -78,13 +75,13 @@ class _Table:
             raise OtelCacheError(f"{source.path} has prefix_tokens, but no column `hit` of true or false.")
         if self._by_hits and "model" not in columns and not options.model:
             raise OtelCacheError(f"{source.path} names no model, so its hits have no price. Pass --model.")
-        clock = cells.Clock(map(_when, sample), options.day_first)
-        comma = source.decimal_comma
+        self._clock = cells.Clock(map(_when, sample), options.day_first)
+        comma = rows.decimal_comma
         self._parsers: dict[str, Callable[[Any], Any]] = {
             NATIVE: bool,
             **dict.fromkeys((*_COUNTS, "requests"), lambda cell: cells.tokens(cell, comma)),
             **dict.fromkeys(("duration_ms", "ttft_ms"), lambda cell: cells.milliseconds(cell, comma)),
-            **dict.fromkeys(("time", "end_time"), clock),
+            **dict.fromkeys(("time", "end_time"), self._clock),
             **dict.fromkeys(("hit", "contradictory"), cells.truth),
         }
         self._timed = "time" in columns or "date" in columns
@@ -92,19 +89,22 @@ class _Table:
         self._salt = "" if self._timed else _digest_of_rows(source)
         if self._by_hits:
             self._salt += options.model or ""
-        telling = list(self._telling(sample))
-        self._exclusive_models = _find_exclusive(telling)
+        self._telling_rows = list(self._telling(sample))
+        self._exclusive_models = _find_exclusive(self._telling_rows)
+
+    def notes(self) -> Iterator[str]:
+        columns = self._columns
         if not self._timed:
-            summary.notes.append(
+            yield (
                 "The table has no times, so its calls are dated 1970-01-01 and show no gaps. "
                 "A changed copy of it would count as new calls."
             )
-        if clock.serial_days:
-            summary.notes.append("Times were read as a spreadsheet's day numbers, in UTC.")
+        if self._clock.serial_days:
+            yield "Times were read as a spreadsheet's day numbers, in UTC."
         if not self._by_hits and not columns.keys() & {"read", "write", "short_write", "long_write"}:
-            summary.notes.append("The table has no cache counts, so it cannot show whether caching pays.")
-        elif telling and "source" not in columns and options.input_includes_cache is None:
-            summary.notes.append(self._describe_input(telling))
+            yield "The table has no cache counts, so it cannot show whether caching pays."
+        elif self._telling_rows and "source" not in columns and self._options.input_includes_cache is None:
+            yield self._describe_input(self._telling_rows)
 
     def parse(self, row: Record) -> Record:
         """The cells that hold a value."""
@@ -138,10 +138,10 @@ class _Table:
         call.service_tier = get("tier")
         if get("outcome") in ("incomplete", "rejected"):
             call.outcome = record["outcome"]
-        call.duration_us = span_us(get("duration_ms"), "the duration")
+        call.duration_us = duration_us(get("duration_ms"), "the duration")
         if call.duration_us is None and self._timed and get("end_time", -1) >= call.start_us:
             call.duration_us = record["end_time"] - call.start_us
-        call.ttft_us = span_us(get("ttft_ms"), "the time to first token")
+        call.ttft_us = duration_us(get("ttft_ms"), "the time to first token")
         if self._by_hits:
             self._count_hit(call, record)
         else:
@@ -277,7 +277,8 @@ def _text(cell: Any) -> str | None:
 
 
 def _digest_of_rows(source: Source) -> str:
+    """Ids rest on this, so the fields' names and the causes that `Rows` gives for bad lines cannot change."""
     digest = xxh3_128()
-    for _, row in _until_damage(Source(source.path, source.kind, lambda _: None), Summary()):
-        digest.update(ascii(row).encode())
+    for row in Rows(source.copy()):
+        digest.update(ascii(row.cells if isinstance(row, Row) else row.cause).encode())
     return digest.hexdigest()

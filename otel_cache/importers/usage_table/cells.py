@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal, InvalidOperation
-from email.utils import parsedate_to_datetime
+from functools import lru_cache
 from typing import Any
 
-from otel_cache.importers.file_values import time_us
+from dateutil import parser
+
+from otel_cache.importers.values import time_us
 from otel_cache.wire.values import MAX_TOKENS
 
 _MISSING = {"", "null", "none", "nan", "na", "n/a", "#n/a", "-", "\\n", "<na>", "nat"}
@@ -17,14 +19,31 @@ _TRUTH |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "miss"), False)
 _GROUPED = re.compile(
     r"([1-9]\d{0,2}(?:([,.' _\xa0\u202f\u2019])\d{2,3})*?(?:[,.' _\xa0\u202f\u2019]\d{3}))([.,]\d{1,2})?"
 )
-_CLOCK = (
-    r"(?:[ T,]+(?:at )?(\d{1,2}):(\d\d)(?::(\d\d)([.,]\d+)?)?\s*([AP]M)?\s*(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?)?"
-)
-_SPELLED = re.compile(rf"(?:[A-Z]+DAY,? )?(\w+)([ ./-]+)(\w+),?[ ./-]+(\d+){_CLOCK}", re.IGNORECASE)
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
+_MINUTES = re.compile(r"(?<=\d):([0-5]\d)(?::([0-5]\d)(?:[.,](\d{1,6})\d*)?)?(?![\d:])")
+# Day and month in either order, and then the year.
+_NUMERIC_DATE = re.compile(r"(?<![\w:./-])(\d\d?)(?:ST|ND|RD|TH)?([ ./-]+)(\d\d?),?[ ./-]+\d+(?![\d:])")
+# What dateutil would refuse or misread.
+_RESPELLINGS = {
+    # It takes GMT+1 for an hour behind, as POSIX does.
+    r"(?:GMT|UTC)(?=[+-]\d)": "",
+    # PM after a 24-hour time, a Z that touches AM or PM, and a time with dots.
+    r"(?<![\d:])((?:1[3-9]|2\d):[\d:]+) ?PM": r"\1",
+    r"(?<=[AP]M)Z": " Z",
+    r"(?<![\d:])(\d{2,4},? \d\d?)\.(\d\d)\.(\d\d)": r"\1:\2:\3",
+    r"(?<![\d:])(\d{2,4},? \d\d?)\.(\d\d)(?![\d.])": r"\1:\2",
+    # A month is known by three letters, which many languages share.
+    r"(JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC)[^\W\d]+": r"\1",
+}
+# Hours from UTC of the names that mail and HTTP dates may use.
+_ZONES = {"UT": 0, "AST": -4, "EST": -5, "CST": -6, "MST": -7, "PST": -8}
+_ZONES |= {"ADT": -3, "EDT": -4, "CDT": -5, "MDT": -6, "PDT": -7}
+# dateutil fills a date up from a default. A whole date comes out the same under both of these.
+_UNLIKE_DATES = (datetime(2000, 1, 1), datetime(2004, 3, 3))
 # A spreadsheet's day numbers for the years 2020 to 2040, and that of 1970-01-01.
 _SERIAL_DAYS = (43_831, 51_136)
 _SERIAL_EPOCH = 25_569
+_DAY_MS = 86_400_000
+_MONTHS_A_YEAR = 12
 
 
 def is_missing(cell: Any) -> bool:
@@ -82,55 +101,57 @@ class Clock:
             cell = cell.isoformat()
         text = str(cell).strip().removeprefix("'")
         if self.serial_days:
-            return round((float(text.replace(",", ".")) - _SERIAL_EPOCH) * 86_400_000) * 1000
-        if len(text) in (8, 14) and text.isdecimal() and text.startswith("20"):
-            text = f"{text[:4]}-{text[4:6]}-{text[6:8]}T{text[8:] or '00'}"
+            return round((float(text.replace(",", ".")) - _SERIAL_EPOCH) * _DAY_MS) * 1000
+        if re.fullmatch(r"20\d{6}(?:\d{6})?", text):
+            return time_us(f"{text[:8]}T{text[8:] or '00'}")
         with suppress(ValueError):
             return time_us(cell if type(cell) is int and text.isdecimal() else text)
         if re.fullmatch(r"\d+,\d+", text):
             return time_us(text.replace(",", "."))
-        spelled = _SPELLED.fullmatch(" ".join(text.split()))
-        iso = self._to_iso(spelled) if spelled else None
-        try:
-            return time_us(iso or _mail_date(text).isoformat())
-        except (ValueError, OverflowError):
-            raise ValueError("use a time such as 2027-01-02T15:04:05Z, or seconds since the epoch") from None
+        # dateutil is slow, so it reads each hour once, and the minutes and seconds are added here.
+        past_hour = timedelta()
+        if found := _MINUTES.search(text):
+            minutes, seconds, fraction = found.groups("0")
+            past_hour = timedelta(minutes=int(minutes), seconds=float(f"{seconds}.{fraction}"))
+            text = f"{text[: found.start()]}:00{text[found.end() :]}"
+        return _spelled_us(text, self._day_first) + past_hour // timedelta(microseconds=1)
 
-    def _to_iso(self, spelled: re.Match[str]) -> str | None:
-        first, mark, second, year, hour, minute, seconds, fraction, half, zone = spelled.groups()
-        if len(first) == 4 and first.isdecimal():
-            year, month, day = first, second, year
-        elif first.isalpha():
-            month, day = first, second
-        elif second.isalpha() or mark == "." or first == second or self._day_first:
-            day, month = first, second
-        elif self._day_first is None:
+
+@lru_cache(maxsize=4096)
+def _spelled_us(text: str, day_first: bool | None) -> int:
+    """dateutil guesses at whatever is missing or unclear, and each guess is refused here."""
+    text = " ".join(text.upper().split())
+    for pattern, replacement in _RESPELLINGS.items():
+        text = re.sub(pattern, replacement, text)
+    month = None
+    if numeric := _NUMERIC_DATE.search(text):
+        first, separator, second = numeric.groups()
+        day_first = True if separator == "." else day_first
+        if day_first is None and int(first) != int(second):
             raise ValueError(
                 "the day and the month cannot be told apart, so pass --day-first or --month-first"
             )
-        else:
-            month, day = first, second
-        if month[:3].lower() in _MONTHS:
-            month = str(_MONTHS.index(month[:3].lower()) + 1)
-        hours = int(hour or 0)
-        if half:
-            hours = hours % 12 + (12 if half.upper() == "PM" else 0)
-        offset = zone if zone and zone[0] in "+-" else ""
-        day_part = f"{'20' if len(year) == 2 else ''}{year}-{month:0>2}-{day.rstrip('stndrh'):0>2}"
-        return f"{day_part}T{hours:02}:{minute or '00'}:{seconds or '00'}{fraction or ''}{offset}"
+        month = int(second if day_first else first)
+    with suppress(ValueError, ArithmeticError, KeyError):
+        moment, again = (
+            parser.parse(text, default=default, dayfirst=bool(numeric and day_first), tzinfos=_utc_offset)
+            for default in _UNLIKE_DATES
+        )
+        if moment == again and month in (None, moment.month):
+            return time_us(moment.isoformat())
+    raise ValueError("use a time such as 2027-01-02T15:04:05Z, or seconds since the epoch")
 
 
-def _mail_date(text: str) -> datetime:
-    """As in HTTP's Date header. The parser takes a zone that it does not know for none."""
-    moment = parsedate_to_datetime(text)
-    if moment.tzinfo is None:
-        raise ValueError
-    return moment
+def _utc_offset(zone: str | None, offset_s: int | None) -> int:
+    """In seconds. Raises KeyError for a name that is not known."""
+    if offset_s is not None:
+        return offset_s
+    return 3600 * _ZONES[zone] if zone else 0
 
 
 def _day_order(cells: list[str]) -> bool | None:
     pairs = [found.groups() for cell in cells if (found := re.match(r"(\d\d?)[/-](\d\d?)[/-]", cell))]
-    day_first, month_first = (any(int(pair[side]) > 12 for pair in pairs) for side in (0, 1))
+    day_first, month_first = (any(int(pair[side]) > _MONTHS_A_YEAR for pair in pairs) for side in (0, 1))
     return None if day_first == month_first else day_first
 
 

@@ -82,12 +82,3 @@ def holds_counts(names: Iterable[str]) -> bool:
 
 def has_native_cache_names(columns: dict[str, str]) -> bool:
     return any(_NATIVE.match(_plain(columns.get(field, ""))) for field in ("read", "write"))
-
-
-def no_counts_message(names: Iterable[str]) -> str:
-    listed = ", ".join(name[:30] for name in list(names)[:12])
-    return (
-        "is no exchange log or OTLP file, and has no column of input tokens"
-        f"{f' (found: {listed})' if listed else ''}. A usage table needs input_tokens, prompt_tokens or "
-        "uncached_tokens, or else prefix_tokens and hit."
-    )

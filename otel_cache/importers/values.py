@@ -1,5 +1,7 @@
-"""Times, durations and labels as files give them. Each function raises ValueError with the cause."""
+"""Times, durations and labels as files give them. Each reader raises ValueError with the cause."""
 
+from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 from otel_cache.wire.values import rfc3339_us
@@ -7,11 +9,19 @@ from otel_cache.wire.values import rfc3339_us
 MAX_LABEL = 256
 _YEAR_5138_S = 100_000_000_000
 _YEAR_MS = 365 * 86_400_000
+_MAX_SHOWN_LENGTH = 48
+_MAX_SHOWN_NAMES = 12
 
 
 def shown(value: Any) -> str:
     text = repr(value)
-    return text if len(text) <= 48 else f"{text[:45]}..."
+    return text if len(text) <= _MAX_SHOWN_LENGTH else f"{text[:_MAX_SHOWN_LENGTH]}..."
+
+
+def listed(names: Iterable[str]) -> str:
+    """For a message that says which names are missing: some of those that are there."""
+    some = ", ".join(name[:_MAX_SHOWN_LENGTH] for name in islice(names, _MAX_SHOWN_NAMES))
+    return f" (found: {some})" if some else ""
 
 
 def time_us(value: Any) -> int:
@@ -31,7 +41,7 @@ def time_us(value: Any) -> int:
     raise ValueError("not a time")
 
 
-def span_us(milliseconds: float | None, field: str) -> int | None:
+def duration_us(milliseconds: float | None, field: str) -> int | None:
     if milliseconds is None:
         return None
     if not 0 <= milliseconds < _YEAR_MS:

@@ -9,6 +9,7 @@ from otel_cache.call import Call
 
 # Identical rows share their time, so they lie close together.
 WINDOW_ROWS = 100_000
+_TRACE_ID_BYTES, _SPAN_ID_BYTES = 16, 8
 
 
 class Repeats:
@@ -26,7 +27,8 @@ class Repeats:
         return seen
 
 
-def assign_ids(call: Call, digest: int, earlier: int) -> None:
+def assign_ids(call: Call, digest: int, earlier: int = 0) -> None:
+    """`digest` stands for the row's content. Set the call's service first."""
     identity = f"{digest} {earlier} {call.service or ''}".encode(errors="replace")
-    ids = blake2s(identity, digest_size=24).hexdigest()
-    call.trace_id, call.span_id = ids[:32], ids[32:]
+    ids = blake2s(identity, digest_size=_TRACE_ID_BYTES + _SPAN_ID_BYTES).digest()
+    call.trace_id, call.span_id = ids[:_TRACE_ID_BYTES].hex(), ids[_TRACE_ID_BYTES:].hex()

@@ -1,4 +1,4 @@
-"""Imports the `otel_traces` table that the Collector's ClickHouse exporter writes.
+"""The `otel_traces` table that the Collector's ClickHouse exporter writes.
 
 The store notes how many spans each hour held when it was read. The next import reads only the hours that have
 grown since, so a span is found however late it arrives.
@@ -6,24 +6,25 @@ grown since, so a span is found however late it arrives.
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from otel_cache import attributes
 from otel_cache.errors import OtelCacheError
-from otel_cache.hash_key import HashKey
-from otel_cache.importers.file_summary import Summary
+from otel_cache.importers.protocol import Checkpoint, Item, Note, Options, Problem
+from otel_cache.importers.source import Source
 from otel_cache.spans.convert import spans_to_calls
 from otel_cache.spans.dialects import DIALECTS, NAMES, READ_NAMES, READ_PREFIXES
 from otel_cache.spans.record import SpanRecord
-from otel_cache.store.clickhouse.server import Server
-from otel_cache.store.location import Db, resolve
-from otel_cache.store.notes import read_note, write_note
-from otel_cache.store.writer import open_writer
+from otel_cache.store import open_store, store_name
+
+if TYPE_CHECKING:
+    from otel_cache.store.clickhouse.server import Server
 
 _HOURS_AT_ONCE = 24
-_BATCH_CALLS = 20_000
+_SPANS_AT_ONCE = 2000
+_ADDRESS = "clickhouse://HOST[:PORT]/DATABASE[/TABLE]"
 _HOUR = "intDiv(toUnixTimestamp(Timestamp), 3600)"
 # Only spans that can be calls leave the server, and of them only the attributes that are read.
 _SPANS = f"""
@@ -44,13 +45,22 @@ WHERE Timestamp >= toDateTime({{first:Int64}} * 3600) AND Timestamp < toDateTime
 """
 
 
-def import_traces_table(address: str, db: Db, key: HashKey, service: str | None = None) -> Summary:
-    """`address` is clickhouse://HOST[:PORT]/DATABASE[/TABLE]."""
-    summary, writer = Summary(), open_writer(db)
-    with closing(Server(str(resolve(address)), {"max_block_size": 2000}, session=True)) as server:
+def claims(source: Source) -> bool:
+    return source.address is not None
+
+
+def read(source: Source, options: Options) -> Iterator[Item]:
+    # Imported here, because its packages are optional.
+    from otel_cache.store.clickhouse.server import Server
+
+    if source.address is None:
+        raise OtelCacheError(f"{source.path} is no address. That of a table is {_ADDRESS}.")
+    settings = {"max_block_size": _SPANS_AT_ONCE}
+    with closing(Server(store_name(source.address), settings, session=True)) as server:
         table = {"database": server.database, "table": server.table or "otel_traces"}
         _check_table(server, table)
-        seen = msgspec.json.decode(read_note(db, server.address) or "{}", type=dict[int, int])
+        checkpoint = open_store(options.db).read_note(server.address)
+        seen = msgspec.json.decode(checkpoint or "{}", type=dict[int, int])
         sizes = server.rows(
             f"SELECT {_HOUR} AS hour, count() FROM {{database:Identifier}}.{{table:Identifier}} "
             "GROUP BY hour ORDER BY hour",
@@ -59,27 +69,18 @@ def import_traces_table(address: str, db: Db, key: HashKey, service: str | None 
         grown = [(hour, size) for hour, size in sizes if size > seen.get(hour, 0)]
         for start in range(0, len(grown), _HOURS_AT_ONCE):
             hours = dict(grown[start : start + _HOURS_AT_ONCE])
-            calls = []
-            for spans in _read(server, table, list(hours)):
-                batch = spans_to_calls(spans, key)
-                for call in batch.calls:
-                    call.service = call.service or service
-                    summary.count(call)
+            for spans in _read_spans(server, table, list(hours)):
+                batch = spans_to_calls(spans, options.key)
+                yield from batch.calls
                 if batch.rejected:
-                    summary.report(None, f"unusable spans: {batch.rejections()}")
-                calls += batch.calls
-                if len(calls) >= _BATCH_CALLS:
-                    writer.write(calls)
-                    calls = []
-            writer.write(calls)
+                    yield Problem(f"skipped unusable spans: {batch.rejections()}")
             seen |= hours
-            write_note(db, server.address, msgspec.json.encode(seen).decode())
+            yield Checkpoint(server.address, msgspec.json.encode(seen).decode())
     if seen and not grown:
-        summary.notes.append("The table has no new spans since the last import.")
-    return summary
+        yield Note("The table has no new spans since the last import.")
 
 
-def _check_table(server: Server, table: dict[str, str]) -> None:
+def _check_table(server: "Server", table: dict[str, str]) -> None:
     found = server.rows(
         "SELECT type FROM system.columns "
         "WHERE database = {database:String} AND table = {table:String} AND name = 'SpanAttributes'",
@@ -87,16 +88,14 @@ def _check_table(server: Server, table: dict[str, str]) -> None:
     )
     name = f"{table['database']}.{table['table']}"
     if not found:
-        raise OtelCacheError(
-            f"There is no table of spans called {name}. Its address is clickhouse://HOST[:PORT]/DATABASE[/TABLE]."
-        )
+        raise OtelCacheError(f"There is no table of spans called {name}. Its address is {_ADDRESS}.")
     if not found[0][0].startswith("Map("):
         raise OtelCacheError(
             f"{name} has the exporter's JSON layout. Only its default, with maps, can be read."
         )
 
 
-def _read(server: Server, table: dict[str, str], hours: list[int]) -> Iterator[list[SpanRecord]]:
+def _read_spans(server: "Server", table: dict[str, str], hours: list[int]) -> Iterator[list[SpanRecord]]:
     tables = (NAMES, *(dialect.names for dialect in DIALECTS))
     telling = {name for names in tables for fact in ("operation", "input") for name in names.get(fact, ())}
     parameters: dict[str, Any] = table | {
@@ -113,6 +112,7 @@ def _read(server: Server, table: dict[str, str], hours: list[int]) -> Iterator[l
 
 
 def _record(row: Sequence[Any]) -> SpanRecord:
+    """The query selects the fields in their order."""
     span = SpanRecord(*row)
     span.failed = bool(span.failed)
     return span

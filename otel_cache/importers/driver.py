@@ -1,0 +1,179 @@
+"""Picks a source's importer, and batches, counts and stores what it yields."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from importlib import import_module
+from itertools import chain, islice
+from typing import cast
+
+from otel_cache.call import Call
+from otel_cache.errors import OtelCacheError
+from otel_cache.importers import KINDS
+from otel_cache.importers.protocol import (
+    Checkpoint,
+    Importer,
+    Item,
+    Note,
+    NotInference,
+    Options,
+    Part,
+    Problem,
+)
+from otel_cache.importers.source import Source
+from otel_cache.importers.values import listed
+from otel_cache.importers.workers import run_jobs
+from otel_cache.store import open_store
+
+BATCH_CALLS = 20_000
+MAX_PROBLEMS = 100
+# One process inflates, and cannot keep more workers than this busy.
+_COMPRESSED_WORKERS = 4
+# By the bytes that such a file starts with.
+_UNREADABLE = {
+    (b"\xff\xfe", b"\xfe\xff"): "is UTF-16 text. Save it as UTF-8",
+    (b"PK\x03\x04", b"\xd0\xcf\x11"): "is a workbook or a zip archive. Save the sheet as CSV, or unpack it",
+    (b"BZh", b"\xfd7zXZ"): "is compressed with bzip2 or xz. Unpack it, or use gzip or zstd",
+}
+
+
+@dataclass
+class Summary:
+    """What became of a source's records."""
+
+    calls: int = 0
+    without_usage: int = 0
+    rejected: int = 0
+    # Polls of background responses, and the management of explicit caches.
+    supporting: int = 0
+    not_inference: int = 0
+    bad: int = 0
+    services: Counter[str | None] = field(default_factory=Counter)
+    # The first few, so that memory stays bounded.
+    problems: list[Problem] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def count(self, call: Call) -> None:
+        if call.outcome == "rejected":
+            self.rejected += 1
+        elif call.operation != "inference":
+            self.supporting += 1
+        else:
+            self.calls += 1
+            self.services[call.service] += 1
+            self.without_usage += call.input_tokens is None
+
+    def report(self, problem: Problem) -> None:
+        self.bad += 1
+        if len(self.problems) < MAX_PROBLEMS:
+            self.problems.append(problem)
+
+    def add(self, other: "Summary") -> None:
+        for name, value in vars(other).items():
+            setattr(self, name, getattr(self, name) + value)
+        # Those of the whole file come first, so that bad lines cannot hide that it is cut short.
+        self.problems.sort(key=lambda problem: problem.line or 0)
+        del self.problems[MAX_PROBLEMS:]
+
+
+def importer_of(kind: str) -> Importer:
+    return cast(Importer, import_module(f"otel_cache.importers.{kind.replace('-', '_')}"))
+
+
+def guess_kind(source: Source) -> str | None:
+    """None for an empty file. Raises OtelCacheError, with the remedy, if no importer claims the source."""
+    for starts, reason in _UNREADABLE.items():
+        if source.head.startswith(starts):
+            raise OtelCacheError(f"{source.path} {reason}.")
+    if source.head_text.startswith(b"{") and b"}\r{" in source.head and b"\n" not in source.head_text:
+        raise OtelCacheError(
+            f"{source.path} ends its lines with a carriage return alone. Save it with LF or CRLF."
+        )
+    for kind in KINDS:
+        if importer_of(kind).claims(source):
+            return kind
+    if source.path.is_file() and not source.head_text:
+        return None
+    raise OtelCacheError(f"{source.path} {_why_unclaimed(source)}")
+
+
+def _why_unclaimed(source: Source) -> str:
+    if source.path.is_dir():
+        return "is a directory. Name the files in it."
+    if source.is_json_document:
+        return (
+            "is one JSON document, and import needs one object a line. "
+            "Convert it with `jq -c '.[]'` for an array, or `jq -c .` for indented objects."
+        )
+    return (
+        "is of no kind that import knows: it has no `url` and `request`, no spans, and no column of input "
+        f"tokens{listed(sorted(source.fields))}. Name its kind with --kind to learn what it lacks."
+    )
+
+
+def import_source(
+    source: Source, kind: str | None, options: Options, on_progress: Callable[[], None] = lambda: None
+) -> Summary:
+    """Bad lines are in the summary. A source that cannot be used at all raises OtelCacheError."""
+    summary = Summary()
+    parts = _store(importer_of(kind).read(source, options) if kind else (), options, summary, on_progress)
+    first = list(islice(parts, 2))
+    workers = _useful_workers(source) if len(first) > 1 else 1
+    # Once the iterator has passed them, nothing holds the first parts in memory.
+    parts = chain(iter(first), parts)
+    del first
+    for done in run_jobs((partial(_import_part, part, options) for part in parts), workers):
+        summary.add(done)
+        on_progress()
+    summary.add(Summary(bad=len(source.problems), problems=source.problems))
+    return summary
+
+
+def _useful_workers(source: Source) -> int:
+    """With two parts read, about as many as there will be parts."""
+    if source.is_compressed:
+        return _COMPRESSED_WORKERS
+    return 1 + 2 * source.size // source.bytes_read if source.bytes_read else sys.maxsize
+
+
+def _import_part(part: Part, options: Options) -> Summary:
+    summary = Summary()
+    if any(_store(part.read(), options, summary, on_progress=lambda: None)):
+        raise TypeError("a Part yielded a Part")
+    return summary
+
+
+def _store(
+    items: Iterable[Item], options: Options, summary: Summary, on_progress: Callable[[], None]
+) -> Iterator[Part]:
+    """Stores and counts the items as it is iterated, and passes on the Parts among them."""
+    store = open_store(options.db)
+    batch: list[Call] = []
+
+    def flush() -> None:
+        store.write(batch)
+        batch.clear()
+        on_progress()
+
+    for item in items:
+        match item:
+            case Call():
+                item.service = item.service or options.service
+                summary.count(item)
+                batch.append(item)
+                if len(batch) >= BATCH_CALLS:
+                    flush()
+            case Problem():
+                summary.report(item)
+            case Note():
+                summary.notes.append(item.text)
+            case NotInference():
+                summary.not_inference += 1
+            case Checkpoint():
+                flush()
+                store.write_note(item.name, item.text)
+            case Part():
+                yield item
+    store.write(batch)

@@ -1,0 +1,145 @@
+"""What the user asked to import: a file that may be compressed, a folder or an address."""
+
+import gzip
+import io
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from otel_cache.errors import OtelCacheError
+from otel_cache.importers.protocol import Problem
+from otel_cache.wire.compression import zstd_module
+from otel_cache.wire.formats.base import decode
+
+MAX_LINE_BYTES = 128 << 20
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+_GZIP_MAGIC = b"\x1f\x8b"
+_BOM = b"\xef\xbb\xbf"
+_HEAD_BYTES = 1 << 20
+_BUFFER_BYTES = 1 << 18
+# No compressed file of nothing is larger.
+_MAX_EMPTY_BYTES = 64
+_FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+
+
+class Line(msgspec.Struct, gc=False):
+    number: int
+    # Without a byte order mark or the white space around it.
+    text: bytes
+    is_indented: bool
+
+
+class Source:
+    def __init__(self, name: str) -> None:
+        # An address may hold a password, so no message repeats one.
+        self.address = name if "://" in name else None
+        self.path = Path(name)
+        # Known once the file has been opened.
+        self.is_compressed = False
+        # What the last reading of the file had to leave out. The driver reports these.
+        self.problems: list[Problem] = []
+        self._disk: io.BufferedReader | None = None
+
+    def copy(self) -> "Source":
+        """For a look at the file that leaves the progress and the problems of this reading alone."""
+        return Source(str(self.path))
+
+    @cached_property
+    def head(self) -> bytes:
+        """The first megabyte, uncompressed. A folder or an address has none."""
+        if self.address or os.path.isdir(self.path):
+            return b""
+        head = bytearray()
+        with self.copy().open() as stream:
+            while len(head) < _HEAD_BYTES and (line := stream.readline(_HEAD_BYTES - len(head))):
+                head += line
+        if not head and self.size > _MAX_EMPTY_BYTES:
+            raise OtelCacheError(f"{self.path} is compressed, and damaged from the start.")
+        return bytes(head)
+
+    @cached_property
+    def head_text(self) -> bytes:
+        return self.head.removeprefix(_BOM).strip()
+
+    @property
+    def is_json_document(self) -> bool:
+        """An array or an indented object, as opposed to one object a line."""
+        return self.head_text.startswith((b"[{", b"[\n", b"[\r", b"[ ", b"{\n", b"{\r"))
+
+    @cached_property
+    def fields(self) -> set[str]:
+        """In JSON Lines, the top-level names of all lines of the head, since the first may be bad ones."""
+        names: set[str] = set()
+        if self.is_json_document or b"{" not in self.head:
+            return names
+        size = 0
+        # Read again, as the head may end in the middle of its first line.
+        for line in self.copy().lines():
+            if line.text.startswith(b"{"):
+                with suppress(ValueError, RecursionError):
+                    names.update(decode(_FIELDS, line.text))
+            if (size := size + len(line.text)) >= _HEAD_BYTES:
+                break
+        return names
+
+    @property
+    def size(self) -> int:
+        """In bytes on disk. 0 for what is no file."""
+        return os.path.getsize(self.path) if os.path.isfile(self.path) else 0
+
+    @property
+    def bytes_read(self) -> int:
+        """Of those on disk."""
+        return self._disk.tell() if self._disk and not self._disk.closed else self.size
+
+    @contextmanager
+    def open(self) -> Iterator[io.BufferedReader]:
+        """The uncompressed bytes. Damage ends the `with` block and joins `problems`."""
+        self.problems = []
+        with self._open_disk() as self._disk:
+            start = self._disk.peek()
+            stream: Any = self._disk
+            damage: tuple[type[Exception], ...] = ()
+            if start.startswith(_GZIP_MAGIC):
+                stream, damage = gzip.GzipFile(fileobj=stream), (EOFError, zlib.error, gzip.BadGzipFile)
+            elif start.startswith(ZSTD_MAGIC):
+                stream, damage = zstd_module().ZstdFile(stream), (EOFError, zstd_module().ZstdError)
+            self.is_compressed = stream is not self._disk
+            try:
+                yield stream
+            except damage as error:
+                cause = f"cannot read further: the compressed data is cut short or damaged ({error})"
+                self.problems.append(Problem(cause))
+
+    def lines(self, *, offset: int = 0, first_number: int = 1) -> Iterator[Line]:
+        """Those that are not blank. One beyond the limit is never held in memory, and joins `problems`."""
+        with self.open() as stream:
+            stream.seek(offset)
+            for number, line in enumerate(
+                iter(lambda: stream.readline(MAX_LINE_BYTES + 1), b""), first_number
+            ):
+                if len(line) > MAX_LINE_BYTES:
+                    cause = f"the line is longer than the limit of {MAX_LINE_BYTES >> 20} MB"
+                    self.problems.append(Problem(cause, number))
+                    while line and not line.endswith(b"\n"):
+                        line = stream.readline(_BUFFER_BYTES)
+                elif text := line.strip().removeprefix(_BOM):
+                    yield Line(number, text, is_indented=line[:1].isspace())
+
+    def _open_disk(self) -> io.BufferedReader:
+        if self.address:
+            raise OtelCacheError("This kind is read from a file, and was given an address.")
+        try:
+            if self.path.is_dir():
+                raise OtelCacheError(f"{self.path} is a directory. Name the files in it.")
+            if self.path.exists() and not self.path.is_file():
+                raise OtelCacheError(f"{self.path} is not a regular file. Save it to one.")
+            return io.BufferedReader(io.FileIO(self.path), _BUFFER_BYTES)
+        except OSError as error:
+            raise OtelCacheError(f"Cannot read {self.path}: {error.strerror}.") from None

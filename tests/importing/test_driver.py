@@ -1,0 +1,111 @@
+"""Any module that follows the protocol is guessed, counted and stored by the one driver."""
+
+import gzip
+import json
+import re
+import shutil
+import sys
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+
+import pytest
+
+from otel_cache.call import Call
+from otel_cache.errors import OtelCacheError
+from otel_cache.importers import KINDS, driver
+from otel_cache.importers.protocol import Checkpoint, Note, NotInference, Part, Problem
+from otel_cache.store import open_store
+
+MANUAL = (Path(__file__).parents[2] / "docs" / "importing.md").read_text()
+RELEASED = Path(__file__).parent / "released"
+
+
+@pytest.fixture
+def importer(monkeypatch):
+    """An empty module, listed first."""
+    module = ModuleType("otel_cache.importers.acme_log")
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    monkeypatch.setattr(driver, "KINDS", ("acme-log", *KINDS))
+    return module
+
+
+def call(number):
+    return Call(trace_id=f"{number:032x}", span_id=f"{number:016x}", start_us=number, input_tokens=number)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_is_an_importer_and_is_documented(kind):
+    module = driver.importer_of(kind)
+    assert callable(module.claims)
+    assert callable(module.read)
+    assert f"| `{kind}` |" in MANUAL
+
+
+def test_the_manuals_example_works(store, importer):
+    exec(re.search(r"```python\n(.*?)```", MANUAL, re.DOTALL)[1], vars(importer))
+    line = json.dumps({"at": 5, "model": "m", "acme_tokens": 1000, "acme_cached": 900}) + "\n"
+    for _ in range(2):
+        assert [problem.line for problem in store.load(line + "[]\n" + line).problems] == [2]
+    assert (
+        store.select("service, start_us, input_tokens, cache_read_tokens")
+        == [("acme", 5 * 10**6, 1000, 900)] * 2
+    )
+
+
+def test_a_folder_can_be_read_as_parts(store, importer):
+    importer.claims = lambda source: source.path.is_dir()
+    pieces = [[call(1), NotInference()], [Problem("torn", 7), call(2)], [Note("read as UTC")]]
+    importer.read = lambda source, options: [call(3), *(Part(partial(list, piece)) for piece in pieces)]
+    summary = store.load(store.folder, service="given")
+    assert (summary.calls, summary.not_inference, summary.bad) == (3, 1, 1)
+    assert (summary.problems, summary.notes) == ([Problem("torn", 7)], ["read as UTC"])
+    assert store.select("service, input_tokens") == [("given", 1), ("given", 2), ("given", 3)]
+
+
+def test_a_checkpoint_is_kept_with_the_calls_before_it(store, importer):
+    def read(source, options):
+        yield from (call(1), Checkpoint("acme", "first"), call(2))
+        raise OtelCacheError("the source went away")
+
+    importer.read = read
+    with pytest.raises(OtelCacheError, match="went away"):
+        store.load("any", kind="acme-log")
+    assert (open_store(store.db).read_note("acme"), store.select("input_tokens")) == ("first", [(1,)])
+
+
+def test_bad_lines_do_not_hide_that_a_file_is_cut_short(store):
+    whole = gzip.compress(b"time,input_tokens\n1,10\n" + b"2,x\n" * 150)
+    summary = store.load(whole[:-4])
+    assert (summary.calls, summary.bad, len(summary.problems)) == (1, 151, 100)
+    assert "cut short" in summary.problems[0].cause
+
+
+def test_a_name_that_cannot_be_looked_up_is_an_error_with_its_cause(store):
+    with pytest.raises(OtelCacheError, match="Cannot read .* too long"):
+        store.load(store.folder / ("x" * 300))
+
+
+def test_kind_overrides_the_guess(store, cli):
+    row = {"time": 1, "url": "/chat", "request": "an id", "input_tokens": 7}
+    path = store.file(json.dumps(row))
+    assert "(exchange log): 0 calls" in cli("import", path, "--db", store.db).stdout
+    assert "(usage table): 1 call" in cli("import", path, "--kind", "usage-table", "--db", store.db).stdout
+    assert "otlp-file" in cli("import", path, "--kind", "other", "--db", store.db, expect=2).stderr
+
+
+@pytest.mark.parametrize("kind", [None, *KINDS])
+def test_no_message_repeats_an_address(store, cli, kind):
+    options = ["--kind", kind] if kind else []
+    done = cli("import", "clickhouse://me:SECRET@127.0.0.1/otel", *options, "--db", store.db, expect=1)
+    assert "address" in done.stderr
+    assert "SECRET" not in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("path", sorted((RELEASED / "files").iterdir()), ids=lambda path: path.name)
+def test_a_file_that_the_first_release_imported_adds_nothing(store, path):
+    """The store beside the files is what 0.1.0 made of them, with the same options."""
+    shutil.copytree(RELEASED / "store", store.db)
+    before = store.select("call_key, start_us, input_tokens")
+    assert store.load(path, service="given", model="claude-sonnet-5").calls >= 2
+    assert store.select("call_key, start_us, input_tokens") == before
