@@ -126,9 +126,9 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as db:
         readings = soaks[options.way](db, options.calls, options.prompt_bytes)
-        from otel_cache.store.connect import open_engine
+        from otel_cache.store import open_store
 
-        with closing(open_engine(db)) as engine:
+        with closing(open_store(db).open_engine()) as engine:
             [stored] = engine.fetch("SELECT count(*) AS calls FROM stored_calls")
     for name, sizes in readings.items():
         print(f"{name}, MB: {' '.join(f'{size:.1f}' for size in sizes)}")

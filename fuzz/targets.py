@@ -14,12 +14,13 @@ from otel_cache.importers.driver import guess_kind, import_source
 from otel_cache.importers.protocol import Options
 from otel_cache.importers.source import Source
 from otel_cache.launch import spool
+from otel_cache.prompt.memo import shared_memo
+from otel_cache.prompt.request import read_request
 from otel_cache.spans.convert import spans_to_calls
 from otel_cache.spans.otlp_json import decode_json
 from otel_cache.spans.otlp_proto import decode_protobuf
 from otel_cache.store.batch import to_segments
 from otel_cache.wire.endpoints import recognize
-from otel_cache.wire.request import read_request
 from tests.support.responses import read
 
 _KEY = HashKey.from_text("fuzz")
@@ -40,7 +41,7 @@ def _store(calls):
 
 def _requested(data):
     call = recognize("POST", _url(data))
-    return call if read_request(call, data[1:], _KEY) else None
+    return call if read_request(call, data[1:], shared_memo(_KEY)) else None
 
 
 def request(data, scratch):

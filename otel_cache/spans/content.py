@@ -7,9 +7,10 @@ import msgspec
 
 from otel_cache.call import Call
 from otel_cache.hash_key import HashKey
+from otel_cache.prompt.memo import shared_memo
+from otel_cache.prompt.request import approximate_fingerprint, read_request
 from otel_cache.spans.dialects import NUMBERED_MESSAGES, NUMBERED_TOOLS
 from otel_cache.spans.record import SpanRecord, flag, has_too_many_parts, structure, text
-from otel_cache.wire.request import approximate_fingerprint, read_request
 
 Json = dict[str, Any]
 
@@ -33,7 +34,7 @@ def read_content(call: Call, span: SpanRecord, facts: Mapping[str, Any], key: Ha
     else:
         return
     if body is not None:
-        approximate_fingerprint(call, body, key)
+        approximate_fingerprint(call, body, shared_memo(key))
 
 
 def _read_request(call: Call, source: object, key: HashKey) -> bool:
@@ -56,7 +57,7 @@ def _read_request(call: Call, source: object, key: HashKey) -> bool:
     else:
         return False
     copy = Call(api=api, host=call.host)
-    if not read_request(copy, body, key) or copy.fingerprint is None:
+    if not read_request(copy, body, shared_memo(key)) or copy.fingerprint is None:
         return False
     call.fingerprint = copy.fingerprint
     call.fingerprint.approximate = True

@@ -82,7 +82,7 @@ def test_bad_lines_do_not_hide_that_a_file_is_cut_short(store):
 
 
 def test_a_name_that_cannot_be_looked_up_is_an_error_with_its_cause(store):
-    with pytest.raises(OtelCacheError, match="Cannot read .* too long"):
+    with pytest.raises(OtelCacheError, match=r"Cannot read .* too long"):
         store.load(store.folder / ("x" * 300))
 
 

@@ -12,8 +12,7 @@ from otel_cache.hash_key import load_hash_key
 from otel_cache.spans.convert import spans_to_calls
 from otel_cache.spans.otlp_json import decode_json
 from otel_cache.spans.otlp_proto import decode_protobuf
-from otel_cache.store.maintenance import compact_if_due
-from otel_cache.store.writer import open_writer
+from otel_cache.store import open_store
 from tests.support.otlp import CAPTURES, JSON, PROTOBUF, as_protobuf, capture_lines, receiver, stored
 
 TRUE_CALLS = list(csv.DictReader((CAPTURES / "calls.csv").read_text().splitlines()))
@@ -49,8 +48,8 @@ def compacted_midway(tmp_path_factory):
     db = tmp_path_factory.mktemp("compacted")
     calls = [call for name in NAMES for line in capture_lines(name) for call in calls_of(decode_json(line))]
     for part in (calls[1::2], calls[::2], calls):
-        open_writer(db).write(part)
-        compact_if_due(db, force=True)
+        open_store(db).write(part)
+        open_store(db).compact(force=True)
     return stored(db)
 
 
