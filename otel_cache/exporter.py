@@ -58,7 +58,7 @@ class DuckDBSpanExporter(SpanExporter):
             # Imported here, on the processor's thread, so that the app's start is not delayed.
             with _importing:
                 from otel_cache.spans.convert import spans_to_calls
-                from otel_cache.store.writer import open_writer
+                from otel_cache.store import open_store
 
             self._key = self._key or load_hash_key()
             batch = spans_to_calls(map(_record, spans), self._key)
@@ -68,7 +68,7 @@ class DuckDBSpanExporter(SpanExporter):
                 _log.warning("otel-cache skipped unusable LLM spans: %s", batch.rejections())
             unsaved = len(batch.calls)
             if batch.calls:
-                open_writer(self._db).write(batch.calls)
+                open_store(self._db).write(batch.calls)
                 self.written += unsaved
                 self._failing = False
         except Exception as error:

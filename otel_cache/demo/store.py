@@ -13,8 +13,7 @@ from otel_cache.demo.workload import exchanges
 from otel_cache.errors import OtelCacheError
 from otel_cache.hash_key import HashKey
 from otel_cache.importers.exchange_log import read_exchange
-from otel_cache.store.maintenance import compact_if_due
-from otel_cache.store.writer import open_writer
+from otel_cache.store import open_store
 
 LABEL_FILE = "SIMULATED"
 # The share of the time to first token that goes to reading an uncached prompt.
@@ -42,11 +41,11 @@ def fill(directory: Path) -> int:
         directory.mkdir(parents=True, exist_ok=True)
         if not label.exists() and any(directory.iterdir()):
             raise OtelCacheError(f"{directory} is in use. The demo needs a new or empty directory for --db.")
-        writer = open_writer(directory)
+        writer = open_store(directory)
         calls = list(simulated_calls())
         writer.write(calls)
         label.write_text("`otel-cache demo` made this store. Its traffic is simulated.\n")
     except OSError as error:
         raise OtelCacheError(f"cannot keep the demo's store in {directory}: {error.strerror}") from error
-    compact_if_due(directory, force=True)
+    open_store(directory).compact(force=True)
     return len(calls)

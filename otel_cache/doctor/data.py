@@ -14,8 +14,8 @@ from otel_cache.hash_key import KEY_VARIABLE
 from otel_cache.query.period import format_time, to_datetime
 from otel_cache.query.session import Session, open_session
 from otel_cache.reports.totals import Totals, service_totals
+from otel_cache.store import open_store
 from otel_cache.store.engine import Row
-from otel_cache.store.location import resolve
 
 _STALE_PRICES = timedelta(days=90)
 _QUIET = timedelta(days=7)
@@ -89,11 +89,11 @@ def check_data(
         remedy = "Mend or remove the file: no report runs until then, and the data was not checked."
         return [Diagnosis("problem", "config", str(error), remedy)]
     try:
-        location = resolve(db)
-        if isinstance(location, Path) and not location.is_file():
-            found += _directory(location)
+        store = open_store(db)
+        if store.path and not store.path.is_file():
+            found += _directory(store.path)
         with open_session(db, service=service, since=since, until=until, config=config) as session:
-            found += _calls(session, str(location), now)
+            found += _calls(session, store.name, now)
     except OtelCacheError as error:
         # The usual message would send the reader to this very command.
         message = str(error).replace(

@@ -51,12 +51,12 @@ class SpoolOutput(Output):
         if append(self.settings.spool, record) or time.monotonic() < self._retry_at:
             return
         # This process has outlived `run`, as a daemon does, or the temporary directory is full or gone.
-        from otel_cache.store.writer import open_writer
+        from otel_cache.store import open_store
 
         self._on_bypass()
         began = time.monotonic()
         try:
-            open_writer(self.settings.db).write([record.call])
+            open_store(self.settings.db).write([record.call])
         except OtelCacheError as error:
             if (lost_s := time.monotonic() - began) > _SLOW_S:
                 self._retry_at = began + lost_s / _FAILING_SHARE

@@ -12,7 +12,7 @@ from otel_cache.catalog.tables import COLUMNS, price_rows
 from otel_cache.errors import OtelCacheError
 from otel_cache.query.period import LATEST_US, Period, choose_period, parse_time, select_services
 from otel_cache.query.runner import PackRunner
-from otel_cache.store.connect import open_engine
+from otel_cache.store import open_store
 from otel_cache.store.engine import Engine, Parameter, Row
 
 
@@ -103,7 +103,7 @@ def open_session(
     if since_us is not None and until_us is not None and since_us >= until_us:
         raise OtelCacheError("--since must come before --until")
     catalog = Catalog(config)
-    with closing(open_engine(db)) as engine:
+    with closing(open_store(db).open_engine()) as engine:
         runner = _priced_runner(engine, catalog)
         if everything:
             if service is not None:

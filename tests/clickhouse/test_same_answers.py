@@ -13,10 +13,8 @@ from otel_cache.cli.main import build_app
 from otel_cache.hash_key import load_hash_key
 from otel_cache.importers.otlp_file import read_otlp_file
 from otel_cache.query.session import open_session
+from otel_cache.store import open_store
 from otel_cache.store.clickhouse.copy import copy_store
-from otel_cache.store.connect import open_engine
-from otel_cache.store.maintenance import compact_if_due
-from otel_cache.store.writer import open_writer
 from tests.closed_loop.scenarios import SCENARIOS
 from tests.support.otlp import CAPTURES
 from tests.support.stored import described_calls, fingerprint, span
@@ -56,7 +54,7 @@ def explicit_cache():
 @pytest.fixture(scope="module")
 def stores(tmp_path_factory, new_database):
     local, remote = tmp_path_factory.mktemp("local"), new_database()
-    writer = open_writer(local)
+    writer = open_store(local)
     writer.write(
         [call for it in SCENARIOS.values() for call in calls_of(run(*it.workloads, miss_rate=it.miss_rate))]
     )
@@ -69,7 +67,7 @@ def stores(tmp_path_factory, new_database):
             ]
         )
     writer.write([*described_calls(seed=2, count=200)[0], *explicit_cache()])
-    compact_if_due(local, force=True)
+    open_store(local).compact(force=True)
     for capture in CAPTURES.glob("*.gz"):
         writer.write(list(read_otlp_file(capture, load_hash_key())))
     copy_store(local, remote)
@@ -143,8 +141,11 @@ def engines(tmp_path_factory, new_database):
     ]
     places = (tmp_path_factory.mktemp("constructs"), new_database())
     for db in places:
-        open_writer(db).write(rows)
-    with closing(open_engine(places[0])) as local, closing(open_engine(places[1])) as remote:
+        open_store(db).write(rows)
+    with (
+        closing(open_store(places[0]).open_engine()) as local,
+        closing(open_store(places[1]).open_engine()) as remote,
+    ):
         for engine in (local, remote):
             engine.set_parameters({"text": "it's \\ 100% {x:Int8}\n", "whole": 2, "part": 0.5, "unset": None})
             engine.define_macro("CREATE OR REPLACE MACRO scaled(a, b) AS a * getvariable('whole') - b")

@@ -5,7 +5,7 @@ import os
 import sys
 import textwrap
 
-from otel_cache.store.connect import open_engine
+from otel_cache.store import open_store
 from tests.support.loopback_requests import MESSAGES
 
 _PRELUDE = """\
@@ -36,7 +36,7 @@ def environment(**changes):
 
 
 def stored(db, columns="*"):
-    engine = open_engine(db)
+    engine = open_store(db).open_engine()
     try:
         return engine.fetch(
             f"SELECT {columns} FROM stored_calls WHERE outcome != 'rejected' ORDER BY start_us"

@@ -4,7 +4,7 @@ from datetime import datetime
 from itertools import count
 
 from otel_cache.call import Call
-from otel_cache.store.writer import open_writer
+from otel_cache.store import open_store
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
@@ -34,5 +34,5 @@ def call(service, total=None, read=None, write=None, seconds=0, **fields):
 
 
 def store_of(directory, calls):
-    open_writer(directory).write(list(calls))
+    open_store(directory).write(list(calls))
     return directory

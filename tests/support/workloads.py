@@ -15,7 +15,7 @@ from otel_cache.demo.prompt import MESSAGES, RESPONSES
 from otel_cache.demo.workload import Send, clock, exchanges
 from otel_cache.hash_key import load_hash_key
 from otel_cache.importers.exchange_log import read_exchange
-from otel_cache.store.writer import open_writer
+from otel_cache.store import open_store
 from tests.support.cache_model import Provider
 
 __all__ = ["MESSAGES", "RESPONSES", "Send", "clock"]
@@ -73,5 +73,5 @@ def calls_of(log, key=None):
 
 
 def store(db, calls):
-    open_writer(db).write(calls)
+    open_store(db).write(calls)
     return db

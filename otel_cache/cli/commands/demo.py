@@ -1,5 +1,4 @@
 import shlex
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -25,10 +24,10 @@ def command(
     from otel_cache.demo.services import DAYS, REGRESSED_SERVICE
     from otel_cache.demo.store import default_directory, fill
     from otel_cache.render.output import note, progress
-    from otel_cache.store.location import resolve
+    from otel_cache.store import open_store
 
-    directory = resolve(db or default_directory())
-    if not isinstance(directory, Path):
+    directory = open_store(db or default_directory()).path
+    if directory is None:
         raise OtelCacheError("the demo keeps its store in a directory. Name a new one with --db.")
     with progress("Simulating traffic"):
         calls = fill(directory)
