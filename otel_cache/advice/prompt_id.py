@@ -6,9 +6,10 @@ from typing import Any
 import msgspec
 
 from otel_cache.hash_key import load_hash_key
+from otel_cache.prompt.memo import shared_memo
+from otel_cache.prompt.request import read_request
 from otel_cache.reports.workload import prompt_name
 from otel_cache.wire.endpoints import recognize
-from otel_cache.wire.request import read_request
 
 
 def prompt_id(url: str, body: Mapping[str, Any] | str | bytes) -> str | None:
@@ -22,7 +23,7 @@ def prompt_id(url: str, body: Mapping[str, Any] | str | bytes) -> str | None:
         raise ValueError("the URL is not that of a model's API")
     sent = body.encode() if isinstance(body, str) else body
     if not read_request(
-        call, sent if isinstance(sent, bytes) else msgspec.json.encode(sent), load_hash_key()
+        call, sent if isinstance(sent, bytes) else msgspec.json.encode(sent), shared_memo(load_hash_key())
     ):
         raise ValueError(f"the body is not a request to {call.api}")
     head_hash = call.fingerprint.head_hash if call.fingerprint else 0

@@ -22,7 +22,7 @@ class Difference(Struct, frozen=True, kw_only=True):
     # "volatile_value", "reordered", "edited", "history_trimmed", "settings_changed" or "scope_changed".
     cause: str
     where: str
-    # The content block of a message, and the byte in the block.
+    # The content block of a message, or a later function of a Gemini tool; and the byte in the block.
     block: int | None = None
     byte: int | None = None
     before: str
@@ -53,7 +53,7 @@ def first_difference(api: str | None, body_a: bytes, body_b: bytes) -> Differenc
             found = {
                 "cause": _cause(olds[index:], news[index:], place.section),
                 "where": f"{SECTION_NAMES[place.section]}[{place.item}]",
-                "block": place.block if place.section == MESSAGES else None,
+                "block": place.block if place.section == MESSAGES or place.block else None,
                 "byte": byte,
                 "before": _excerpt(old.block, byte),
                 "after": _excerpt(new.block, byte),

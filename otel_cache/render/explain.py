@@ -64,7 +64,8 @@ def print_difference(difference: Difference | None) -> None:
     if difference is None:
         screen.print("The prefix holds: one request's prompt is the start of the other's.")
         return
-    block = "" if difference.block is None else f".content[{difference.block}]"
+    field = "functionDeclarations" if difference.where.startswith("tools") else "content"
+    block = "" if difference.block is None else f".{field}[{difference.block}]"
     byte = "" if difference.byte is None else f", byte {difference.byte:,}"
     explanation, advice = CAUSES[difference.cause]
     screen.print(styled(f"{difference.cause} at {difference.where}{block}{byte}", "bold"))

@@ -28,3 +28,12 @@ def test_the_first_difference(change, expected):
         "anthropic.messages", *(json.dumps(it).encode() for it in (FIRST, FIRST | change))
     )
     assert (found and (found.cause, found.where)) == expected
+
+
+def test_a_gemini_function_is_named_within_its_group():
+    def request(name):
+        tools = [{"googleSearch": {}}, {"functionDeclarations": [{"name": "find"}, {"name": name}]}]
+        return json.dumps({"tools": tools, "contents": "Hi"}).encode()
+
+    found = first_difference("gemini.generate", request("send"), request("post"))
+    assert (found.where, found.block) == ("tools[1]", 1)
