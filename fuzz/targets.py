@@ -17,8 +17,7 @@ from otel_cache.launch import spool
 from otel_cache.prompt.memo import shared_memo
 from otel_cache.prompt.request import read_request
 from otel_cache.spans.convert import spans_to_calls
-from otel_cache.spans.otlp_json import decode_json
-from otel_cache.spans.otlp_proto import decode_protobuf
+from otel_cache.spans.otlp import decode_json, decode_protobuf
 from otel_cache.store.batch import to_segments
 from otel_cache.wire.endpoints import recognize
 from tests.support.responses import read

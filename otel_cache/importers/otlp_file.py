@@ -14,8 +14,7 @@ from otel_cache.hash_key import HashKey
 from otel_cache.importers.protocol import Options, Problem
 from otel_cache.importers.source import MAX_LINE_BYTES, ZSTD_MAGIC, Line, Source
 from otel_cache.spans.convert import spans_to_calls
-from otel_cache.spans.otlp_json import decode_json
-from otel_cache.spans.otlp_proto import decode_protobuf
+from otel_cache.spans.otlp import decode_json, decode_protobuf
 from otel_cache.wire.compression import zstd_module
 
 _TOO_LARGE = f"over the limit of {MAX_LINE_BYTES >> 20} MiB"
@@ -89,8 +88,3 @@ def _read_request(request: bytes, key: HashKey) -> Iterator[Call | Problem]:
     yield from batch.calls
     if batch.rejected:
         yield Problem(f"skipped unusable spans: {batch.rejections()}")
-
-
-def read_otlp_file(path: object, key: HashKey) -> Iterator[Call | Problem]:
-    """The former name, until its last caller has moved to `read`."""
-    return read(Source(str(path)), Options(db=None, key=key))

@@ -14,7 +14,7 @@ from otel_cache.server.http import NEEDS_TOKEN, RPC_CODES, discarded
 from otel_cache.server.intake import MAX_WAITING_REQUESTS, Intake, RefusedError
 from otel_cache.server.metrics import Health
 from otel_cache.server.settings import Settings
-from otel_cache.spans.otlp_proto import decode_protobuf
+from otel_cache.spans.otlp import decode_protobuf
 
 Handler = Callable[[Iterator[bytes]], Message]
 

@@ -16,8 +16,7 @@ from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportM
 from otel_cache.server.intake import RETRY_AFTER_S, WORKERS, Intake, RefusedError
 from otel_cache.server.metrics import CONTENT_TYPE, Health
 from otel_cache.server.settings import Settings
-from otel_cache.spans.otlp_json import decode_json
-from otel_cache.spans.otlp_proto import decode_protobuf
+from otel_cache.spans.otlp import decode_json, decode_protobuf
 
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[dict[str, Any]], Awaitable[None]]

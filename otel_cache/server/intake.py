@@ -16,7 +16,8 @@ from otel_cache.hash_key import load_hash_key
 from otel_cache.server.metrics import Health
 from otel_cache.server.settings import Settings
 from otel_cache.spans.convert import spans_to_calls
-from otel_cache.spans.record import SpanRecord, TooManyPartsError
+from otel_cache.spans.otlp import TooManyPartsError
+from otel_cache.spans.record import SpanRecord
 from otel_cache.store import Store
 from otel_cache.store.upkeep import Upkeep
 from otel_cache.wire.compression import zstd_module

@@ -9,7 +9,6 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from otel_cache.errors import OtelCacheError
 from otel_cache.wire.values import MAX_TOKENS, count
 
 # A part of two bytes takes a hundred once decoded, so the size of a request does not bound its memory.
@@ -34,11 +33,6 @@ class SpanRecord(Struct, gc=False):
     # Its status is ERROR.
     failed: bool = False
     dropped_attributes: int = 0
-
-
-class TooManyPartsError(OtelCacheError):
-    def __init__(self) -> None:
-        super().__init__(f"the request has over {MAX_PARTS:,} spans and values: send smaller batches")
 
 
 class UnusableSpanError(ValueError):

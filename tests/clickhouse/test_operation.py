@@ -15,7 +15,7 @@ from otel_cache.importers.driver import guess_kind, import_source
 from otel_cache.importers.protocol import Options
 from otel_cache.importers.source import Source
 from otel_cache.spans.convert import spans_to_calls
-from otel_cache.spans.otlp_json import decode_json
+from otel_cache.spans.otlp import decode_json
 from otel_cache.spans.record import SpanRecord
 from otel_cache.store import open_store
 from otel_cache.store.clickhouse import engine

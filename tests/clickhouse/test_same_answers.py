@@ -11,7 +11,9 @@ from typer.testing import CliRunner
 
 from otel_cache.cli.main import build_app
 from otel_cache.hash_key import load_hash_key
-from otel_cache.importers.otlp_file import read_otlp_file
+from otel_cache.importers import otlp_file
+from otel_cache.importers.protocol import Options
+from otel_cache.importers.source import Source
 from otel_cache.query.session import open_session
 from otel_cache.store import open_store
 from otel_cache.store.clickhouse.copy import copy_store
@@ -69,7 +71,7 @@ def stores(tmp_path_factory, new_database):
     writer.write([*described_calls(seed=2, count=200)[0], *explicit_cache()])
     open_store(local).compact(force=True)
     for capture in CAPTURES.glob("*.gz"):
-        writer.write(list(read_otlp_file(capture, load_hash_key())))
+        writer.write(list(otlp_file.read(Source(str(capture)), Options(db=local, key=load_hash_key()))))
     copy_store(local, remote)
     return local, remote
 

@@ -10,8 +10,7 @@ from msgspec.structs import replace
 
 from otel_cache.hash_key import load_hash_key
 from otel_cache.spans.convert import spans_to_calls
-from otel_cache.spans.otlp_json import decode_json
-from otel_cache.spans.otlp_proto import decode_protobuf
+from otel_cache.spans.otlp import decode_json, decode_protobuf
 from otel_cache.store import open_store
 from tests.support.otlp import CAPTURES, JSON, PROTOBUF, as_protobuf, capture_lines, receiver, stored
 

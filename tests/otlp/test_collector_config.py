@@ -9,7 +9,7 @@ from otel_cache.hash_key import load_hash_key
 from otel_cache.server.figures import FIGURES, ServiceFigures
 from otel_cache.server.metrics import Health
 from otel_cache.spans.convert import span_to_call
-from otel_cache.spans.otlp_json import decode_json
+from otel_cache.spans.otlp import decode_json
 from tests.support.otlp import CAPTURES, capture_lines
 
 CONFIG = Path(__file__).parents[2] / "collector-config"

@@ -6,7 +6,7 @@ import pytest
 
 from otel_cache.hash_key import load_hash_key
 from otel_cache.spans.convert import spans_to_calls
-from otel_cache.spans.otlp_json import decode_json
+from otel_cache.spans.otlp import decode_json
 from tests.support.otlp import CHAT, request, span
 
 SYSTEM = "You answer questions about invoices."

@@ -4,8 +4,7 @@ import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, TracesData
 
 from otel_cache.errors import OtelCacheError
-from otel_cache.spans.otlp_json import decode_json
-from otel_cache.spans.otlp_proto import decode_protobuf
+from otel_cache.spans.otlp import decode_json, decode_protobuf
 from tests.support.otlp import as_protobuf, inside, request, span
 
 

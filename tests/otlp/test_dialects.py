@@ -11,8 +11,7 @@ from otel_cache.call import Call
 from otel_cache.hash_key import load_hash_key
 from otel_cache.spans.convert import spans_to_calls
 from otel_cache.spans.dialects import DIALECTS, READ_NAMES
-from otel_cache.spans.otlp_json import decode_json
-from otel_cache.spans.otlp_proto import decode_protobuf
+from otel_cache.spans.otlp import decode_json, decode_protobuf
 from tests.support.otlp import CHAT, CLAUDE, INPUT, OUTPUT, READ, WRITE, as_protobuf, request, span
 
 OLD_WRITE = "gen_ai.usage.cache_creation.input_tokens"

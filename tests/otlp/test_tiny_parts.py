@@ -9,8 +9,7 @@ import pytest
 from otel_cache.errors import OtelCacheError
 from otel_cache.hash_key import load_hash_key
 from otel_cache.spans.convert import spans_to_calls
-from otel_cache.spans.otlp_json import decode_json
-from otel_cache.spans.otlp_proto import decode_protobuf
+from otel_cache.spans.otlp import decode_json, decode_protobuf
 from tests.support.otlp import CHAT, JSON, PROTOBUF, as_protobuf, inside, receiver, request, span
 
 MANY = 1_100_000
@@ -34,7 +33,7 @@ def test_so_are_millions_of_values_in_one_attribute():
 def test_many_small_spans_of_tiny_parts_are_held_one_at_a_time():
     script = """
 import resource, sys
-from otel_cache.spans.otlp_proto import decode_protobuf
+from otel_cache.spans.otlp import decode_protobuf
 body = sys.stdin.buffer.read()
 before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 spans = sum(1 for _ in decode_protobuf(body))
