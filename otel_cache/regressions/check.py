@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, get_args
 from msgspec import Struct
 
 from otel_cache.advice.verdict import Verdict
-from otel_cache.advice.wording import CAUSES
+from otel_cache.causes import CAUSES
 from otel_cache.regressions.baseline import Baseline
 from otel_cache.regressions.compare import cost_ratio, mostly_unpriced, token_share
 from otel_cache.reports.totals import Status, ratio

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from otel_cache.advice.findings import Finding
-from otel_cache.advice.wording import CAUSES
+from otel_cache.causes import CAUSES
 from otel_cache.prompt.diff import Difference
 from otel_cache.render.numbers import percent, plural, tokens, usd
 from otel_cache.render.output import console, facts, styled, table
@@ -67,13 +67,13 @@ def print_difference(difference: Difference | None) -> None:
     field = "functionDeclarations" if difference.where.startswith("tools") else "content"
     block = "" if difference.block is None else f".{field}[{difference.block}]"
     byte = "" if difference.byte is None else f", byte {difference.byte:,}"
-    explanation, advice = CAUSES[difference.cause]
+    cause = CAUSES[difference.cause]
     screen.print(styled(f"{difference.cause} at {difference.where}{block}{byte}", "bold"))
     shared = f"{percent(difference.shared_bytes / (difference.total_bytes or 1), 0)} of the second request"
     if not difference.before_marker:
         shared += "; no breakpoint of the first lies beyond it"
     pairs = [("First", styled(difference.before, "red")), ("Second", styled(difference.after, "green"))]
-    screen.print(facts([*pairs, ("Shared", shared), ("Why", explanation), ("Change", advice)]))
+    screen.print(facts([*pairs, ("Shared", shared), ("Why", cause.explanation), ("Change", cause.advice)]))
 
 
 def _title(miss: Finding | Miss) -> str:

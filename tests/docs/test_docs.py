@@ -11,7 +11,7 @@ import pytest
 from typer.main import get_command
 
 from otel_cache.advice.edits import ACTIONS
-from otel_cache.advice.wording import CAUSES
+from otel_cache.causes import CAUSES
 from otel_cache.cli.main import build_app
 from otel_cache.query.packs import all_packs
 

@@ -6,15 +6,19 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from otel_cache import __version__
+from otel_cache.advice.edits import ACTIONS
 from otel_cache.advice.plan import Plan
+from otel_cache.causes import CAUSES
 from otel_cache.overview import Report
 from otel_cache.query.period import format_time
 from otel_cache.render import numbers
-from otel_cache.render.html import charts, words
+from otel_cache.render.html import charts
 from otel_cache.render.html.pins import prompt_pins
 from otel_cache.render.text import printable
 from otel_cache.render.verdict import headline, saving_range
 from otel_cache.reports.totals import ratio
+
+_ACTION_TITLES = {"keep": "Keep as it is"} | {action: edit.title for action, edit in ACTIONS.items()}
 
 
 def _as_text(value: object) -> object:
@@ -61,5 +65,10 @@ def render_report(report: Report, *, top: int) -> str:
         "instructions": _instructions,
         "pins": prompt_pins,
     }
-    environment.globals |= {"charts": charts, "words": words, "version": __version__}
+    environment.globals |= {
+        "charts": charts,
+        "ACTIONS": _ACTION_TITLES,
+        "CAUSES": CAUSES,
+        "version": __version__,
+    }
     return environment.get_template("report.html").render(report=report, top=top)

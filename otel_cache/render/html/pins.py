@@ -9,7 +9,7 @@ from otel_cache.advice.findings import Finding
 from otel_cache.advice.plan import WORTHWHILE
 from otel_cache.advice.policies import Breakpoint
 from otel_cache.advice.verdict import Verdict
-from otel_cache.render.html.words import CAUSES
+from otel_cache.causes import CAUSES
 from otel_cache.reports.prompt_map import PromptMap
 
 _BREAKS = ("volatile_value", "reordered", "edited", "history_trimmed")
@@ -55,7 +55,7 @@ def _has(prompt: PromptMap, name: str) -> bool:
 
 def _break_pin(finding: Finding, prompt: PromptMap) -> Pin:
     within = ", bytes {:,} to {:,}".format(*finding.byte_range) if finding.byte_range else ""
-    part, text = _part_at(finding.where or "", prompt), f"Breaks here: {CAUSES[finding.cause].lower()}"
+    part, text = _part_at(finding.where or "", prompt), f"Breaks here: {CAUSES[finding.cause].title.lower()}"
     return Pin(kind="break", part=part, text=text, where=f"{finding.where}{within}")
 
 

@@ -1,0 +1,88 @@
+"""The causes of a miss, in words. Some sentences have `{fields}`, which advice/wording.py fills."""
+
+from typing import NamedTuple
+
+
+class CauseWords(NamedTuple):
+    # For readers who will never see the command line.
+    title: str
+    explanation: str
+    # None where there is nothing to mend.
+    advice: str | None
+
+
+CAUSES = {
+    "volatile_value": CauseWords(
+        title="A value keeps changing",
+        explanation="A time, id or number changes inside an otherwise stable prefix.",
+        advice="Move the changing value behind the last breakpoint, into the newest message.",
+    ),
+    "reordered": CauseWords(
+        title="The order changes",
+        explanation="The same tools or schema keys came in another order.",
+        advice="Sort the tools by name, and build each schema with its keys in one order.",
+    ),
+    "not_marked": CauseWords(
+        title="Caching not requested",
+        explanation="The request did not ask for caching.",
+        advice="Add {breakpoint} where the shared part ends.",
+    ),
+    "below_minimum": CauseWords(
+        title="Too short to cache",
+        explanation="The prefix is shorter than the {minimum:,} tokens that this model caches.",
+        advice="Cache more of the prompt, or grow the shared part to the minimum with material that helps.",
+    ),
+    "not_honored": CauseWords(
+        title="Request not honoured",
+        explanation="The request asked properly, and nothing was written or read.",
+        advice="Check that this model and endpoint cache, and that no gateway strips the breakpoints.",
+    ),
+    "unexplained": CauseWords(
+        title="Unexplained",
+        explanation="The prefix should have been warm.",
+        advice="Suspect routing: a gateway or provider that spreads calls over backends, each with its own cache.",
+    ),
+    "concurrent": CauseWords(
+        title="Write still in flight",
+        explanation="The call began while the write it needed was still in flight.",
+        advice="Send one request, wait until its response begins, then send the rest.",
+    ),
+    "look_back": CauseWords(
+        title="Entry out of reach",
+        explanation="The entry lay beyond the breakpoint's reach of {reach} blocks{distance}.",
+        advice="Keep an intermediate breakpoint: leave {breakpoint} on the end of the previous turn too.",
+    ),
+    "expired": CauseWords(
+        title="Entry expired",
+        explanation="The entry's TTL had passed{gap}.",
+        advice="A longer TTL or refresh requests would keep it, if they cost less than they save.",
+    ),
+    "breakpoint_misplaced": CauseWords(
+        title="Breakpoint misplaced",
+        explanation="No cache entry ends where the shared part ends.",
+        advice="Put {breakpoint} on the last block that calls share.",
+    ),
+    "scope_changed": CauseWords(
+        title="Another host or cache key",
+        explanation="The host, region, workspace or cache key changed.",
+        advice="Send calls that share a prefix to one deployment, with one cache key.",
+    ),
+    "settings_changed": CauseWords(
+        title="Settings changed",
+        explanation="A parameter in the cache key changed, such as tool choice, thinking or the output format.",
+        advice="Keep these parameters the same for a whole conversation.",
+    ),
+    "history_trimmed": CauseWords(
+        title="History trimmed",
+        explanation="The conversation lost its oldest turns, so everything after them moved.",
+        advice="Trim rarely and in large steps, so that many turns share each start.",
+    ),
+    "edited": CauseWords(
+        title="Earlier content edited",
+        explanation="Earlier content changed.",
+        advice="Only append to a conversation; `explain --diff` shows what changed.",
+    ),
+    "first_seen": CauseWords(
+        title="New content (no fault)", explanation="New content, which no cache could hold.", advice=None
+    ),
+}
