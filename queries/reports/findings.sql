@@ -5,7 +5,8 @@
 WITH grouped AS (
     SELECT
         t.workload, m.cause, m.detail, NOT t.has_hashes AS inferred, m.place_moves,
-        arg_min(m.section, section_number(m.section)) AS section,
+        -- The sections' names happen to sort against their order in the prompt.
+        max(m.section) AS section,
         min(m.item) AS first_item,
         max(m.item) AS last_item,
         min(m.block) AS first_block,

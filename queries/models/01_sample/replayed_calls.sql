@@ -14,14 +14,14 @@ SELECT
     c.cache_read_tokens, c.cache_write_tokens, c.cache_write_long_tokens, c.long_write_tokens,
     -- Its prices and cache rules.
     c.input_cost_usd, c.uncached_cost_usd, c.input_price, c.read_price, c.write_price, c.long_write_price,
-    c.cache_kind, c.min_tokens, c.short_ttl_s, c.long_ttl_s, c.look_back, c.look_back_unit, c.granularity,
-    c.max_cached_tokens,
+    c.cache_kind, c.min_tokens, c.short_ttl_s, c.long_ttl_s, c.look_back, c.granularity, c.max_cached_tokens,
     -- Its fingerprint.
     c.key_id, c.approximate, c.cache_mode, c.partition_hash, c.tools_settings, c.system_settings,
     c.message_settings, c.message_count, c.previous_message_count, c.turn_hash, c.previous_turn_hash,
     c.conversation_hash, c.thinking_blocks, c.previous_thinking_blocks, c.masked_bytes, c.masked_message_bytes,
     c.masked_sample, c.head_hash, c.own_head_points, c.tools_bytes, c.point_stable, c.point_values,
-    c.point_order, c.point_bytes, c.point_block, c.point_step, c.point_place, c.point_flags
+    c.point_order, c.point_bytes, c.point_place, c.point_flags,
+    CASE WHEN c.look_back_unit = 'step' THEN c.point_step ELSE c.point_block END AS point_step
 FROM nearby_calls AS c
 INNER JOIN strata AS s ON c.stratum = s.stratum
 LEFT JOIN sampled_calls AS x ON c.call_key = x.call_key

@@ -8,9 +8,10 @@ WITH spread AS (
     SELECT
         t.call_number,
         t.in_implicit_mode,
+        t.scope_id + t.model_id + t.message_settings AS cache_id,
         unnest(c.point_bytes) AS bytes,
         unnest(list_concat([0], c.point_bytes[:-2])) AS previous_bytes,
-        unnest(CASE WHEN c.look_back_unit = 'step' THEN c.point_step ELSE c.point_block END) AS step,
+        unnest(c.point_step) AS step,
         unnest(c.point_place) AS place,
         unnest(c.point_flags) AS flags,
         unnest(c.point_stable) AS content_hash,
@@ -24,7 +25,7 @@ WITH spread AS (
 )
 
 SELECT
-    call_number, bytes, previous_bytes, step,
+    call_number, cache_id, bytes, previous_bytes, step,
 
     -- Three hashes of the prefix: with its values masked and its tools sorted; those values; that order.
     content_hash, values_hash, order_hash,

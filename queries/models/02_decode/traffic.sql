@@ -6,11 +6,14 @@ WITH smallest AS (
     SELECT stratum, min(nullif(cache_read_tokens + coalesce(cache_write_tokens, 0), 0)) AS cached_tokens
     FROM replayed_calls
     GROUP BY stratum
+),
+
+numbered AS (
+    SELECT call_key, row_number() OVER (ORDER BY start_us, call_key) AS call_number FROM replayed_calls
 )
 
 SELECT
-    row_number() OVER (ORDER BY c.start_us, c.call_key) AS call_number,
-    c.call_key, c.fold, c.is_selected,
+    n.call_number, c.call_key, c.fold, c.is_selected,
     c.is_selected AND c.has_usage AS is_judged,
     c.key_id IS NOT NULL AS has_hashes,
     short_hash(hash(c.service)) AS service_id,
@@ -67,5 +70,6 @@ SELECT
     c.thinking_blocks, c.previous_thinking_blocks,
     c.previous_response_id IS NOT NULL OR c.conversation_hash IS NOT NULL AS has_held_history
 FROM replayed_calls AS c
+INNER JOIN numbered AS n ON c.call_key = n.call_key
 INNER JOIN smallest AS s ON c.stratum = s.stratum
 LEFT JOIN common_heads AS h ON c.stratum = h.stratum AND c.head_hash = h.head_hash

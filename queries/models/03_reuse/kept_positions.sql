@@ -38,7 +38,7 @@ call_facts AS (
 kept AS (
     SELECT
         p.call_number, p.bytes, p.step, p.content_hash, p.values_hash, p.order_hash,
-        p.added_values_hash <> 0 AS adds_value,
+        p.added_values_hash, p.bytes - p.previous_bytes AS added_bytes,
         p.section, p.item, p.block, p.inner_byte, p.unhashed_bytes,
         p.is_breakpoint, p.asks_long_ttl, p.ends_head, p.in_opening, p.is_held_history,
         p.is_last_block, p.is_before_last_block, p.is_before_last_message,

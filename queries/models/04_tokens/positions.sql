@@ -4,7 +4,7 @@
 SELECT
     p.call_number, t.workload, p.bytes, p.step, n.tokens, n.tolerance,
     p.section, p.item, p.block, p.inner_byte, p.unhashed_bytes,
-    p.prefix, p.sorted_prefix, p.masked_prefix, p.content_hash, p.adds_value,
+    p.prefix, p.masked_prefix, p.added_values_hash <> 0 AS adds_value,
     p.ends_head, p.in_opening, p.is_held_history,
     p.is_last_block, p.is_before_last_block, p.is_before_last_message,
     p.was_last_block, p.was_before_last_block, p.was_before_last_message,

@@ -2,13 +2,12 @@
 -- Row: a prefix and a kind of evidence: a write ends at a breakpoint, a total at the last block, a read at an entry.
 -- Key: masked_prefix, evidence
 -- Kept as: view
-WITH counted AS NOT MATERIALIZED (
+WITH direct AS (
     SELECT
-        r.call_number, r.masked_prefix, t.workload, t.read_tokens, t.granularity,
+        r.masked_prefix, t.workload, t.granularity,
         t.total_tokens * r.bytes / e.end_bytes AS tokens_by_bytes,
         t.takes_breakpoints AND t.read_tokens + t.written_tokens > 0 AS was_cached,
         CASE
-            WHEN NOT (r.is_breakpoint OR r.is_last_block) THEN NULL
             WHEN was_cached AND r.bytes = e.write_bytes THEN 'write'
             WHEN was_cached AND r.bytes = e.long_write_bytes AND t.reports_ttl AND t.long_written_tokens > 0
                 THEN 'long_write'
@@ -21,34 +20,34 @@ WITH counted AS NOT MATERIALIZED (
             WHEN 'total' THEN t.total_tokens
             -- A read is rounded down, by half the granularity on average.
             WHEN 'read' THEN t.read_tokens + t.granularity // 2
-        END AS reported_tokens,
-        t.takes_breakpoints AND t.read_tokens > 0 AND t.total_tokens > 0
-            AND r.was_marked AND r.age_s IS NOT NULL AND r.in_opening AS may_end_read,
-        t.previous_turn_hash IS NULL AND NOT t.has_held_history AS is_first_turn
+        END AS reported_tokens
     FROM reuse AS r
     INNER JOIN prompt_ends AS e ON r.call_number = e.call_number
     INNER JOIN traffic AS t ON r.call_number = t.call_number
-    WHERE t.is_one_pass
+    WHERE t.is_one_pass AND (r.is_breakpoint OR r.is_last_block)
 ),
 
-direct AS (
-    SELECT masked_prefix, workload, evidence, granularity, tokens_by_bytes, reported_tokens
-    FROM counted
-    WHERE evidence IS NOT NULL
+unmatched_calls AS (
+    SELECT
+        t.call_number, t.read_tokens,
+        t.total_tokens / e.end_bytes AS tokens_per_byte,
+        t.previous_turn_hash IS NULL AND NOT t.has_held_history AS is_first_turn
+    FROM traffic AS t
+    INNER JOIN prompt_ends AS e ON t.call_number = e.call_number
+    LEFT JOIN (SELECT DISTINCT workload, reported_tokens FROM direct WHERE evidence IN ('write', 'long_write')) AS w
+        ON t.workload = w.workload AND t.read_tokens = w.reported_tokens
+    WHERE t.is_one_pass AND t.takes_breakpoints AND t.read_tokens > 0 AND t.total_tokens > 0 AND w.workload IS NULL
 ),
 
 -- A read of a size that no recorded write had ends at an earlier breakpoint: the one whose estimate is nearest.
 unmatched_reads AS (
     SELECT
-        arg_min(c.masked_prefix, abs(ln(c.tokens_by_bytes / c.read_tokens))) AS masked_prefix,
-        arg_min(c.tokens_by_bytes, abs(ln(c.tokens_by_bytes / c.read_tokens))) AS tokens_by_bytes,
-        max(c.read_tokens) AS reported_tokens,
-        bool_or(c.is_first_turn) AS is_first_turn
-    FROM counted AS c
-    LEFT JOIN (SELECT DISTINCT workload, reported_tokens FROM direct WHERE evidence IN ('write', 'long_write')) AS w
-        ON c.workload = w.workload AND c.read_tokens = w.reported_tokens
-    WHERE c.may_end_read AND w.workload IS NULL
-    GROUP BY c.call_number
+        r.masked_prefix, r.bytes * c.tokens_per_byte AS tokens_by_bytes, c.read_tokens AS reported_tokens,
+        c.is_first_turn
+    FROM reuse AS r
+    INNER JOIN unmatched_calls AS c ON r.call_number = c.call_number
+    WHERE r.was_marked AND r.age_s IS NOT NULL AND r.in_opening
+    QUALIFY row_number() OVER (PARTITION BY r.call_number ORDER BY abs(ln(tokens_by_bytes / c.read_tokens))) = 1
 ),
 
 reports AS (

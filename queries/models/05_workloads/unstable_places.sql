@@ -8,11 +8,11 @@ WITH varying AS (
         p.section,
         CASE WHEN p.section <> 'tools' THEN p.item END AS item,
         CASE WHEN p.section <> 'tools' THEN p.block END AS block,
-        min(greatest(p.inner_byte - (p.bytes - p.previous_bytes), 0)) AS from_byte,
+        min(greatest(p.inner_byte - p.added_bytes, 0)) AS from_byte,
         max(p.inner_byte) AS to_byte,
-        CASE WHEN p.section = 'tools' THEN min(p.values_hash + p.order_hash) <> max(p.values_hash + p.order_hash)
+        CASE WHEN p.section = 'tools' THEN min(p.prefix - p.masked_prefix) <> max(p.prefix - p.masked_prefix)
             ELSE min(p.added_values_hash) <> max(p.added_values_hash) END AS varies
-    FROM all_positions AS p
+    FROM kept_positions AS p
     INNER JOIN traffic AS t ON p.call_number = t.call_number
     INNER JOIN depths AS d ON p.call_number = d.call_number
     WHERE t.is_selected AND t.workload IN (SELECT workload FROM workloads WHERE unstable_calls > 0)

@@ -5,7 +5,7 @@
 -- Kept as: view
 WITH looked_up AS (
     SELECT
-        layout, call_number, workload, bytes, prefix, entry_owner, start_s, ready_s, wait_s, depth, depth_tolerance,
+        layout, call_number, workload, bytes, entry, start_s, ready_s, wait_s, depth, depth_tolerance,
         is_judged, is_breakpoint, is_fixed, has_long_ttl, is_in_reach, is_shared_between_services, renews,
         is_breakpoint AND coalesce(start_s + wait_s < ready_s, FALSE) AS is_overlapped
     FROM lookups
@@ -33,7 +33,7 @@ history AS (
         last_value(CASE WHEN is_breakpoint THEN is_fixed END IGNORE NULLS) OVER earlier AS entry_is_fixed
     FROM events
     WINDOW earlier AS (
-        PARTITION BY prefix, layout, entry_owner ORDER BY event_s, is_lookup, call_number
+        PARTITION BY entry ORDER BY event_s, is_lookup, call_number
         ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
     )
 ),
@@ -53,7 +53,7 @@ longest_pauses AS (
     SELECT
         *,
         max(pause_s) OVER (
-            PARTITION BY prefix, layout, entry_owner, written_s ORDER BY call_number
+            PARTITION BY entry, written_s ORDER BY call_number
             ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
         ) AS longest_pause_s
     FROM pauses

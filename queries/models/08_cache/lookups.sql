@@ -32,7 +32,7 @@ compared AS (
     SELECT
         p.*, t.start_s, t.ready_s, t.is_judged,
         -- A change is made by one service, so only today's layout shares entries between services.
-        CASE WHEN p.layout > 0 THEN t.service_id ELSE 0 END AS entry_owner,
+        short_hash(hash(p.prefix, p.layout, CASE WHEN p.layout > 0 THEN t.service_id ELSE 0 END)) AS entry,
         p.is_breakpoint OR coalesce(p.steps_to_breakpoint < t.look_back_steps, TRUE)
             -- OpenAI's own breakpoint also tries the end of the head.
             OR (t.in_implicit_mode AND p.ends_head) AS is_in_reach,
@@ -45,7 +45,7 @@ compared AS (
 )
 
 SELECT
-    layout, call_number, workload, bytes, prefix, entry_owner, start_s, ready_s, wait_s, depth, depth_tolerance,
+    layout, call_number, workload, bytes, entry, start_s, ready_s, wait_s, depth, depth_tolerance,
     is_judged, is_breakpoint, is_fixed, has_long_ttl, is_in_reach, is_shared_between_services,
     -- The search stops at the first entry that it finds, and renews only that one. The reported read shows which.
     is_in_reach AND NOT is_breakpoint AND NOT read_went_further AND (is_first_tried OR read_came_this_far) AS renews
