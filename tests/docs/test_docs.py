@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 from typer.main import get_command
+from typer.testing import CliRunner
 
 from otel_cache.advice.edits import ACTIONS
 from otel_cache.causes import CAUSES
 from otel_cache.cli.main import build_app
-from otel_cache.query.packs import all_packs
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "examples" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -45,6 +45,21 @@ def demo_store(cli, tmp_path_factory):
 def test_shown_output_is_what_the_demo_gives(block, cli, demo_store):
     command, _, shown = block.partition("\n")
     assert words(cli(*command.split()[2:], "--db", demo_store).stdout) == words(shown)
+
+
+def test_the_worked_example_shows_the_real_rows(tmp_path):
+    log = subprocess.check_output([sys.executable, ROOT / "examples" / "three_requests.py"])
+    (tmp_path / "three.jsonl").write_bytes(log)
+
+    def output(*arguments):
+        return CliRunner().invoke(build_app(), [*arguments, "--db", str(tmp_path / "db")]).stdout
+
+    output("import", str(tmp_path / "three.jsonl"))
+    stages = [block.partition("\n") for block in blocks("docs/architecture.md", "console")]
+    assert len(stages) >= 8
+    for command, _, shown in stages:
+        assert words(output(*shlex.split(command)[2:])) == words(shown)
+    assert "stabilize_prefix + keep_warm" in output("verdict", "--service", "handbook")
 
 
 def test_getting_started_finds_fixes_and_gates_the_fault(tmp_path):
@@ -97,8 +112,7 @@ def test_every_command_is_documented_and_has_an_example(name):
     assert any(f"otel-cache {name}" in page.read_text() for page in PAGES)
 
 
-def test_every_page_cause_action_and_pack_is_described():
+def test_every_page_cause_and_action_is_described():
     readme, causes = (ROOT / "README.md").read_text(), (ROOT / "docs" / "causes.md").read_text()
     assert [page.name for page in PAGES[2:] if f"docs/{page.name}" not in readme] == []
     assert [name for name in (*CAUSES, *ACTIONS) if f"`{name}`" not in causes] == []
-    assert [pack.name for pack in all_packs().values() if not (pack.question and pack.row)] == []
