@@ -17,6 +17,7 @@ from otel_cache.spans.content import read_content
 from otel_cache.spans.dialects import CALL_OPERATIONS, PROVIDERS, Dialect, dialect_of, facts_of
 from otel_cache.spans.record import SpanRecord, UnusableSpanError, flag, microseconds, text
 from otel_cache.spans.usage import read_usage
+from otel_cache.store.schema import FIRST_COLUMNS
 from otel_cache.wire.hosts import provider_at
 
 _YEAR_2200_US = 7_258_118_400 * 10**6
@@ -80,8 +81,18 @@ def _identify(call: Call, span: SpanRecord) -> None:
         call.parent_span_id = span.parent_span_id if span.parent_span_id.strip("0") else None
     else:
         # Derived from the span alone, so that a resent one is still stored once.
-        call.trace_id = xxh3_128_hexdigest(repr((call, span.start_ns, span.end_ns)).encode())
+        identity = f"({_lasting_repr(call)}, {span.start_ns}, {span.end_ns})"
+        call.trace_id = xxh3_128_hexdigest(identity.encode())
         call.span_id = call.trace_id[:16]
+
+
+def _lasting_repr(value: object) -> str:
+    """`repr` with only the fields that every store has, so that a new field changes no stored id."""
+    if not isinstance(value, Struct):
+        return repr(value)
+    names = (name for name in value.__struct_fields__ if name in FIRST_COLUMNS or name == "fingerprint")
+    fields = (f"{name}={_lasting_repr(getattr(value, name))}" for name in names)
+    return f"{type(value).__name__}({', '.join(fields)})"
 
 
 @lru_cache(maxsize=256)

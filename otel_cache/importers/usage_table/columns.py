@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 # Names are compared without case, spaces or punctuation. Of several for one field, the first listed wins.
+# A row's id rests on the cells that are read, so a new name changes the ids of tables that have that column.
 _NAMES = {
     "time": "start_time time timestamp start_timestamp started_at start sent_at created_at created datetime "
     "date_time ts time_utc timestamp_utc request_time start_us",
