@@ -24,7 +24,8 @@ class _Paths(Struct, frozen=True, kw_only=True):
     system: str | None = "system"
     system_is_list: bool = True
     messages: str = "messages"
-    blocks: str = "content"
+    # None where a block may lie outside that list, as a tool call does, and a place does not say which.
+    blocks: str | None = "content"
     # Only for the APIs whose entries a refresh request can keep.
     output_limit: str | None = None
 
@@ -33,7 +34,7 @@ _PATHS = {
     "anthropic.messages": _Paths(output_limit="max_tokens"),
     "bedrock.invoke": _Paths(output_limit="max_tokens"),
     "bedrock.converse": _Paths(tools="toolConfig.tools", output_limit="inferenceConfig.maxTokens"),
-    "openai.chat": _Paths(system=None, output_limit="max_tokens"),
+    "openai.chat": _Paths(system=None, blocks=None, output_limit="max_tokens"),
     "openai.responses": _Paths(
         system="instructions", system_is_list=False, messages="input", output_limit="max_output_tokens"
     ),
@@ -51,7 +52,7 @@ def breakpoint_form(workload: Workload) -> BreakpointForm:
 
 
 def request_path(workload: Workload, where: str | None, block: int | None) -> str | None:
-    """None if the API is unknown or has no such section, as with another instrumentation's prompts."""
+    """Of the block, or else of what holds it. None if the API is unknown or has no such section."""
     if where is None or (paths := _paths(workload)) is None:
         return None
     section = where.partition("[")[0]
@@ -59,7 +60,7 @@ def request_path(workload: Workload, where: str | None, block: int | None) -> st
     if start is None or (section == "system" and not paths.system_is_list):
         return start
     path = start + where.removeprefix(section)
-    return path if block is None else f"{path}.{paths.blocks}[{block}]"
+    return path if block is None or paths.blocks is None else f"{path}.{paths.blocks}[{block}]"
 
 
 def output_limit_path(workload: Workload) -> str | None:

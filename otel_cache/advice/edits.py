@@ -170,8 +170,9 @@ class SentBreakpoint(Struct, frozen=True, kw_only=True):
         )
 
     def __str__(self) -> str:
-        block = self.where if self.block is None else f"{self.where}.content[{self.block}]"
-        place = _MOVING_RULES.get(self.rule) or self.path or block
+        place = _MOVING_RULES.get(self.rule) or self.path or self.where
+        if self.block is not None and place == self.where:
+            place = f"block {self.block} of {place}"
         if self.byte is not None:
             split = f"split where its shared text ends (at or after byte {self.byte:,})"
             place = f"the first part of {place}, {split}"

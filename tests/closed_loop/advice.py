@@ -42,7 +42,7 @@ def _take_out_varying_lines(place, drafts):
     first_byte, last_byte = place["byte_range"] or (0, float("inf"))
     versions = defaultdict(list)
     for draft in drafts:
-        for trail, holder, name in _texts(draft.at(place["path"])):
+        for trail, holder, name in _texts(draft.at(place)):
             text = holder[name]
             for number, line in enumerate(LINE_WITH_VALUE.finditer(text)):
                 start = len(text[: line.start()].encode())
@@ -108,7 +108,7 @@ def _find(draft, breakpoint, moving_rule):
     rule, turn_count = breakpoint["rule"], len(draft.turns)
     if rule == "fixed":
         on_the_server = "previous_response_id" in draft.body and breakpoint["path"].startswith("input")
-        return None if on_the_server else draft.at(breakpoint["path"])
+        return None if on_the_server else draft.at(breakpoint)
     if rule == "previous_turn":
         replies = [at for at, turn in enumerate(draft.turns) if turn["role"] == "assistant"]
         if not replies:

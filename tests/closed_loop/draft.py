@@ -48,9 +48,11 @@ class Draft:
         # The lines that were taken out, each as a match in the text that held it.
         self.moved = []
 
-    def at(self, path):
+    def at(self, place):
         """None if this request has nothing there."""
-        found = self.request.body
+        found, path = self.request.body, place["path"]
+        if re.fullmatch(r"messages\[\d+\]", path):
+            path += f".content[{place['block']}]"
         try:
             for name, index in re.findall(r"([A-Za-z_]+)|\[(\d+)\]", path):
                 found = found[name or int(index)]

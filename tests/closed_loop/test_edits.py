@@ -16,7 +16,7 @@ from otel_cache.demo.text import prose
 from tests.closed_loop import alterations as alter
 from tests.closed_loop.judging import is_close, is_in_range, judge, real_saving, rerun
 from tests.closed_loop.scenarios import BEDROCK, BOTH, CHATS, EXPLICIT, GPT, GPT_CHAT, HEAD
-from tests.support.workloads import CHAT, MESSAGES, RESPONSES, Workload, bill, calls_of, clock, run
+from tests.support.workloads import CHAT, MESSAGES, RESPONSES, Workload, bill, calls_of, clock, run, send_all
 
 FEW = {"conversations": 20}
 HOURS_APART = {"markers": {"system": "30m"}, "gap_s": (7200, 12_000)}
@@ -98,6 +98,18 @@ def test_a_moved_value_is_still_sent(logs, plans):
     line, _, rules = before["system"][0]["text"].partition("\n")
     assert after["system"][0]["text"] == rules
     assert after["messages"][0]["content"] == [*before["messages"][0]["content"], text_block(f"{line}\n")]
+
+
+def test_a_path_never_leads_into_the_content_of_a_tool_call(tmp_path):
+    sends = list(Workload("calls", url=CHAT, model="gpt-6-sol", system_tokens=0).sends())
+    function = {"name": "save", "arguments": json.dumps({"notes": prose("notes", 3000)})}
+    calls = [{"id": "a", "type": "function", "function": function}]
+    for send in sends:
+        send.body["messages"].insert(0, {"role": "assistant", "content": "Saving.", "tool_calls": calls})
+    plan = judge(tmp_path, calls_of(send_all(sends)))["calls"]["plan"]
+    [place] = edit_of(plan)["breakpoints"]
+    assert (place["where"], place["block"], place["path"]) == ("messages[0]", 1, "messages[0]")
+    assert "on block 1 of messages[0]" in plan["changes"][0]["advice"]
 
 
 def test_a_path_is_in_the_apis_own_terms(plans):
