@@ -13,11 +13,11 @@ from benchmarks import large_store
 from benchmarks.measure import kept
 from otel_cache.attributes import SCOPE, to_attributes
 from otel_cache.capture.conventions import request_attributes, response_attributes
-from otel_cache.demo.provider import Provider
-from otel_cache.demo.workload import Workload, clock, exchanges
 from otel_cache.store.local.compaction import sweep
 from otel_cache.store.local.directory import Directory
 from tests.support import otlp
+from tests.support.cache_model import Provider
+from tests.support.workloads import Workload, clock, exchanges
 
 BATCH_SPANS = 512
 _VALUE_FIELDS = {str: "string_value", int: "int_value", float: "double_value", bool: "bool_value"}

@@ -4,11 +4,10 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from otel_cache.demo.rendering import TTL_SECONDS, Block, tokenize
+from otel_cache.demo.rendering import TTL_SECONDS, Block
 
 CLAUDE_LOOK_BACK = 20
 OPENAI_LOOK_BACK = 20
-AUTOMATIC_CHUNK = 128
 MOST_BREAKPOINTS = 4
 # OpenAI looks up the entries at a request's first and last breakpoints.
 OPENAI_FIRST_LOOKUPS, OPENAI_LAST_LOOKUPS = 2, 50
@@ -149,18 +148,3 @@ class Caches:
         for at, ttl_s in writes.items():
             self._write(keys[at], request, ttl_s)
         return Traffic(covered - long_write, max(0, tokens[max(writes, default=-1)] - covered), long_write)
-
-    def automatic(self, request: Request, *, ttl_s: int, lost: bool) -> Traffic:
-        """Any repeated prefix, in whole chunks and at no charge. A `lost` request reaches a cold machine."""
-        tokens: list[str] = []
-        for block in request.blocks:
-            tokens += [block.role] * block.hidden_tokens
-            tokens += tokenize(block.text)
-        key, read = hash(request.scope), 0
-        for end in range(AUTOMATIC_CHUNK, len(tokens) + 1, AUTOMATIC_CHUNK):
-            key = hash((key, *tokens[end - AUTOMATIC_CHUNK : end]))
-            if end >= request.min_tokens:
-                if self._readable(key, request) and not lost:
-                    read = end
-                self._write(key, request, ttl_s)
-        return Traffic(read)

@@ -1,6 +1,5 @@
-"""A prompt in the shape of a Messages request, and the same prompt in each other wire format."""
+"""A prompt in the shape of a Messages request, and the same prompt as a Responses request."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from otel_cache.demo.rendering import Json
@@ -39,44 +38,23 @@ class Prompt:
             blocks[-1]["cache_control"] = {"type": "ephemeral", "ttl": ttl}
 
     def body(self) -> Json:
-        render = {"messages": _messages, "converse": _converse, "completions": _chat, "responses": _responses}
-        sections = render[self.url.rsplit("/", 1)[1]](self) | self.settings
+        sections = self.sections() | self.settings
         return {name: value for name, value in sections.items() if value}
 
-
-def _messages(prompt: Prompt) -> Json:
-    return {
-        "model": prompt.model,
-        "max_tokens": 1024,
-        "tools": prompt.tools,
-        "system": prompt.system,
-        "messages": prompt.messages,
-    }
-
-
-def _converse_parts(blocks: list[Json]) -> Iterator[Json]:
-    for block in blocks:
-        if "text" in block:
-            yield {"text": block["text"]}
-        else:
-            schema = {"json": block["input_schema"]}
-            yield {
-                "toolSpec": {
-                    "name": block["name"],
-                    "description": block["description"],
-                    "inputSchema": schema,
-                }
+    def sections(self) -> Json:
+        if self.url.endswith("/responses"):
+            return {
+                "model": self.model,
+                "tools": [{"type": "function", **openai_function(tool)} for tool in self.tools],
+                "input": openai_messages(self, "input_text", "output_text"),
             }
-        if "cache_control" in block:
-            yield {"cachePoint": {"type": "default", "ttl": block["cache_control"]["ttl"]}}
-
-
-def _converse(prompt: Prompt) -> Json:
-    return {
-        "toolConfig": {"tools": [*_converse_parts(prompt.tools)]} if prompt.tools else None,
-        "system": [*_converse_parts(prompt.system)],
-        "messages": [{**turn, "content": [*_converse_parts(turn["content"])]} for turn in prompt.messages],
-    }
+        return {
+            "model": self.model,
+            "max_tokens": 1024,
+            "tools": self.tools,
+            "system": self.system,
+            "messages": self.messages,
+        }
 
 
 def _openai_part(block: Json, text_type: str) -> Json:
@@ -86,7 +64,7 @@ def _openai_part(block: Json, text_type: str) -> Json:
     return part
 
 
-def _openai_messages(prompt: Prompt, input_type: str, output_type: str) -> list[Json]:
+def openai_messages(prompt: Prompt, input_type: str, output_type: str) -> list[Json]:
     opening: list[Json] = [{"role": "developer", "content": prompt.system}] if prompt.system else []
     return [
         {
@@ -100,21 +78,5 @@ def _openai_messages(prompt: Prompt, input_type: str, output_type: str) -> list[
     ]
 
 
-def _function(tool: Json) -> Json:
+def openai_function(tool: Json) -> Json:
     return {"name": tool["name"], "description": tool["description"], "parameters": tool["input_schema"]}
-
-
-def _chat(prompt: Prompt) -> Json:
-    return {
-        "model": prompt.model,
-        "tools": [{"type": "function", "function": _function(tool)} for tool in prompt.tools],
-        "messages": _openai_messages(prompt, "text", "text"),
-    }
-
-
-def _responses(prompt: Prompt) -> Json:
-    return {
-        "model": prompt.model,
-        "tools": [{"type": "function", **_function(tool)} for tool in prompt.tools],
-        "input": _openai_messages(prompt, "input_text", "output_text"),
-    }

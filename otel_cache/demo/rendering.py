@@ -122,6 +122,7 @@ def openai_history(body: Json) -> Iterator[Block]:
 
 
 def openai_settings(body: Json) -> str:
+    """Parameters in the key of the whole cache."""
     return _settings(
         body,
         *("prompt_cache_key", "parallel_tool_calls", "text", "response_format"),

@@ -9,7 +9,7 @@ from otel_cache import __version__
 from otel_cache.call import Call
 from otel_cache.demo.provider import Provider
 from otel_cache.demo.services import fleet
-from otel_cache.demo.workload import exchanges
+from otel_cache.demo.workload import exchange
 from otel_cache.errors import OtelCacheError
 from otel_cache.hash_key import HashKey
 from otel_cache.importers.exchange_log import read_exchange
@@ -25,9 +25,10 @@ def default_directory() -> Path:
 
 
 def simulated_calls() -> Iterator[Call]:
-    key = HashKey.from_text("demo")
+    key, provider = HashKey.from_text("demo"), Provider()
     sends = [send for workload in fleet() for send in workload.sends()]
-    for entry in exchanges(sends, Provider()):
+    for send in sorted(sends, key=lambda send: send.start_s):
+        entry = exchange(send, provider)
         record, usage = entry.record, entry.usage
         record["ttft_ms"] *= 1 - PREFILL_SHARE * usage.read_tokens / usage.input_tokens
         if call := read_exchange(record, key):
@@ -36,16 +37,15 @@ def simulated_calls() -> Iterator[Call]:
 
 def fill(directory: Path) -> int:
     """Returns the number of calls. They are the same each time, so filling a store again changes nothing."""
-    label = directory / LABEL_FILE
+    label, store = directory / LABEL_FILE, open_store(directory)
     try:
         directory.mkdir(parents=True, exist_ok=True)
         if not label.exists() and any(directory.iterdir()):
             raise OtelCacheError(f"{directory} is in use. The demo needs a new or empty directory for --db.")
-        writer = open_store(directory)
         calls = list(simulated_calls())
-        writer.write(calls)
+        store.write(calls)
         label.write_text("`otel-cache demo` made this store. Its traffic is simulated.\n")
     except OSError as error:
         raise OtelCacheError(f"cannot keep the demo's store in {directory}: {error.strerror}") from error
-    open_store(directory).compact(force=True)
+    store.compact(force=True)
     return len(calls)

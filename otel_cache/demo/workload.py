@@ -1,7 +1,7 @@
 """Seeded traffic: what an application sends, and the exchange log that a simulated provider makes of it."""
 
 import random
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -19,7 +19,7 @@ _FAN_OUT_SPACING_S = 0.01
 
 @dataclass(frozen=True)
 class Send:
-    """One request. With `held`, the server keeps the history of its conversation."""
+    """One request, and the reply that it will get."""
 
     service: str
     start_s: float
@@ -30,8 +30,6 @@ class Send:
     ttft_s: float = 1
     reply: str = "Done."
     conversation: str = ""
-    held: bool = False
-    honored: bool = True
 
 
 class Turn(NamedTuple):
@@ -134,26 +132,17 @@ class Workload:
         )
 
 
-def exchanges(sends: Iterable[Send], provider: Provider) -> Iterator[LogEntry]:
-    """Sends the requests in order of time."""
-    last_response: dict[str, str] = {}
-    for send in sorted(sends, key=lambda send: send.start_s):
-        body = send.body
-        if send.held and send.conversation in last_response:
-            body = {**body, "previous_response_id": last_response[send.conversation]}
-        answer = provider.call(
-            send.url, body, send.start_s, ttft_s=send.ttft_s, reply=send.reply, honored=send.honored
-        )
-        last_response[send.conversation] = answer.id
-        record = {
-            "time": send.start_s,
-            "url": send.url,
-            "request": body,
-            "response": answer.body,
-            "service": send.service,
-            "route": send.route,
-            "version": send.version,
-            "ttft_ms": send.ttft_s * 1000,
-            "duration_ms": send.ttft_s * 1000 + answer.usage.output_tokens * _MS_PER_OUTPUT_TOKEN,
-        }
-        yield LogEntry(record, answer.id, answer.usage, send)
+def exchange(send: Send, provider: Provider) -> LogEntry:
+    answer = provider.call(send.url, send.body, send.start_s, ttft_s=send.ttft_s, reply=send.reply)
+    record = {
+        "time": send.start_s,
+        "url": send.url,
+        "request": send.body,
+        "response": answer.body,
+        "service": send.service,
+        "route": send.route,
+        "version": send.version,
+        "ttft_ms": send.ttft_s * 1000,
+        "duration_ms": send.ttft_s * 1000 + answer.usage.output_tokens * _MS_PER_OUTPUT_TOKEN,
+    }
+    return LogEntry(record, answer.id, answer.usage, send)

@@ -71,12 +71,10 @@ def test_tool_choice_loses_only_the_messages():
     assert traffic(CLAUDE, calls) == [(0, 2500), (2000, 500)]
 
 
-def test_workspaces_share_nothing():
+def test_hosts_share_nothing():
     provider, body = Provider(), claude(text(2000, ttl="5m"))
-    reads = [
-        provider.call(CLAUDE, body, at, workspace=name).usage.read_tokens for at, name in enumerate("aba")
-    ]
-    assert reads == [0, 0, 2000]
+    urls = [CLAUDE, "https://gateway.example/v1/messages", CLAUDE]
+    assert [provider.call(url, body, at).usage.read_tokens for at, url in enumerate(urls)] == [0, 0, 2000]
 
 
 def test_a_cache_point_marks_the_block_before_it():

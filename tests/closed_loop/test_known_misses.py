@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from otel_cache.demo.prompt import Prompt, message, text_block
+from otel_cache.demo.prompt import message, text_block
 from otel_cache.demo.text import prose, tool
 from tests.closed_loop.judging import advised, faults, judge, tokens_of
+from tests.support.prompts import Prompt
 from tests.support.workloads import (
     CONVERSE,
     MESSAGES,

@@ -12,16 +12,23 @@ from itertools import chain
 
 from otel_cache.demo import workload as demo
 from otel_cache.demo.prompt import MESSAGES, RESPONSES
-from otel_cache.demo.workload import Send, clock, exchanges
+from otel_cache.demo.workload import clock
 from otel_cache.hash_key import load_hash_key
 from otel_cache.importers.exchange_log import read_exchange
 from otel_cache.store import open_store
 from tests.support.cache_model import Provider
+from tests.support.prompts import Prompt
 
-__all__ = ["MESSAGES", "RESPONSES", "Send", "clock"]
+__all__ = ["MESSAGES", "RESPONSES", "clock"]
 
 CHAT = "https://api.openai.com/v1/chat/completions"
 CONVERSE = "https://bedrock-runtime.us-east-1.amazonaws.com/model/{model}/converse"
+
+
+@dataclass(frozen=True)
+class Send(demo.Send):
+    held: bool = False
+    honored: bool = True
 
 
 @dataclass(frozen=True)
@@ -35,10 +42,10 @@ class Workload(demo.Workload):
     honored: bool = True
 
     def sends(self):
-        return (replace(send, held=self.held, honored=self.honored) for send in super().sends())
+        return (Send(**vars(send), held=self.held, honored=self.honored) for send in super().sends())
 
     def prompt(self, turn, history):
-        prompt = super().prompt(turn, history)
+        prompt = Prompt(**vars(super().prompt(turn, history)))
         if self.shuffled_tools:
             random.Random(f"{turn.own}/{turn.number}").shuffle(prompt.tools)
         if self.held and turn.number:
@@ -48,6 +55,19 @@ class Workload(demo.Workload):
 
 def sends_of(*workloads):
     return sorted(chain.from_iterable(each.sends() for each in workloads), key=lambda send: send.start_s)
+
+
+def exchanges(sends, provider):
+    """Sends the requests in order of time."""
+    last_response = {}
+    for send in sorted(sends, key=lambda send: send.start_s):
+        body = send.body
+        if send.held and send.conversation in last_response:
+            body = {**body, "previous_response_id": last_response[send.conversation]}
+        provider.honors_breakpoints = send.honored
+        entry = demo.exchange(replace(send, body=body), provider)
+        last_response[send.conversation] = entry.response_id
+        yield entry._replace(send=send)
 
 
 def send_all(sends, **provider_options):

@@ -2,8 +2,9 @@
 
 import random
 
-from otel_cache.demo.prompt import Prompt, message, text_block
+from otel_cache.demo.prompt import message, text_block
 from otel_cache.demo.text import code, prose, tool
+from tests.support.prompts import Prompt
 from tests.support.workloads import CHAT, CONVERSE, MESSAGES, RESPONSES, Send, Workload
 
 # The address, the model, and its short and long TTL.
