@@ -40,7 +40,8 @@ CAUSES = {
     "unexplained": CauseWords(
         title="Unexplained",
         explanation="The prefix should have been warm.",
-        advice="Suspect routing: a gateway or provider that spreads calls over backends, each with its own cache.",
+        advice="Suspect routing: a gateway or provider that spreads calls over backends, "
+        "each with its own cache.",
     ),
     "concurrent": CauseWords(
         title="Write still in flight",
@@ -69,7 +70,8 @@ CAUSES = {
     ),
     "settings_changed": CauseWords(
         title="Settings changed",
-        explanation="A parameter in the cache key changed, such as tool choice, thinking or the output format.",
+        explanation="A parameter in the cache key changed, such as tool choice, "
+        "thinking or the output format.",
         advice="Keep these parameters the same for a whole conversation.",
     ),
     "history_trimmed": CauseWords(

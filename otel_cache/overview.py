@@ -1,7 +1,6 @@
 """Everything that the HTML report shows."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from datetime import datetime
 
 from msgspec import Struct
@@ -11,6 +10,7 @@ from otel_cache.query.period import Period, to_datetime
 from otel_cache.query.session import Session
 from otel_cache.regressions.change_points import ChangePoint, find_change_points
 from otel_cache.reports.prompt_map import PromptMap, prompt_maps
+from otel_cache.reports.totals import known_sum
 
 
 class Slice(Struct, frozen=True, kw_only=True):
@@ -78,19 +78,14 @@ def report_data(session: Session) -> Report:
     return Report(session.period, _fleet(found), services)
 
 
-def _known_sum(amounts: Iterable[float | None]) -> float | None:
-    known = [amount for amount in amounts if amount is not None]
-    return sum(known) if known else None
-
-
 def _fleet(found: list[Verdict]) -> Fleet:
     totals = [it.totals for it in found]
     return Fleet(
         calls=sum(it.calls for it in totals),
-        input_cost_usd=_known_sum(it.input_cost_usd for it in totals),
-        net_saving_usd=_known_sum(it.net_saving_usd for it in totals),
-        recoverable_usd=_known_sum(it.plan.saving_usd for it in found if it.plan),
-        monthly_saving_usd=_known_sum(it.monthly_saving_usd for it in found),
+        input_cost_usd=known_sum(it.input_cost_usd for it in totals),
+        net_saving_usd=known_sum(it.net_saving_usd for it in totals),
+        recoverable_usd=known_sum(it.plan.saving_usd for it in found if it.plan),
+        monthly_saving_usd=known_sum(it.monthly_saving_usd for it in found),
         services_to_change=sum(it.plan is not None for it in found),
         services_with_month=sum(it.monthly_saving_usd is not None for it in found),
         services_partly_priced=sum(

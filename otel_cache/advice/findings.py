@@ -9,7 +9,8 @@ from msgspec import Struct
 from otel_cache.advice.wording import describe_cause
 from otel_cache.query.period import to_datetime
 from otel_cache.query.session import Session
-from otel_cache.reports.workload import Workload, service_workloads
+from otel_cache.reports.totals import known_sum
+from otel_cache.reports.workload import Workload
 from otel_cache.store.engine import Row
 
 
@@ -49,11 +50,8 @@ class Finding(Cause, frozen=True, kw_only=True):
     advice: str | None
 
 
-def service_findings(
-    session: Session, workloads: dict[str, list[Workload]] | None = None
-) -> dict[str, list[Finding]]:
+def service_findings(session: Session, workloads: dict[str, list[Workload]]) -> dict[str, list[Finding]]:
     """For each service that has a call with usage, in the order of their names."""
-    workloads = workloads or service_workloads(session)
     by_id = {workload.workload: workload for group in workloads.values() for workload in group}
     found: dict[str, list[Finding]] = {service: [] for service in workloads}
     for row in session.rows("findings"):
@@ -66,19 +64,17 @@ def merge_causes(findings: Iterable[Finding]) -> list[Cause]:
     groups = defaultdict(list)
     for finding in findings:
         groups[finding.cause, finding.where].append(finding)
-    causes = []
-    for (cause, where), group in groups.items():
-        costs = [finding.cost_usd for finding in group if finding.cost_usd is not None]
-        causes.append(
-            Cause(
-                cause=cause,
-                where=where,
-                tokens=sum(finding.tokens for finding in group),
-                cost_usd=sum(costs) if costs else None,
-                calls=sum(finding.calls for finding in group),
-                inferred=any(finding.inferred for finding in group),
-            )
+    causes = [
+        Cause(
+            cause=cause,
+            where=where,
+            tokens=sum(finding.tokens for finding in group),
+            cost_usd=known_sum(finding.cost_usd for finding in group),
+            calls=sum(finding.calls for finding in group),
+            inferred=any(finding.inferred for finding in group),
         )
+        for (cause, where), group in groups.items()
+    ]
     return sorted(causes, key=_size, reverse=True)
 
 

@@ -4,7 +4,7 @@ import csv
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -64,6 +64,16 @@ def facts(pairs: Iterable[tuple[str, object]] = ()) -> "Table":
 
 def note(text: str) -> None:
     print(printable(text, keep_lines=True), file=sys.stderr)
+
+
+def emit(output: str, *, as_json: object, as_csv: Iterable[Any], print_table: Callable[[], None]) -> None:
+    """A result, in the format that `--format` names."""
+    if output == "json":
+        emit_json(as_json)
+    elif output == "csv":
+        emit_csv(as_csv)
+    else:
+        print_table()
 
 
 def emit_json(value: object) -> None:

@@ -9,25 +9,22 @@ from otel_cache.store.engine import Row
 
 NAMES = ("route", "model", "version")
 MAX_BUCKETS = 100_000
+_USUAL_BUCKETS = 30
 _BUCKETS_S = (1, 10, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 86_400, 7 * 86_400, 30 * 86_400)
 
 
-def active_span_us(session: Session) -> int:
+def _active_span_us(session: Session) -> int:
     """From the first call of the period to its last."""
     (row,) = session.sql("SELECT max(start_us) - min(start_us) AS span_us FROM counted_calls")
     return int(row["span_us"] or 0)
 
 
-def fitting_bucket_us(session: Session, most_buckets: int = 30) -> int:
-    span_s = active_span_us(session) / 1e6
-    return next((size for size in _BUCKETS_S if span_s < size * most_buckets), _BUCKETS_S[-1]) * 1_000_000
-
-
 def hit_rates(session: Session, by: Collection[str] = (), bucket_us: int | None = None) -> list[Row]:
     """`by` holds any of route, model, version and time. A row has only the names that were asked for."""
     if bucket_us is None and "time" in by:
-        bucket_us = fitting_bucket_us(session)
-    elif bucket_us is not None and active_span_us(session) > bucket_us * MAX_BUCKETS:
+        least_s = _active_span_us(session) / 1e6 / _USUAL_BUCKETS
+        bucket_us = next((size for size in _BUCKETS_S if size > least_s), _BUCKETS_S[-1]) * 1_000_000
+    elif bucket_us is not None and _active_span_us(session) > bucket_us * MAX_BUCKETS:
         raise OtelCacheError(f"that --bucket cuts the period into more than {MAX_BUCKETS:,} pieces")
     names = [name for name in NAMES if name in by]
     rows = session.rows("hit_rate", bucket_us=bucket_us, **{f"by_{name}": 1 for name in names})

@@ -1,8 +1,8 @@
-"""A workload's prompt part by part: what is read, what repeats, and what would repeat once stabilised."""
+"""A workload's prompt part by part: what is read, what repeats, and what would repeat once stabilized."""
 
 from collections import defaultdict
 
-from msgspec import Struct
+from msgspec import Struct, convert
 
 from otel_cache.query.session import Session
 from otel_cache.reports.workload import Workload, service_workloads
@@ -28,7 +28,7 @@ def prompt_maps(session: Session) -> dict[str, list[PromptMap]]:
     parts = defaultdict(list)
     for row in session.rows("prompt_map"):
         if row["tokens"] >= 0.5:
-            parts[row["workload"]].append(Part(*(row[name] for name in Part.__struct_fields__)))
+            parts[row["workload"]].append(convert(row, Part, strict=False))
     return {
         service: [
             PromptMap(workload, parts[workload.workload])

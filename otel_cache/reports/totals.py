@@ -1,7 +1,7 @@
 """What each service read, wrote and paid, and whether its caching pays."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from typing import Any, Literal
 
@@ -89,6 +89,11 @@ def service_totals(session: Session) -> list[Totals]:
 
 def ratio(part: float | None, whole: float | None) -> float | None:
     return part / whole if part is not None and whole else None
+
+
+def known_sum(amounts: Iterable[float | None]) -> float | None:
+    known = [amount for amount in amounts if amount is not None]
+    return sum(known) if known else None
 
 
 def _sum(rows: Sequence[Row], column: str) -> Any:

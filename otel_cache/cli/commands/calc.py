@@ -42,7 +42,7 @@ def command(
     from otel_cache.catalog.lookup import Catalog
     from otel_cache.query.period import parse_duration_us
     from otel_cache.render.calc import print_figures
-    from otel_cache.render.output import emit_csv, emit_json, note
+    from otel_cache.render.output import emit, note
 
     if not all(isfinite(value or 0) for value in (write, read, hit_rate)):
         raise typer.BadParameter("--write, --read and --hit-rate must be numbers")
@@ -63,9 +63,9 @@ def command(
         raise typer.BadParameter("give --write and --read, or --model")
 
     figures = calculate(write, read, hit_rate, requests, prefix, unique or 0)
-    if output is Format.json:
-        emit_json(figures)
-    elif output is Format.csv:
-        emit_csv([figures])
-    else:
-        print_figures(figures, hit_rate, requests)
+    emit(
+        output,
+        as_json=figures,
+        as_csv=[figures],
+        print_table=lambda: print_figures(figures, hit_rate, requests),
+    )

@@ -21,16 +21,11 @@ def command(
     from otel_cache.doctor.data import check_data
     from otel_cache.doctor.setup import check_setup
     from otel_cache.render.doctor import print_diagnoses
-    from otel_cache.render.output import emit_csv, emit_json, progress
+    from otel_cache.render.output import emit, progress
 
     with progress("Checking"):
         found = check_setup(os.environ)
         found += check_data(
             db, service=service, since=since, until=until, config=config, now=datetime.now(UTC)
         )
-    if output is Format.json:
-        emit_json({"findings": found})
-    elif output is Format.csv:
-        emit_csv(found)
-    else:
-        print_diagnoses(found)
+    emit(output, as_json={"findings": found}, as_csv=found, print_table=lambda: print_diagnoses(found))

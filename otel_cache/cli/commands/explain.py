@@ -46,17 +46,15 @@ def _findings(opened: "AbstractContextManager[Session]", output: Format, limit: 
 
     from otel_cache.advice.findings import service_findings
     from otel_cache.render.explain import print_findings
-    from otel_cache.render.output import emit_csv, emit_json, note, period_json
+    from otel_cache.render.output import emit, note, period_json
+    from otel_cache.reports.workload import service_workloads
 
     with opened as session:
-        found = service_findings(session)
-    if output is Format.json:
-        services = [{"service": name, "findings": findings} for name, findings in found.items()]
-        emit_json({"period": period_json(session.period), "services": services})
-    elif output is Format.csv:
-        emit_csv({"service": name, **asdict(it)} for name, findings in found.items() for it in findings)
-    else:
-        print_findings(found, limit)
+        found = service_findings(session, service_workloads(session))
+    services = [{"service": name, "findings": findings} for name, findings in found.items()]
+    rows = ({"service": name, **asdict(it)} for name, findings in found.items() for it in findings)
+    as_json = {"period": period_json(session.period), "services": services}
+    emit(output, as_json=as_json, as_csv=rows, print_table=lambda: print_findings(found, limit))
     if not found:
         note("No selected call reports its usage, so there is nothing to explain. See `otel-cache doctor`.")
 
@@ -64,30 +62,25 @@ def _findings(opened: "AbstractContextManager[Session]", output: Format, limit: 
 def _trace(trace: str, db: Db, service: Service, config: Config, output: Format) -> None:
     from otel_cache.query.session import open_session
     from otel_cache.render.explain import print_trace
-    from otel_cache.render.output import emit_csv, emit_json, progress
+    from otel_cache.render.output import emit, progress
     from otel_cache.reports.trace import walk_trace
 
     opened = open_session(db, service=service, config=config, everything=True)
     with progress("Reading calls"), opened as session:
         calls = walk_trace(session, trace)
-    if output is Format.json:
-        emit_json({"calls": calls})
-    elif output is Format.csv:
-        emit_csv(calls)
-    else:
-        print_trace(calls)
+    emit(output, as_json={"calls": calls}, as_csv=calls, print_table=lambda: print_trace(calls))
 
 
 def _diff(paths: tuple[Path, Path], output: Format) -> None:
     from otel_cache.prompt.diff import first_difference, read_request_file
     from otel_cache.render.explain import print_difference
-    from otel_cache.render.output import emit_csv, emit_json
+    from otel_cache.render.output import emit
 
     (api, first), (_, second) = map(read_request_file, paths)
     difference = first_difference(api, first, second)
-    if output is Format.json:
-        emit_json({"difference": difference})
-    elif output is Format.csv:
-        emit_csv([difference] if difference else [])
-    else:
-        print_difference(difference)
+    emit(
+        output,
+        as_json={"difference": difference},
+        as_csv=[difference] if difference else [],
+        print_table=lambda: print_difference(difference),
+    )

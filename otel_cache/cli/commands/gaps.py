@@ -16,14 +16,10 @@ def command(
     Example: otel-cache gaps --service support --since 24h
     """
     from otel_cache.render.gaps import print_gaps
-    from otel_cache.render.output import emit_csv, emit_json, period_json
+    from otel_cache.render.output import emit, period_json
     from otel_cache.reports.gaps import service_gaps
 
     with report_session(db, service, since, until, config, exact=exact) as session:
         found = service_gaps(session)
-    if output is Format.json:
-        emit_json({"period": period_json(session.period), "services": found})
-    elif output is Format.csv:
-        emit_csv(it.as_row() for it in found)
-    else:
-        print_gaps(found)
+    as_json = {"period": period_json(session.period), "services": found}
+    emit(output, as_json=as_json, as_csv=(it.as_row() for it in found), print_table=lambda: print_gaps(found))

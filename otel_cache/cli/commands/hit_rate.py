@@ -32,7 +32,7 @@ def command(
     """
     from otel_cache.query.period import parse_duration_us
     from otel_cache.render.hit_rate import print_hit_rates
-    from otel_cache.render.output import emit_csv, emit_json, period_json
+    from otel_cache.render.output import emit, period_json
     from otel_cache.reports.hit_rate import hit_rates
 
     bucket_us = None if bucket is None else parse_duration_us(bucket)
@@ -40,9 +40,5 @@ def command(
         raise typer.BadParameter("write a length such as 15m, 1h or 1d", param_hint="--bucket")
     with report_session(db, service, since, until) as session:
         rows = hit_rates(session, by or (), bucket_us)
-    if output is Format.json:
-        emit_json({"period": period_json(session.period), "services": rows})
-    elif output is Format.csv:
-        emit_csv(rows)
-    else:
-        print_hit_rates(rows)
+    as_json = {"period": period_json(session.period), "services": rows}
+    emit(output, as_json=as_json, as_csv=rows, print_table=lambda: print_hit_rates(rows))

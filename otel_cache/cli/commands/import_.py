@@ -12,6 +12,7 @@ import typer
 from otel_cache.cli.options import Db
 from otel_cache.errors import OtelCacheError
 from otel_cache.importers import KINDS
+from otel_cache.render.numbers import plural
 from otel_cache.render.text import printable
 
 if TYPE_CHECKING:
@@ -106,29 +107,25 @@ def _note(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
 
-def _some(count: int, one: str, many: str | None = None) -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
-
-
 def _describe(summary: "Summary") -> str:
     parts = [
         (summary.without_usage, f"{summary.without_usage:,} without usage"),
-        (summary.rejected, _some(summary.rejected, "rejected request")),
+        (summary.rejected, plural(summary.rejected, "rejected request")),
         (
             summary.supporting,
-            _some(summary.supporting, "cache operation or poll", "cache operations or polls"),
+            plural(summary.supporting, "cache operation or poll", "cache operations or polls"),
         ),
         (summary.not_inference, f"{summary.not_inference:,} skipped as not inference"),
-        (summary.bad, _some(summary.bad, "bad line")),
+        (summary.bad, plural(summary.bad, "bad line")),
     ]
-    return ", ".join([_some(summary.calls, "call"), *(text for count, text in parts if count)])
+    return ", ".join([plural(summary.calls, "call"), *(text for count, text in parts if count)])
 
 
 def _print_problems(path: str, summary: "Summary") -> None:
     for problem in summary.problems:
         _note(f"{path}{f':{problem.line}' if problem.line else ''}: {problem.cause}")
     if more := summary.bad - len(summary.problems):
-        _note(f"{path}: and {_some(more, 'more bad line')}")
+        _note(f"{path}: and {plural(more, 'more bad line')}")
 
 
 def _print_next_step(total: "Summary", db: str | None) -> None:
