@@ -1,7 +1,6 @@
 """A span exporter that writes the LLM spans of any instrumentation straight to the store."""
 
 import ctypes
-import logging
 import os
 import signal
 import threading
@@ -16,10 +15,9 @@ from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 from opentelemetry.trace import StatusCode
 
+from otel_cache.capture.guard import guarded, logger, run_aside
 from otel_cache.hash_key import HashKey, load_hash_key
 from otel_cache.spans.record import SpanRecord
-
-_log = logging.getLogger("otel_cache")
 
 _FLUSH_LIMIT_S = 5
 _PROCESSOR_THREAD = "OtelBatchSpanRecordProcessor"
@@ -65,7 +63,7 @@ class DuckDBSpanExporter(SpanExporter):
             self.dropped += sum(batch.rejected.values())
             if batch.rejected and not self._warned_unusable:
                 self._warned_unusable = True
-                _log.warning("otel-cache skipped unusable LLM spans: %s", batch.rejections())
+                logger.warning("otel-cache skipped unusable LLM spans: %s", batch.rejections())
             unsaved = len(batch.calls)
             if batch.calls:
                 open_store(self._db).write(batch.calls)
@@ -75,7 +73,7 @@ class DuckDBSpanExporter(SpanExporter):
             self.dropped += unsaved
             if not self._failing:
                 self._failing = True
-                _log.warning("otel-cache is dropping LLM spans until it can write again: %s", error)
+                logger.warning("otel-cache is dropping LLM spans until it can write again: %s", error)
             return SpanExportResult.FAILURE
         return SpanExportResult.SUCCESS
 
@@ -85,7 +83,7 @@ class DuckDBSpanExporter(SpanExporter):
 
     def shutdown(self) -> None:
         if self.dropped:
-            _log.warning("otel-cache stored %d LLM spans and dropped %d", self.written, self.dropped)
+            logger.warning("otel-cache stored %d LLM spans and dropped %d", self.written, self.dropped)
 
 
 def _record(span: ReadableSpan) -> SpanRecord:
@@ -130,12 +128,10 @@ def _on_sigterm(number: int, _frame: object) -> None:
         signal.raise_signal(number)
 
 
+@guarded
 def _flush_in_time() -> None:
-    # In a thread, because the interrupted code may hold a lock that the flush needs.
-    with suppress(RuntimeError):
-        flusher = threading.Thread(target=_flush, name="otel-cache-flush", daemon=True)
-        flusher.start()
-        flusher.join(_FLUSH_LIMIT_S)
+    """Waiting can raise: gevent forbids it in its event loop, where a signal is usually handled."""
+    run_aside(_flush, _FLUSH_LIMIT_S)
 
 
 def _flush() -> None:

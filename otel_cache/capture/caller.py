@@ -2,7 +2,6 @@
 
 import os
 import sys
-from enum import Enum
 from functools import lru_cache
 from types import FrameType
 
@@ -45,20 +44,12 @@ _LIBRARIES = frozenset(
 )
 _STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
 
-
-class _Code(Enum):
-    APP = 1
-    # Installed, but unknown to us: a framework, or the application itself.
-    INSTALLED = 2
-    LIBRARY = 3
-    COUNTER = 4
-
-
-_APP, _INSTALLED, _LIBRARY, _COUNTER = _Code
+# The kinds of code. What is installed but unknown to us is a framework, or the application itself.
+_APP, _INSTALLED, _LIBRARY, _COUNTER = range(4)
 
 
 class _File(Struct, gc=False):
-    kind: _Code
+    kind: int
     path: str
     # The modules that, if loaded, count the calls of this file's framework.
     counters: tuple[str, ...]
@@ -83,13 +74,13 @@ def find_caller() -> Caller:
             break
         file = _files.get(frame.f_code.co_filename) or _classify(frame)
         kind = file.kind
-        if kind is _APP:
+        if kind == _APP:
             found, path = frame, file.path
             break
-        if kind is _INSTALLED:
+        if kind == _INSTALLED:
             if found is None:
                 found, path = frame, file.path
-        elif kind is _COUNTER or (file.counters and any(name in sys.modules for name in file.counters)):
+        elif kind == _COUNTER or (file.counters and any(name in sys.modules for name in file.counters)):
             counted = True
         frame = frame.f_back
     if found is None:

@@ -1,5 +1,6 @@
 """The one place where a fault of ours is kept from reaching the application."""
 
+import _thread
 import logging
 from collections.abc import Callable
 from functools import wraps
@@ -38,3 +39,24 @@ def guarded(function: Callable[_P, _R]) -> Callable[_P, _R | None]:
             return None
 
     return call
+
+
+def run_aside(work: Callable[[], object], wait_s: float) -> bool:
+    """Does the work on another thread, and waits only so long for it. False if no thread can start.
+
+    A signal handler or a finalizer can interrupt code that holds a lock which the work needs. This turns that
+    deadlock into a short wait.
+    """
+    done = _thread.allocate_lock()
+    done.acquire()
+
+    def work_and_tell() -> None:
+        guarded(work)()
+        done.release()
+
+    try:
+        _thread.start_new_thread(work_and_tell, ())
+    except RuntimeError:
+        return False
+    done.acquire(timeout=wait_s)
+    return True

@@ -1,6 +1,5 @@
 """Follows each attempt at a call in the application's process, and tells the outputs of its progress."""
 
-import _thread
 import atexit
 import os
 import re
@@ -8,13 +7,13 @@ import time
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from operator import attrgetter
 from typing import Any
 
 from otel_cache.capture.ancestry import current_span, is_suppressed, traced_route
 from otel_cache.capture.caller import find_caller
-from otel_cache.capture.guard import guarded, report
+from otel_cache.capture.guard import guarded, report, run_aside
 from otel_cache.capture.route import current_route
 from otel_cache.exchange import Exchange
 from otel_cache.hash_key import load_hash_key
@@ -27,6 +26,8 @@ _needs_prompt = attrgetter("needs_prompt")
 
 # The body, if it can be read without using it up, and the `anthropic-beta` header.
 ReadRequest = Callable[[], tuple[bytes | None, str | None]]
+# What a wrapped client calls with a request's method and URL. None leaves the request alone.
+Begin = Callable[[str, object, ReadRequest], "Attempt | None"]
 
 
 class Listener:
@@ -169,19 +170,9 @@ class Attempt:
         if error is not None and not isinstance(error, GeneratorExit):
             self.error_type = type(error).__qualname__
         # The garbage collector can get here while this thread holds a lock of the OpenTelemetry SDK.
-        # Finishing on another thread turns that deadlock into a short wait.
-        finished = _thread.allocate_lock()
-        finished.acquire()
-
-        def finish() -> None:
-            self._finish(reached_end=False)
-            finished.release()
-
-        try:
-            _thread.start_new_thread(finish, ())
-        except RuntimeError:
+        finish = partial(self._finish, reached_end=False)
+        if not run_aside(finish, _ABANDON_WAIT_S):
             finish()
-        finished.acquire(timeout=_ABANDON_WAIT_S)
 
     def __del__(self) -> None:
         if self.is_open:

@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from importlib import import_module
-from threading import Thread
 
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
@@ -18,6 +17,7 @@ from otel_cache import __version__
 from otel_cache import attributes as names
 from otel_cache.attributes import SCOPE, Value, to_attributes
 from otel_cache.capture.conventions import request_attributes, response_attributes, span_name
+from otel_cache.capture.guard import run_aside
 from otel_cache.errors import OtelCacheError
 from otel_cache.launch.spool import HttpSpan, Record
 
@@ -69,9 +69,7 @@ class Forwarder(SpanExporter):
 
     def close(self) -> int:
         """The number of spans that did not arrive."""
-        flush = Thread(target=self._batches.shutdown, daemon=True)
-        flush.start()
-        flush.join(_LAST_WAIT_S)
+        run_aside(self._batches.shutdown, _LAST_WAIT_S)
         return self._queued - self._sent
 
 

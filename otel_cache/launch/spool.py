@@ -31,6 +31,8 @@ class Settings(Struct, kw_only=True):
 
 
 class HttpSpan(Struct, array_like=True):
+    """Its fields keep their order, as a spool that an older version left behind must still be read."""
+
     name: str
     scope: str
     start_ns: int

@@ -12,6 +12,7 @@ from xxhash import xxh3_64_hexdigest
 
 from otel_cache.fingerprint import MESSAGES, SYSTEM, TOOLS, pack_place
 from otel_cache.prompt.parse import Prompt, breakpoint_flags
+from otel_cache.wire.formats.base import BAD_JSON
 
 SYSTEM_ROLE, USER_ROLE, ASSISTANT_ROLE, TOOL_ROLE = "suat"
 TEXT, THINKING, TOOL_USE, TOOL_RESULT, OTHER = range(5)
@@ -237,7 +238,7 @@ def _json_block(value: Any, kind: int, label: bytes, index: int, default_ttl: in
 def _parse(raw: Raw) -> Any:
     try:
         return _decode(raw)
-    except (ValueError, RecursionError):
+    except BAD_JSON:
         # Text that is not UTF-8, say. Its bytes still hash.
         return bytes(raw).decode(errors="replace")
 

@@ -13,6 +13,7 @@ from otel_cache.prompt.blocks import Block, PlacedBlock, all_blocks, encode_sort
 from otel_cache.prompt.masking import mask_values
 from otel_cache.prompt.parse import Prompt, parse_prompt
 from otel_cache.wire.endpoints import recognize
+from otel_cache.wire.formats.base import BAD_JSON
 
 _CONTEXT_BYTES = 40
 _MAX_FILE_MB = 128
@@ -75,7 +76,7 @@ def read_request_file(path: Path) -> tuple[str | None, bytes]:
             body = json.loads(body)
     except OSError as error:
         raise OtelCacheError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
+    except BAD_JSON as error:
         raise OtelCacheError(f"{path} is not one JSON value: {error}") from None
     if not isinstance(body, dict):
         raise OtelCacheError(f"{path} holds no request body: that is a JSON object.")
@@ -96,7 +97,7 @@ def _format_of(body: dict[str, Any]) -> str:
 def _parse(api: str | None, body: bytes, which: str) -> Prompt:
     try:
         prompt = parse_prompt(api, body)
-    except (ValueError, RecursionError) as error:
+    except BAD_JSON as error:
         raise OtelCacheError(f"The {which} request is not a JSON request body: {error}") from None
     if prompt is None:
         raise OtelCacheError(f"The {which} request has no messages, input or contents.")

@@ -111,11 +111,8 @@ class History(Struct, kw_only=True, gc=False):
     def extended(self, messages: Sequence[Digest], by_message: bool) -> "History":
         if not messages:
             return self
-        links, block_counts, thinking = (
-            self.links.copy(),
-            self.block_counts.copy(),
-            self.thinking_blocks.copy(),
-        )
+        links, block_counts = self.links.copy(), self.block_counts.copy()
+        thinking = self.thinking_blocks.copy()
         ends, breakpoints, has_image = self.ends.copy(), self.breakpoints.copy(), self.has_image
         roles, hashes, role = [self.roles], [self.hashes], self.roles[-1:]
         size, step = ends[-1].size, ends[-1].step

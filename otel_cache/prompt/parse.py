@@ -110,7 +110,7 @@ _decode_tool_config = msgspec.json.Decoder(_ToolConfig | None).decode
 
 
 def parse_prompt(api: str | None, body: bytes) -> Prompt | None:
-    """None for a body that holds no prompt. Raises ValueError or RecursionError for bad JSON."""
+    """None for a body that holds no prompt. Raises one of BAD_JSON."""
     fields = decode(_BODY, body)
     prompt = _READERS.get(api or "", _claude)(fields)
     if prompt is not None:

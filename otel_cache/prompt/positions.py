@@ -144,17 +144,6 @@ def hash_samples(samples: Sequence[bytes], key: HashKey) -> int:
 class Turns:
     """The messages after the head. Blocks are numbered from 1, and 0 is the end of the head."""
 
-    __slots__ = (
-        "_first_item",
-        "_head",
-        "_held",
-        "_history",
-        "_key",
-        "_values",
-        "previous_count",
-        "unflagged",
-    )
-
     def __init__(self, head: Head, history: History, key: HashKey, first_item: int, held: bytes) -> None:
         """The history begins at `messages[first_item]`. `held` names what the server puts ahead of it."""
         self._head, self._history, self._key = head, history, key

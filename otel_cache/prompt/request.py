@@ -15,6 +15,7 @@ from otel_cache.prompt.digests import NO_HISTORY
 from otel_cache.prompt.memo import LongBody, Memo
 from otel_cache.prompt.parse import Prompt, count_system_messages, parse_prompt
 from otel_cache.prompt.positions import Turns, hash_samples
+from otel_cache.wire.formats.base import BAD_JSON
 
 # Below this, splitting the body again is as cheap as a bookmark.
 LONG_BODY = 16 << 10
@@ -29,7 +30,7 @@ def read_request(call: Call, body: bytes, memo: Memo, betas: str | None = None) 
     try:
         long_body = LongBody(call.api, body, memo) if len(body) >= LONG_BODY else None
         prompt = long_body.prompt if long_body else parse_prompt(call.api, body)
-    except (ValueError, RecursionError):
+    except BAD_JSON:
         return False
     if prompt is None:
         return False
@@ -45,7 +46,7 @@ def read_request(call: Call, body: bytes, memo: Memo, betas: str | None = None) 
         try:
             direct = call.host == "api.anthropic.com"
             call.fingerprint = _fingerprint(prompt, memo, direct=direct, betas=betas, body=long_body)
-        except (ValueError, RecursionError):
+        except BAD_JSON:
             call.fingerprint = None
     return True
 
@@ -57,7 +58,7 @@ def approximate_fingerprint(call: Call, body: dict[str, Any], memo: Memo) -> Non
         if prompt := parse_prompt("openai.responses", msgspec.json.encode(request)):
             prompt.previous_response_id = call.previous_response_id
             call.fingerprint = _fingerprint(prompt, memo)
-    except (ValueError, TypeError, RecursionError):
+    except (TypeError, *BAD_JSON):
         return
     if call.fingerprint is not None:
         call.fingerprint.approximate = True

@@ -2,27 +2,64 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from itertools import pairwise
+from functools import cached_property
+from itertools import accumulate, pairwise
 
+from otel_cache.call import Call
 from otel_cache.catalog.lookup import Catalog, Target
-from otel_cache.fingerprint import MESSAGES, SECTION_NAMES, unpack_place
+from otel_cache.causes import CAUSES
+from otel_cache.fingerprint import MESSAGES, SECTION_NAMES, Place, unpack_place
+from otel_cache.prompt.blocks import PlacedBlock, all_blocks
 from otel_cache.prompt.diff import Difference, first_difference
+from otel_cache.prompt.parse import Prompt, count_system_messages
 from otel_cache.render.text import printable
-from otel_cache.testing.requests import Request
 
 # English prose. Only a provider can count exactly.
 _BYTES_PER_TOKEN = 4
 _MOST_BREAKPOINTS = 4
 
-_REMEDIES = {
-    "volatile_value": "A time, id or number changes. Move it after the last breakpoint, or drop it.",
-    "reordered": "The same content came in another order. Sort it.",
-    "edited": "Earlier content was edited. Append instead, or move what varies after the last breakpoint.",
-    "history_trimmed": "The oldest turns were dropped. Trim rarely, and many turns at once.",
-    "settings_changed": "This is part of the cache key. Keep it the same.",
-    "scope_changed": "Requests with different cache keys share nothing. Keep it the same.",
-}
+
+@dataclass
+class Request:
+    """A request that a test made, with its text. It never leaves the test's process."""
+
+    number: int
+    call: Call = field(repr=False)
+    body: bytes = field(repr=False)
+    prompt: Prompt = field(repr=False)
+
+    @property
+    def route(self) -> str | None:
+        return self.call.route
+
+    @cached_property
+    def blocks(self) -> list[PlacedBlock]:
+        return all_blocks(self.prompt)
+
+    @cached_property
+    def block_ends(self) -> list[int]:
+        """Where each block ends, in bytes of prompt."""
+        return list(accumulate(it.block.size for it in self.blocks))
+
+    @property
+    def size(self) -> int:
+        return self.block_ends[-1] if self.block_ends else 0
+
+    @cached_property
+    def head_size(self) -> int:
+        """The tools and the system prompt, which OpenAI's formats keep among the messages."""
+        first_turn = Place(MESSAGES, count_system_messages(self.prompt))
+        return sum(it.block.size for it in self.blocks if unpack_place(it.place) < first_turn)
+
+    @cached_property
+    def breakpoint_ends(self) -> list[int]:
+        ends = {end for end, it in zip(self.block_ends, self.blocks, strict=True) if it.block.breakpoint}
+        return sorted(ends | ({self.size} if self.prompt.last_breakpoint else set()))
+
+    def __str__(self) -> str:
+        return f"request {self.number} ({self.call.call_site or 'unknown caller'})"
 
 
 def stability_faults(requests: Sequence[Request], *, history: bool) -> Iterator[str]:
@@ -35,10 +72,14 @@ def stability_faults(requests: Sequence[Request], *, history: bool) -> Iterator[
                 f"The prompt of route {later.route!r} is not stable: "
                 f"{change.cause} in {change.where}{block}{byte}.\n"
                 f"  - {printable(change.before)}\n  + {printable(change.after)}\n"
-                f"Between {earlier} and {later}.\n{_REMEDIES[change.cause]}"
+                f"Between {earlier} and {later}.\n{_remedy(change.cause)}"
             )
             return
     yield from _clock_faults(requests[0])
+
+
+def _remedy(cause: str) -> str:
+    return f"{CAUSES[cause].explanation} {CAUSES[cause].advice}"
 
 
 def _breaks_cache(change: Difference, earlier: Request, later: Request, history: bool) -> bool:
@@ -67,7 +108,7 @@ def _clock_faults(request: Request) -> Iterator[str]:
             yield (
                 f"The prompt of route {request.route!r} is not stable: "
                 f"{SECTION_NAMES[place.section]}[{place.item}] of {request} holds the current time, "
-                f"{found[0].decode()}.\n{_REMEDIES['volatile_value']}"
+                f"{found[0].decode()}.\n{_remedy('volatile_value')}"
             )
             return
 

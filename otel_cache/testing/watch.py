@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from functools import partial
-from importlib import import_module
 from types import ModuleType
 from typing import Any
 
@@ -10,14 +9,14 @@ from otel_cache.capture.caller import find_caller
 from otel_cache.capture.clients.body_reader import as_bytes
 from otel_cache.capture.guard import guarded
 from otel_cache.capture.patching import CLIENTS, ImportWatcher, Method, Patches
-from otel_cache.capture.recorder import ReadRequest, Recorder
+from otel_cache.capture.recorder import ReadRequest
 from otel_cache.capture.route import current_route
+from otel_cache.capture.watch import wrap_client
 from otel_cache.hash_key import HashKey
 from otel_cache.prompt.memo import Memo
 from otel_cache.prompt.parse import parse_prompt
 from otel_cache.prompt.request import read_request
-from otel_cache.testing.checks import cacheability_faults, stability_faults
-from otel_cache.testing.requests import Request
+from otel_cache.testing.checks import Request, cacheability_faults, stability_faults
 from otel_cache.wire.endpoints import recognize
 
 
@@ -31,8 +30,11 @@ class PromptCache:
         self._watching = False
         self._last_client: str | None = None
         self._patches = Patches()
-        hooks = {module: partial(self._wrap_client, wrapper) for module, wrapper in CLIENTS.items()}
-        del hooks["botocore.httpsession"]
+        hooks = {
+            module: partial(wrap_client, wrapper, self._patches, partial(self._see, wrapper))
+            for module, wrapper in CLIENTS.items()
+            if wrapper != "botocore"
+        }
         self._imports = ImportWatcher({**hooks, "botocore.client": self._wrap_botocore})
 
     def assert_stable(self, route: str | None = None, *, history: bool = True) -> None:
@@ -91,7 +93,8 @@ class PromptCache:
         return ", ".join(f"{routes.count(route)} of {route!r}" for route in dict.fromkeys(routes))
 
     @guarded
-    def see(self, client: str, method: str, url: object, read: ReadRequest) -> None:
+    def _see(self, client: str, method: str, url: object, read: ReadRequest) -> None:
+        """Looks at a request, and follows no response."""
         call = recognize(method, str(url)) if self._watching else None
         body = read()[0] if call and call.operation == "inference" else None
         if not (call and body and read_request(call, body, self._memo)):
@@ -105,18 +108,13 @@ class PromptCache:
             self._last_client = client
             self.requests.append(Request(len(self.requests) + 1, call, body, prompt))
 
-    def _wrap_client(self, wrapper: str, client: ModuleType) -> None:
-        import_module(f"otel_cache.capture.clients.{wrapper}").patch(
-            client, self._patches, _Tap(self, wrapper)
-        )
-
     def _wrap_botocore(self, client: ModuleType) -> None:
         """Where the request is built, because Stubber and moto answer before anything is sent."""
 
         def wrap(build: Method) -> Method:
             def watched(*args: Any, **kwargs: Any) -> Any:
                 request = build(*args, **kwargs)
-                self.see(
+                self._see(
                     "botocore", request["method"], request["url"], lambda: (as_bytes(request["body"]), None)
                 )
                 return request
@@ -124,13 +122,6 @@ class PromptCache:
             return watched
 
         self._patches.wrap(client.BaseClient, "_convert_to_request_dict", wrap)
-
-
-class _Tap(Recorder):
-    """Looks at each request and follows no response."""
-
-    def __init__(self, watch: PromptCache, client: str) -> None:
-        self.begin = partial(watch.see, client)  # type: ignore[method-assign]
 
 
 def _fail(faults: Iterable[str]) -> None:

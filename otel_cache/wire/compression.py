@@ -3,6 +3,7 @@
 import sys
 import zlib
 from collections.abc import Callable, Iterator
+from functools import reduce
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -26,22 +27,17 @@ def inflater(content_encoding: str) -> Inflate | None:
     """None if nothing needs undoing. Like the HTTP clients, it ignores a coding that it does not know."""
     codings = [coding.strip() for coding in content_encoding.lower().split(",")]
     steps = [_CODINGS[coding]() for coding in reversed(codings[:_MAX_CODINGS]) if coding in _CODINGS]
+    return reduce(_then, steps) if steps else None
 
-    def inflate(data: bytes, depth: int = 0) -> Iterator[bytes]:
-        for piece in steps[depth](data):
-            if piece and depth + 1 < len(steps):
-                yield from inflate(piece, depth + 1)
-            elif piece:
-                yield piece
 
-    return (lambda data: inflate(data)) if len(steps) > 1 else steps[0] if steps else None
+def _then(first: Inflate, second: Inflate) -> Inflate:
+    return lambda data: (piece for part in first(data) if part for piece in second(part))
 
 
 class _Zlib:
     """gzip, or deflate with or without its wrapper. A body may hold several gzip members."""
 
-    def __init__(self) -> None:
-        self._state: Any = None
+    _state: Any = None
 
     def __call__(self, data: bytes) -> Iterator[bytes]:
         while data:
@@ -57,8 +53,7 @@ class _Zlib:
 
 
 class _Zstd:
-    def __init__(self) -> None:
-        self._state: Any = None
+    _state: Any = None
 
     def __call__(self, data: bytes) -> Iterator[bytes]:
         while data:
@@ -73,8 +68,7 @@ class _Zstd:
 class _Brotli:
     """Needs version 1.2 of either binding, the first that can limit its output."""
 
-    def __init__(self) -> None:
-        self._state: Any = None
+    _state: Any = None
 
     def __call__(self, data: bytes) -> Iterator[bytes]:
         if self._state is None:

@@ -68,11 +68,8 @@ def _template(method: str, address: str) -> Call | None:
     elif method == "GET":
         call.api = _read_poll(call, path)
     elif method in _CACHE_OPERATIONS and (found := _CACHED_CONTENT(path)) and "/" in found[1]:
-        call.api, call.operation, call.cache_name = (
-            "gemini.generate",
-            _CACHE_OPERATIONS[method],
-            name(found[1]),
-        )
+        call.api, call.operation = "gemini.generate", _CACHE_OPERATIONS[method]
+        call.cache_name = name(found[1])
     if call.api is None:
         return None
     _settle_provider(call, call.api, path)

@@ -33,6 +33,7 @@ def newest(tmp_path_factory):
         *directory.glob("*.whl"),
         "aiobotocore",
         "anthropic",
+        "gevent",
         "openai",
         "openinference-instrumentation-anthropic",
         "openinference-instrumentation-openai",
@@ -45,8 +46,8 @@ def newest(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def year_old(tmp_path_factory):
-    """The last commit, installed from git beside OpenTelemetry 1.39."""
+    """The last commit, installed from git beside OpenTelemetry 1.39 and the oldest msgspec."""
     if not (ROOT / ".git").exists():
         pytest.skip("this is not a git checkout")
     directory = tmp_path_factory.mktemp("year-old")
-    return install(directory, f"git+{ROOT.as_uri()}", "opentelemetry-sdk==1.39.*", "httpx")
+    return install(directory, f"git+{ROOT.as_uri()}", "opentelemetry-sdk==1.39.*", "msgspec==0.19.*", "httpx")

@@ -1,4 +1,5 @@
 import json
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -72,6 +73,36 @@ def test_an_install_from_git_works_beside_a_year_old_sdk(year_old, tmp_path):
     exported = [(row["response_id"], row["route"]) for row in stored(tmp_path / "exported")]
     assert exported == [(answer.id, "/ask") for answer in provider.served[2:]]
     check_the_verdict(year_old, tmp_path, provider)
+
+
+def test_odd_request_bodies_raise_nothing_with_the_oldest_msgspec(year_old, tmp_path):
+    source = """if True:
+        from otel_cache.call import Call
+        from otel_cache.hash_key import HashKey
+        from otel_cache.prompt.memo import Memo
+        from otel_cache.prompt.request import read_request
+
+        for body in (b'{"input":[3]}', b'{"input":[{"role":"user","content":[{"size":1e999}]}]}'):
+            call = Call(api="openai.responses")
+            print(read_request(call, body, Memo(HashKey.from_text("key"))), call.fingerprint is not None)
+    """
+    assert execute(tmp_path, year_old / "python", "-c", source).stdout == "True False\nTrue True\n"
+
+
+def test_sigterm_ends_a_gevent_app_that_has_the_exporter(newest):
+    source = """if True:
+        from gevent import monkey
+
+        monkey.patch_all()
+        import os, subprocess, time, otel_cache
+
+        otel_cache.DuckDBSpanExporter()
+        subprocess.Popen(["sh", "-c", f"sleep 0.5; kill {os.getpid()}"])
+        time.sleep(60)
+    """
+    done = subprocess.run([newest / "python", "-c", source], capture_output=True, text=True, timeout=120)
+    assert done.returncode == -signal.SIGTERM
+    assert "Traceback" not in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -175,6 +175,22 @@ def test_sigterm_lets_a_shutdown_write_its_last_batch(tmp_path):
     assert (done.returncode, len(stored(tmp_path))) == (-signal.SIGTERM, 1)
 
 
+def test_sigterm_ends_an_app_that_holds_a_lock_which_the_flush_needs(tmp_path):
+    done = run_app(
+        tmp_path,
+        """
+        import threading, otel_cache.exporter
+
+        otel_cache.exporter._FLUSH_LIMIT_S = 0.1
+        provider = set_up()
+        # As in `threading.enumerate()`.
+        with threading._active_limbo_lock:
+            signal.raise_signal(signal.SIGTERM)
+        """,
+    )
+    assert done.returncode == -signal.SIGTERM
+
+
 def test_opentelemetry_instrument_finds_it_by_name(tmp_path):
     code = f"import opentelemetry.trace as t; t.get_tracer('a').start_span('c', attributes={CHAT!r}).end()"
     options = "--traces_exporter duckdb --metrics_exporter none --logs_exporter none --service_name shop"

@@ -9,7 +9,7 @@ import msgspec
 from otel_cache.capture.clients.body_reader import BodyProxy, as_bytes
 from otel_cache.capture.guard import guarded
 from otel_cache.capture.patching import Method, Patches
-from otel_cache.capture.recorder import Attempt, Recorder
+from otel_cache.capture.recorder import Attempt, Begin
 
 
 class _ContentTee(BodyProxy):
@@ -118,10 +118,10 @@ def _watch(response: Any, attempt: Attempt, session: Any, options: dict[str, Any
         response.content = _ContentTee(response.content, attempt)
 
 
-def patch(client: ModuleType, patches: Patches, recorder: Recorder) -> None:
+def patch(client: ModuleType, patches: Patches, begin: Begin) -> None:
     def wrap(send: Method) -> Method:
         async def watched(session: Any, method: str, str_or_url: Any, **options: Any) -> Any:
-            attempt = recorder.begin(
+            attempt = begin(
                 str(method).upper(),
                 request_url(session, str_or_url),
                 lambda: (request_body(options), _betas(session, options)),

@@ -7,7 +7,7 @@ from typing import Any
 from otel_cache.capture.clients.body_reader import BodyProxy, as_bytes
 from otel_cache.capture.guard import guarded
 from otel_cache.capture.patching import Method, Patches
-from otel_cache.capture.recorder import Attempt, Recorder
+from otel_cache.capture.recorder import Attempt, Begin
 
 
 class _RawTee(BodyProxy):
@@ -90,10 +90,10 @@ def _watch(response: Any, attempt: Attempt, *, is_read: bool) -> None:
         response.raw = _RawTee(response.raw, attempt)
 
 
-def patch(httpsession: ModuleType, patches: Patches, recorder: Recorder) -> None:
+def patch(httpsession: ModuleType, patches: Patches, begin: Begin) -> None:
     def wrap(send: Method) -> Method:
         def watched(session: Any, request: Any) -> Any:
-            attempt = recorder.begin(request.method, request.url, lambda: (as_bytes(request.body), None))
+            attempt = begin(request.method, request.url, lambda: (as_bytes(request.body), None))
             if attempt is None:
                 return send(session, request)
             with attempt:

@@ -10,7 +10,7 @@ from typing import Any
 
 from otel_cache.capture.guard import guarded
 from otel_cache.capture.patching import Method, Patches
-from otel_cache.capture.recorder import Attempt, Recorder
+from otel_cache.capture.recorder import Attempt, Begin
 
 SEND = "_send_single_request"
 
@@ -112,13 +112,13 @@ def _watch(response: Any, attempt: Attempt, tee: type[_Tee]) -> None:
         attempt.end()
 
 
-def patch(httpx: ModuleType, patches: Patches, recorder: Recorder) -> None:
+def patch(httpx: ModuleType, patches: Patches, begin: Begin) -> None:
     sync_tee = type("SyncTee", (_SyncTee, httpx.SyncByteStream), {})
     async_tee = type("AsyncTee", (_AsyncTee, httpx.AsyncByteStream), {})
 
     def wrap_sync(send: Method) -> Method:
         def watched(client: Any, request: Any) -> Any:
-            attempt = recorder.begin(request.method, request.url, lambda: _read(request))
+            attempt = begin(request.method, request.url, lambda: _read(request))
             if attempt is None:
                 return send(client, request)
             with attempt:
@@ -130,7 +130,7 @@ def patch(httpx: ModuleType, patches: Patches, recorder: Recorder) -> None:
 
     def wrap_async(send: Method) -> Method:
         async def watched(client: Any, request: Any) -> Any:
-            attempt = recorder.begin(request.method, request.url, lambda: _read(request))
+            attempt = begin(request.method, request.url, lambda: _read(request))
             if attempt is None:
                 return await send(client, request)
             with attempt:

@@ -134,10 +134,13 @@ class ClickHouseEngine:
         translation = translate(
             sql, {name: self._columns[name] for name in names}, self._variables, self._macros
         )
-        parameters.update(translation.parameters(self._variables))
-        return translation.text(
-            lambda name: self._tables.get(name) or f"({self._translate(self._views[name], parameters)})"
-        )
+        parameters.update({name: self._variables[name] for name in translation.variables})
+        parts = translation.parts.copy()
+        parts[1::2] = [
+            self._tables.get(name) or f"({self._translate(self._views[name], parameters)})"
+            for name in parts[1::2]
+        ]
+        return "".join(parts)
 
     def _describe(self, sql: str) -> Columns:
         return tuple(

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from otel_cache.errors import OtelCacheError
 from otel_cache.store.clickhouse.server import Server
+from otel_cache.store.clickhouse.types import PYTHON_TYPES
 from otel_cache.store.schema import COLUMNS, FORMAT_VERSION, Column
 
 SPANS = "otel_cache_spans"
 RETENTION = "OTEL_CACHE_CLICKHOUSE_RETENTION_DAYS"
 
-_TYPES = {str: "String", int: "Int64", float: "Float64", bool: "Bool"}
 # A wrong clock must not overflow DateTime, or the retention added to it.
 _LATEST_S = 3_000_000_000
 _DAY = f"toDate(toDateTime(least(greatest(intDiv(start_us, 1000000), 0), {_LATEST_S}), 'UTC'))"
@@ -154,4 +154,4 @@ def _default(column: Column) -> str:
 def _type(column: Column) -> str:
     if column.kind is list:
         return "Array(Int64)"
-    return _TYPES[column.kind] if column.required else f"Nullable({_TYPES[column.kind]})"
+    return PYTHON_TYPES[column.kind] if column.required else f"Nullable({PYTHON_TYPES[column.kind]})"

@@ -5,7 +5,7 @@ column. Then `rewrites` replaces whatever would fail, or quietly give another an
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -17,12 +17,12 @@ from sqlglot.optimizer.qualify import qualify
 from otel_cache.errors import OtelCacheError
 from otel_cache.store.clickhouse.fractions import widen_to_fractions
 from otel_cache.store.clickhouse.rewrites import rewrite
+from otel_cache.store.clickhouse.types import PYTHON_TYPES
 from otel_cache.store.engine import Parameter
 
 # Each column's name and DuckDB type.
 Columns = tuple[tuple[str, str], ...]
 
-_PARAMETER_TYPES = {str: "String", int: "Int64", float: "Float64", bool: "Bool"}
 _VARIABLE = re.compile(r"getvariable\('(\w+)'\)", re.IGNORECASE)
 _TABLE_MARK = "\x01"
 
@@ -31,12 +31,6 @@ class Translation(NamedTuple):
     # SQL and the names of tables, in turn.
     parts: list[str]
     variables: tuple[str, ...]
-
-    def text(self, table_sql: Callable[[str], str]) -> str:
-        return "".join(table_sql(part) if at % 2 else part for at, part in enumerate(self.parts))
-
-    def parameters(self, variables: Mapping[str, Parameter]) -> dict[str, Parameter]:
-        return {name: variables[name] for name in self.variables}
 
 
 def quoted(name: str) -> str:
@@ -54,7 +48,7 @@ def translate(
     """A variable becomes a query parameter, so its value is never part of the SQL."""
     mentioned = _VARIABLE.findall(" ".join([sql, *macros]))
     names = sorted({name for name in mentioned if variables.get(name) is not None})
-    types = tuple((name, _PARAMETER_TYPES[type(variables[name])]) for name in names)
+    types = tuple((name, PYTHON_TYPES[type(variables[name])]) for name in names)
     try:
         return _translate(sql, tuple(tables.items()), types, tuple(macros))
     except SqlglotError as error:

@@ -9,6 +9,7 @@ from otel_cache.store.schema import COLUMNS
 # ClickHouse has no NULL list, so a call without a fingerprint has empty ones.
 STORED_LISTS = {column.name for column in COLUMNS if column.kind is list}
 
+PYTHON_TYPES = {str: "String", int: "Int64", float: "Float64", bool: "Bool"}
 _TYPES = {
     "VARCHAR": "String",
     "TEXT": "String",

@@ -12,8 +12,7 @@ import os
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -60,12 +59,11 @@ class Manifest(_Versioned):
         return {name for name, since in self.retired.items() if abs(time.time() - since) >= seconds}
 
 
-@dataclass(frozen=True)
-class Snapshot:
+class Snapshot(msgspec.Struct, frozen=True):
     inbox: list[Path]
     live: dict[Path, LiveFile]
     # Damaged or missing, and so in neither of the above.
-    lost: list[Path] = field(default_factory=list)
+    lost: list[Path] = []
 
 
 def rows_in(segment: Path) -> int:
@@ -180,11 +178,9 @@ class Directory:
             )
         return bool(damaged)
 
-    @contextmanager
-    def reading(self) -> Iterator[None]:
+    def reading(self) -> AbstractContextManager[bool]:
         """Keeps replaced segments for their grace period, which is skipped when nobody reads."""
-        with _folder_lock(self.root, exclusive=False):
-            yield
+        return _folder_lock(self.root, exclusive=False)
 
     @contextmanager
     def maintaining(self, *, wait: bool, free_now: bool) -> Iterator[None]:

@@ -15,6 +15,8 @@ _USAGE = re.compile(r'(?<!\\)"usage(?:Metadata)?"\s*:\s*(?=\{)')
 _LAX = re.compile(rb"NaN|Infinity|\\u[dD][89a-fA-F]")
 _BILLS_WRITES = re.compile(r"claude|gpt-(?:5[.-][6-9]|[6-9])(?!\d)", re.IGNORECASE).search
 _UNSET_TIERS = (None, "auto", "unspecified")
+# What reading JSON can raise. Before msgspec 0.21, which an app may hold to, its error is no ValueError.
+BAD_JSON = (ValueError, RecursionError, msgspec.DecodeError)
 
 
 def decode(decoder: msgspec.json.Decoder[Any], payload: bytes) -> Any:

@@ -110,14 +110,12 @@ class Invoke(Format):
         self.done |= native.done
 
     def on_usage(self, usage: dict[str, Any]) -> None:
-        native = (
-            self._claude
-            if "input_tokens" in usage
-            else self._chat
-            if "prompt_tokens" in usage
-            else self._nova
-        )
-        native.on_usage(usage)
+        if "input_tokens" in usage:
+            self._claude.on_usage(usage)
+        elif "prompt_tokens" in usage:
+            self._chat.on_usage(usage)
+        else:
+            self._nova.on_usage(usage)
         self.changed = True
 
     def is_whole(self, reached_end: bool) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from otel_cache.wire.formats.base import Format
+from otel_cache.wire.formats.base import BAD_JSON, Format
 from otel_cache.wire.values import count, first_count, mapping, mappings, word
 
 _HOSTED_TOOL = re.compile(rb'_call"(?:(?<=search_call")|(?<=interpreter_call")|(?<="mcp_call"))').search
@@ -137,7 +137,7 @@ def _usage_in_choice(choices: msgspec.Raw) -> dict[str, Any]:
     """Where Moonshot's streams put it."""
     try:
         return next((mapping(choice.get("usage")) for choice in mappings(_CHOICES.decode(choices))), {})
-    except (msgspec.DecodeError, ValueError, RecursionError):
+    except BAD_JSON:
         return {}
 
 
