@@ -13,8 +13,7 @@ from benchmarks import large_store
 from benchmarks.measure import kept
 from otel_cache.attributes import SCOPE, to_attributes
 from otel_cache.capture.conventions import request_attributes, response_attributes
-from otel_cache.store.local.compaction import sweep
-from otel_cache.store.local.directory import Directory
+from otel_cache.store import open_store
 from tests.support import otlp
 from tests.support.cache_model import Provider
 from tests.support.workloads import Workload, clock, exchanges
@@ -70,7 +69,7 @@ def logs(directory, calls):
 @kept
 def store(directory, calls, fleets=1, one_prompt=False):
     large_store.build(directory, calls, fleets=fleets, one_prompt=one_prompt)
-    sweep(Directory(directory), grace_s=0)
+    open_store(directory).compact(force=True)
 
 
 @kept
