@@ -102,7 +102,7 @@ def guess_kind(source: Source) -> str | None:
 def _why_unclaimed(source: Source) -> str:
     if source.path.is_dir():
         return "is a directory. Name the files in it."
-    if source.is_json_document:
+    if source.is_array_or_indented:
         return (
             "is one JSON document, and import needs one object a line. "
             "Convert it with `jq -c '.[]'` for an array, or `jq -c .` for indented objects."

@@ -12,7 +12,7 @@ from xxhash import xxh3_128_intdigest
 from otel_cache.call import Call
 from otel_cache.exchange import Exchange
 from otel_cache.hash_key import HashKey
-from otel_cache.importers.ids import assign_ids
+from otel_cache.importers.ids import Repeats, assign_ids
 from otel_cache.importers.lines import read_lines
 from otel_cache.importers.protocol import Item, NotInference, Options
 from otel_cache.importers.source import Source
@@ -62,8 +62,20 @@ def _read_item(options: Options, line: bytes, earlier: int) -> Item:
     return NotInference() if call is None or is_empty_poll else call
 
 
+class ExchangeReader:
+    """For other importers, one a file: reads each record as if it were the next line of an exchange log."""
+
+    def __init__(self, options: Options) -> None:
+        self._options, self._repeats = options, Repeats()
+
+    def read(self, record: dict[str, Any]) -> Item:
+        """A Call or NotInference. Raises ValueError for a bad record."""
+        line = msgspec.json.encode(record)
+        return _read_item(self._options, line, self._repeats.earlier(xxh3_128_intdigest(line)))
+
+
 def read_exchange(record: dict[str, Any], key: HashKey) -> Call | None:
-    """None if the exchange has nothing to do with inference. Raises ValueError for a bad record."""
+    """One record outside an import, so equal ones get equal ids. None if it is not inference."""
     return read_line(msgspec.json.encode(record), key)
 
 

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import os
 import zlib
 from collections.abc import Iterator
@@ -60,7 +61,7 @@ class Source:
             while len(head) < _HEAD_BYTES and (line := stream.readline(_HEAD_BYTES - len(head))):
                 head += line
         if not head and self.size > _MAX_EMPTY_BYTES:
-            raise OtelCacheError(f"{self.path} is compressed, and damaged from the start.")
+            raise OtelCacheError(f"{self.path} is compressed, and cut short or damaged from the start.")
         return bytes(head)
 
     @cached_property
@@ -68,15 +69,20 @@ class Source:
         return self.head.removeprefix(_BOM).strip()
 
     @property
-    def is_json_document(self) -> bool:
-        """An array or an indented object, as opposed to one object a line."""
+    def is_array_or_indented(self) -> bool:
+        """JSON that cannot be read as one object a line."""
         return self.head_text.startswith((b"[{", b"[\n", b"[\r", b"[ ", b"{\n", b"{\r"))
+
+    @property
+    def is_json_document(self) -> bool:
+        """True also of JSON Lines whose head holds only one line, since the two look alike."""
+        return self.is_array_or_indented or (self.head_text.startswith(b"{") and b"\n" not in self.head_text)
 
     @cached_property
     def fields(self) -> set[str]:
         """In JSON Lines, the top-level names of all lines of the head, since the first may be bad ones."""
         names: set[str] = set()
-        if self.is_json_document or b"{" not in self.head:
+        if self.is_array_or_indented or b"{" not in self.head:
             return names
         size = 0
         # Read again, as the head may end in the middle of its first line.
@@ -116,6 +122,16 @@ class Source:
             except damage as error:
                 cause = f"cannot read further: the compressed data is cut short or damaged ({error})"
                 self.problems.append(Problem(cause))
+
+    def read_json(self) -> Any:
+        """The whole file as one document. Raises OtelCacheError with the cause if it is none."""
+        try:
+            with self.open() as stream:
+                return json.load(stream)
+        except (ValueError, RecursionError) as error:
+            raise OtelCacheError(f"{self.path} is not valid JSON: {error}.") from None
+        # Reached when damage ended the `with` block.
+        raise OtelCacheError(f"{self.path}: {self.problems[0].cause}.")
 
     def lines(self, *, offset: int = 0, first_number: int = 1) -> Iterator[Line]:
         """Those that are not blank. One beyond the limit is never held in memory, and joins `problems`."""

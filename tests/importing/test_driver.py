@@ -14,11 +14,21 @@ import pytest
 from otel_cache.call import Call
 from otel_cache.errors import OtelCacheError
 from otel_cache.importers import KINDS, driver
+from otel_cache.importers.exchange_log import ExchangeReader
 from otel_cache.importers.protocol import Checkpoint, Note, NotInference, Part, Problem
+from otel_cache.importers.source import Source
 from otel_cache.store import open_store
+from otel_cache.wire.compression import zstd_module
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "importing.md").read_text()
 RELEASED = Path(__file__).parent / "released"
+TURN = {
+    "time": 5,
+    "url": "https://api.openai.com/v1/chat/completions",
+    "request": {"model": "gpt-5", "messages": [{"role": "user", "content": "SECRET"}]},
+    "response": {"usage": {"prompt_tokens": 8, "completion_tokens": 1}},
+}
+DOCUMENT = json.dumps({"acme_turns": [TURN] * 50}, indent=1).encode()
 
 
 @pytest.fixture
@@ -30,6 +40,22 @@ def importer(monkeypatch):
     return module
 
 
+@pytest.fixture
+def document_importer(importer):
+    """Follows the manual's advice for one JSON document of records with both bodies."""
+
+    def read(source, options):
+        reader = ExchangeReader(options)
+        for record in source.read_json()["acme_turns"]:
+            try:
+                yield reader.read(record)
+            except ValueError as error:
+                yield Problem(str(error))
+
+    importer.claims = lambda source: source.is_json_document and b'"acme_turns"' in source.head
+    importer.read = read
+
+
 def call(number):
     return Call(trace_id=f"{number:032x}", span_id=f"{number:016x}", start_us=number, input_tokens=number)
 
@@ -37,9 +63,13 @@ def call(number):
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_kind_is_an_importer_and_is_documented(kind):
     module = driver.importer_of(kind)
-    assert callable(module.claims)
-    assert callable(module.read)
-    assert f"| `{kind}` |" in MANUAL
+    for function in ("claims", "read"):
+        if not callable(getattr(module, function, None)):
+            pytest.fail(f"Define `{function}` in {module.__name__}, as protocol.Importer describes it.")
+    if f"| `{kind}` |" not in MANUAL:
+        pytest.fail(
+            f"Add the row | `{kind}` | its source | what it gives | to the first table of docs/importing.md."
+        )
 
 
 def test_the_manuals_example_works(store, importer):
@@ -51,6 +81,35 @@ def test_the_manuals_example_works(store, importer):
         store.select("service, start_us, input_tokens, cache_read_tokens")
         == [("acme", 5 * 10**6, 1000, 900)] * 2
     )
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_documents_exchanges_are_kept_for_each_service_and_repeat(store, document_importer, indent):
+    turns = [TURN, TURN, TURN | {"url": "https://api.openai.com/v1/embeddings"}, TURN | {"time": "soon"}]
+    for service in ("a", "b", "a"):
+        summary = store.load(json.dumps({"acme_turns": turns}, indent=indent) + "\n", service=service)
+        assert (summary.calls, summary.not_inference, summary.bad) == (2, 1, 1)
+    assert store.select("service, source") == [(service, "exchange_log") for service in "aabb"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        pytest.param(gzip.compress(DOCUMENT)[:-20], "cut short or damaged", id="cut gzip"),
+        pytest.param(gzip.compress(DOCUMENT)[:-8] + bytes(8), "CRC check failed", id="wrong checksum"),
+        pytest.param(zstd_module().compress(DOCUMENT)[:-4], "cut short or damaged", id="cut zstd"),
+        pytest.param(DOCUMENT[:-20], "not valid JSON: .* line", id="cut text"),
+        pytest.param(DOCUMENT.replace(b"SECRET", b"SECRET\xff"), "not valid JSON: 'utf-8'", id="not UTF-8"),
+    ],
+)
+def test_a_damaged_document_is_refused_with_the_cause(store, document_importer, content, cause):
+    with pytest.raises(OtelCacheError, match=cause) as refused:
+        store.load(content, kind="acme-log")
+    assert "SECRET" not in str(refused.value)
+
+
+def test_several_lines_of_json_are_no_document(store):
+    assert not Source(str(store.file('{"a": 1}\n{"a": 2}\n'))).is_json_document
 
 
 def test_a_folder_can_be_read_as_parts(store, importer):

@@ -52,7 +52,7 @@ def is_table(source: Source) -> bool:
         return True
     if source.fields:
         return "usage" in source.fields or holds_counts(source.fields)
-    return not source.is_json_document and _find_header(_text_lines(io.BytesIO(source.head))) is not None
+    return not source.is_array_or_indented and _find_header(_text_lines(io.BytesIO(source.head))) is not None
 
 
 class Rows:
