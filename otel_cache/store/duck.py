@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from tempfile import gettempdir
@@ -18,6 +19,7 @@ _MOST_THREADS = 8
 _THREADS = min(os.cpu_count() or 1, _MOST_THREADS)
 # DuckDB needs working memory for each thread, so the limit grows with them.
 _MB_A_THREAD, _LEAST_MB = 500, 1000
+_ROW_GROUP_ROWS = 16_384
 _MEMORY_LIMIT = f"{max(_THREADS * _MB_A_THREAD, _LEAST_MB)}MB"
 
 
@@ -29,6 +31,8 @@ def connect() -> duckdb.DuckDBPyConnection:
                 "memory_limit": os.environ.get("OTEL_CACHE_MEMORY_LIMIT") or _MEMORY_LIMIT,
                 "threads": _THREADS,
                 "temp_directory": str(Path(gettempdir(), f"otel-cache-{os.urandom(8).hex()}")),
+                # On the replay's many small tables, these two passes cost more than they save.
+                "disabled_optimizers": "compressed_materialization,common_subplan",
                 "autoinstall_known_extensions": False,
                 "autoload_known_extensions": False,
                 "python_enable_replacements": False,
@@ -130,6 +134,35 @@ class DuckEngine(DuckSession):
             return action()
         except duckdb.Error as error:
             raise explain(error) from error
+
+
+class ParallelEngine(DuckEngine):
+    """A session whose own tables are scanned on all cores, as the replay's need to be.
+
+    DuckDB gives each row group to one thread, and only a database in a file can have small ones. So the
+    session's database is a file, which is deleted at once and never written to.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(connect())
+        path = Path(gettempdir(), f"otel-cache-{os.urandom(8).hex()}.duckdb")
+        options = f"ROW_GROUP_SIZE {_ROW_GROUP_ROWS}, RECOVERY_MODE no_wal_writes"
+        # It takes the name of the default database, which is the one that a cursor sees.
+        self._attempt(
+            lambda: self.connection.execute(
+                "ATTACH ':memory:' AS spare; USE spare; DETACH memory;"
+                f"ATTACH {literal(path)} AS memory ({options}); USE memory;"
+                "SET enable_optimistic_write = false"
+            )
+        )
+        # Windows cannot delete a file that is open.
+        with suppress(PermissionError):
+            path.unlink()
+
+    def close(self) -> None:
+        with suppress(duckdb.Error):
+            self.connection.execute("PRAGMA disable_checkpoint_on_shutdown")
+        super().close()
 
 
 def explain(error: duckdb.Error) -> OtelCacheError:

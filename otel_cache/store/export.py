@@ -47,7 +47,8 @@ def _selected(start_us: str) -> str:
 
 
 def _write_database(engine: Engine, path: Path, calls: str) -> int:
-    engine.fetch(f"ATTACH {literal(path)} AS target (TYPE duckdb)")
+    # A report's session writes nothing early, and would hold the whole export in memory.
+    engine.fetch(f"SET enable_optimistic_write = true; ATTACH {literal(path)} AS target (TYPE duckdb)")
     try:
         engine.fetch(f"CREATE TABLE target.otel_cache_export AS SELECT {FORMAT_VERSION} AS format_version")
         engine.fetch(f"CREATE TABLE target.stored_calls AS FROM stored_calls WHERE {_selected('start_us')}")

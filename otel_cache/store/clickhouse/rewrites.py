@@ -278,6 +278,8 @@ def _other_function(node: exp.Anonymous) -> exp.Expr:
     if node.name.lower() == "hash":
         # The value differs from DuckDB's, which is fine for a key. It is never NULL there either.
         return _call("cityHash64", _call("toString", _call("tuple", *node.expressions)))
+    if node.name.lower() == "generate_subscripts":
+        return _call("toInt64", exp.Explode(this=_call("arrayEnumerate", node.expressions[0])))
     return _by_template(node) if _key(node) in _TEMPLATES else node
 
 

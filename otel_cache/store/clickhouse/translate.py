@@ -107,4 +107,5 @@ def _translate(
     text = rewrite(query).sql("clickhouse", copy=False, comments=False, unsupported_level=ErrorLevel.RAISE)
     if text.count(_TABLE_MARK) % 2 or not set(text.split(_TABLE_MARK)[1::2]) <= set(schema):
         raise OtelCacheError("This SQL holds a control character, which cannot be carried to ClickHouse.")
-    return Translation(text.split(_TABLE_MARK), tuple(types))
+    # With parameters that the text does not use, the driver would take each % in it for a placeholder.
+    return Translation(text.split(_TABLE_MARK), tuple(name for name in types if f"{{{name}:" in text))

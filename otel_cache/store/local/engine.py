@@ -8,7 +8,7 @@ from typing import TypeVar
 import duckdb
 
 from otel_cache.errors import OtelCacheError
-from otel_cache.store.duck import DuckEngine, DuckSession, connect, explain, literal
+from otel_cache.store.duck import DuckSession, ParallelEngine, explain, literal
 from otel_cache.store.local.directory import Directory, Snapshot
 from otel_cache.store.local.segments import Merge, select_from
 from otel_cache.store.schema import FORMAT_VERSION, select_list
@@ -21,9 +21,9 @@ _BATCH_SEGMENTS = 20
 _FAULTS_OF_THE_QUERY = (duckdb.ParserException, duckdb.CatalogException, duckdb.OutOfMemoryException)
 
 
-class ExportEngine(DuckEngine):
+class ExportEngine(ParallelEngine):
     def __init__(self, path: Path) -> None:
-        super().__init__(connect())
+        super().__init__()
         try:
             self.run(f"ATTACH {literal(path)} AS exported (TYPE duckdb, READ_ONLY)")
             [about] = self.fetch("SELECT format_version FROM exported.otel_cache_export")
@@ -46,18 +46,18 @@ class ExportEngine(DuckEngine):
             yield f"FROM stored_calls LIMIT {_BATCH_ROWS} OFFSET {offset}"
 
 
-class DirectoryEngine(DuckEngine):
+class DirectoryEngine(ParallelEngine):
     """If a segment vanishes or proves damaged, the session is built again on a new snapshot."""
 
     def __init__(self, directory: Directory) -> None:
-        super().__init__(connect())
+        super().__init__()
         self._directory = directory
         self._snapshot = Snapshot([], {})
         self._opening_statements = 0
         self._lost: set[Path] = set()
         self._has_warned = False
         with ExitStack() as held, directory.explaining("read"):
-            held.callback(self.connection.close)
+            held.callback(super().close)
             held.enter_context(directory.reading())
             self._open()
             self._held = held.pop_all()
