@@ -46,7 +46,7 @@ def against_rule_of_thumb(gaps: Gaps, plan: Plan | None, workloads: list[Workloa
     changes = [change for change in plan.changes if change.action == "change_ttl"] if plan else []
     goes_long = any((change.head_ttl_s or 0) > short for change in changes)
     suggested = short < gaps.p75_s <= long
-    if suggested and not goes_long and all(it.billed_usd and not it.head_is_long for it in workloads):
+    if suggested and not goes_long and all(it.billed_usd and not it.fixed_is_long for it in workloads):
         return f"The 75th-percentile gap suggests the long TTL; replayed, it adds under {WORTHWHILE:.0%}."
     if goes_long and not suggested:
         return "The 75th-percentile gap does not suggest the long TTL; replayed, it pays."

@@ -38,8 +38,8 @@ class Prompts(Struct, frozen=True, kw_only=True):
 class Edit(Struct, frozen=True, kw_only=True, tag_field="action"):
     """Everything that it takes to make one change. A subclass's tag is the name of its action."""
 
-    # For readers who will never see the command line.
-    title: ClassVar[str]
+    # The HTML report shows this in place of the action's name.
+    title: ClassVar[str] = ""
     # The causes that a repair removes, and whether it makes the prompts longer.
     mends: ClassVar[tuple[str, ...]] = ()
     adds_tokens: ClassVar[bool] = False

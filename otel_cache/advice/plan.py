@@ -61,6 +61,8 @@ class Planner:
     """`options` holds each workload's policies, with keeping things as they are among them."""
 
     def __init__(self, options: list[list[Policy]], cost_usd: float, replay_bias: float) -> None:
+        if unknown := {action for own in options for it in own for action in it.actions} - ACTIONS.keys():
+            raise LookupError(f"queries/repairs/{min(unknown)}.sql needs a class in advice/edits.py")
         self.options, self.cost_usd = options, cost_usd
         self.least_saving_usd = max(WORTHWHILE, replay_bias) * cost_usd
         self.on_route: dict[int, list[Workload]] = defaultdict(list)

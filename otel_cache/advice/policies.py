@@ -87,8 +87,8 @@ def _policy(workload: Workload, row: Row, today: Row) -> Policy:
         "keep_warm": row["refreshes"] > 0,
         "warm_first": row["waits"],
     }
-    head_is_long, tail_is_long = {
-        "today": (workload.head_is_long, workload.tail_is_long),
+    fixed_is_long, moving_is_long = {
+        "today": (workload.fixed_is_long, workload.moving_is_long),
         "short": (False, False),
         "mixed": (True, False),
         "long": (True, True),
@@ -102,7 +102,7 @@ def _policy(workload: Workload, row: Row, today: Row) -> Policy:
     )
     is_unmeasured = not workload.takes_breakpoints and workload.delivered_share is None
     lost_reads_usd = tuning()["unmeasured_lost_share"] * max(new_reads_usd, 0) if is_unmeasured else 0
-    longer = head_is_long > workload.head_is_long or tail_is_long > workload.tail_is_long
+    longer = fixed_is_long > workload.fixed_is_long or moving_is_long > workload.moving_is_long
     return Policy(
         workload=workload,
         actions=frozenset(action for action, is_taken in taken.items() if is_taken),
@@ -110,8 +110,8 @@ def _policy(workload: Workload, row: Row, today: Row) -> Policy:
         below_usd=row["below_usd"] + error + lost_reads_usd,
         above_usd=row["above_usd"] + error,
         breakpoints=_breakpoints(row),
-        head_ttl_s=workload.long_ttl_s if head_is_long else workload.short_ttl_s,
-        tail_ttl_s=workload.long_ttl_s if tail_is_long else workload.short_ttl_s,
+        head_ttl_s=workload.long_ttl_s if fixed_is_long else workload.short_ttl_s,
+        tail_ttl_s=workload.long_ttl_s if moving_is_long else workload.short_ttl_s,
         refresh_every_s=row["refresh_every_s"] if row["refreshes"] else None,
         max_refreshes=row["refreshes"] or None,
         extends_ttl=longer or row["refreshes"] > 0,

@@ -7,7 +7,7 @@ from typing import Any, Self
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from otel_cache.errors import OtelCacheError
-from otel_cache.query.packs import all_packs
+from otel_cache.query.packs import all_packs, check_parameters, find_pack
 from otel_cache.query.session import Session, open_session, words_in
 from otel_cache.store.duck import DuckSession
 from otel_cache.store.engine import Parameter
@@ -32,7 +32,11 @@ class Connection:
 
     def pack(self, name: str, **parameters: Parameter) -> list[dict[str, Any]]:
         """The rows of a query pack, as `otel-cache query` prints them."""
-        return self._session.rows(name, **parameters)
+        check_parameters(find_pack(name), parameters)
+        rows = self._session.rows(name, **parameters)
+        # A relation from `sql` is lazy, and must go on seeing the connection's own service and period.
+        self._session.build()
+        return rows
 
     def close(self) -> None:
         self._held.close()

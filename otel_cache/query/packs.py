@@ -2,6 +2,8 @@
 
 import re
 import tomllib
+from collections.abc import Iterable
+from difflib import get_close_matches
 from functools import cache
 from itertools import combinations
 from pathlib import Path
@@ -12,10 +14,11 @@ from msgspec import Struct
 from otel_cache.errors import OtelCacheError
 
 LAYERS = ("staging", "repairs", "models", "reports")
-REPAIR_COLUMNS = "call_number, bytes, prefix, tokens, added_tokens, uncertain_tokens"
+REPAIR_COLUMNS = "call_number, bytes, replaces, new_hash, tokens, added_tokens, uncertain_tokens"
 
 # A header's value may go on over indented lines.
 _HEADER = re.compile(r"^-- (Question|Row|Key|Kept as|Only if|Otherwise): (.*(?:\n--   .*)*)", re.MULTILINE)
+_CALLED = re.compile(r"\b(\w++)\(")
 
 
 class Pack(Struct, frozen=True, kw_only=True):
@@ -81,13 +84,13 @@ def find_pack(name: str) -> Pack:
 @cache
 def needs_of(sql: str) -> Needs:
     code = _without_comments(sql)
-    called, macros = set(re.findall(r"(\w+)\(", code)), list[str]()
+    called, macros = set(_CALLED.findall(code)), list[str]()
     for name, statement in reversed(all_macros().items()):
         if name in called:
             macros.insert(0, name)
-            called.update(re.findall(r"(\w+)\(", statement))
+            called.update(_CALLED.findall(statement))
             code += f"\n{statement}"
-    steps = re.findall(r"(\w+)\s+AS\s+(?:(?:NOT\s+)?MATERIALIZED\s+)?\(", code)
+    steps = re.findall(r"\b(\w++)\s+AS\s+(?:(?:NOT\s+)?MATERIALIZED\s+)?\(", code)
     tables = [name for name in re.findall(r"\b(?:FROM|JOIN)\s+(\w+)", code) if name not in steps]
     variables = re.findall(r"getvariable\('(\w+)'\)", code)
     return Needs(tuple(dict.fromkeys(tables)), tuple(dict.fromkeys(variables)), tuple(macros))
@@ -100,6 +103,20 @@ def parameters_of(name: str) -> tuple[str, ...]:
         return ()
     needs = needs_of(pack.sql)
     return tuple(sorted({*needs.variables, *(it for table in needs.tables for it in parameters_of(table))}))
+
+
+def named_parameters(pack: Pack) -> str:
+    return ", ".join(name for name in parameters_of(pack.name) if name not in tuning()) or "none"
+
+
+def check_parameters(pack: Pack, names: Iterable[str]) -> None:
+    """A misspelt one would be ignored without a word."""
+    known = parameters_of(pack.name)
+    if unknown := sorted(set(names) - set(known)):
+        hint = "".join(f" Did you mean {it}?" for it in get_close_matches(unknown[0], known, n=1))
+        raise OtelCacheError(
+            f"{pack.name} has no parameter {unknown[0]}. It has {named_parameters(pack)}.{hint}"
+        )
 
 
 def _without_comments(sql: str) -> str:

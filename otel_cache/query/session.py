@@ -117,8 +117,8 @@ def open_session(
 
 
 def words_in(sql: str) -> list[str]:
-    """Any of them may name a pack."""
-    return re.findall(r"\w+", sql.lower())
+    """Any of them may name a pack, but for the names that the SQL itself gives."""
+    return re.findall(r"\w+", re.sub(r"\b(?:as|create\s+table|create\s+view)\s+\w+", "", sql.lower()))
 
 
 def _priced_runner(engine: Engine, catalog: Catalog) -> PackRunner:

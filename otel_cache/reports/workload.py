@@ -60,8 +60,8 @@ class Workload(Struct, frozen=True, kw_only=True):
     short_ttl_s: int
     long_ttl_s: int
     look_back_steps: int | None
-    head_is_long: bool
-    tail_is_long: bool
+    fixed_is_long: bool
+    moving_is_long: bool
     asks_long_ttl: bool
 
     # How far the replay of the unchanged traffic is from the bill, on calls that it was not fitted to.

@@ -2,7 +2,9 @@
 -- Row: a position from the head's end on, in a workload with a head that is too short.
 -- Key: call_number, bytes
 SELECT
-    p.call_number, p.bytes, p.prefix,
+    p.call_number, p.bytes,
+    '' AS replaces,
+    0 AS new_hash,
     p.tokens + w.pad_tokens AS tokens,
     w.pad_tokens AS added_tokens,
     0 AS uncertain_tokens

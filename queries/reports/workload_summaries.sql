@@ -6,7 +6,7 @@ SELECT
     w.common_head, w.shares_route, w.head_tokens,
     w.is_sampled, w.call_weight, w.calls, w.hashed_calls, w.marked_calls, w.cached_tokens, w.billed_usd, w.uncached_usd,
     w.takes_breakpoints, w.in_implicit_mode, w.min_tokens, w.pad_tokens, w.short_ttl_s, w.long_ttl_s, w.look_back_steps,
-    w.head_is_long, w.tail_is_long, w.asks_long_ttl,
+    w.fixed_is_long, w.moving_is_long, w.asks_long_ttl,
     a.error_usd, a.bias_usd, a.predicted_tokens, a.delivered_share, a.delivered_share_error, a.reported_reads,
     coalesce(a.is_partly_seen, FALSE) AS is_partly_seen
 FROM workloads AS w

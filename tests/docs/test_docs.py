@@ -44,7 +44,7 @@ def demo_store(cli, tmp_path_factory):
 )
 def test_shown_output_is_what_the_demo_gives(block, cli, demo_store):
     command, _, shown = block.partition("\n")
-    assert words(cli(*command.split()[2:], "--db", demo_store).stdout) == words(shown)
+    assert words(cli(*command.split()[2:], "--db", demo_store).stdout) == words(shown), "update the manual"
 
 
 def test_the_worked_example_shows_the_real_rows(tmp_path):
@@ -115,4 +115,4 @@ def test_every_command_is_documented_and_has_an_example(name):
 def test_every_page_cause_and_action_is_described():
     readme, causes = (ROOT / "README.md").read_text(), (ROOT / "docs" / "causes.md").read_text()
     assert [page.name for page in PAGES[2:] if f"docs/{page.name}" not in readme] == []
-    assert [name for name in (*CAUSES, *ACTIONS) if f"`{name}`" not in causes] == []
+    assert [name for name in (*CAUSES, *ACTIONS) if f"`{name}`" not in causes] == [], "add to docs/causes.md"

@@ -5,8 +5,8 @@
     given traffic is_judged=yes      a table that the pack reads, and values that all its rows have
       call_number  start_s  times    `times` repeats a row, and `n` is then the number of each copy
       n            n*60     3
-    expect where wait_s > 0          the rows that must come out, in any order; the filter is optional
-      call_number  wait_s
+    expect where until_next_s > 0          the rows that must come out, in any order; the filter is optional
+      call_number  until_next_s
 
 A cell is SQL without spaces, or bare text in a text column. `-` is NULL, `yes` and `no` are booleans.
 A column that is left out is NULL, or `no` if it is a boolean. A table that is left out is empty.

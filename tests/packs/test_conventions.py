@@ -75,6 +75,12 @@ def test_every_repair_is_an_action():
     assert set(REPAIRS) - ACTIONS.keys() == set(), "add a class for each to otel_cache/advice/edits.py"
 
 
+def test_repairs_replace_only_terms_that_exist(scenarios):
+    known = re.findall(r"replaces LIKE '%(\w+)%'", all_packs()["repaired_prefixes"].sql)
+    rows = scenarios.sql("SELECT DISTINCT replaces FROM repairs")
+    assert {term for row in rows for term in re.findall(r"\w+", row["replaces"])} - {*known} == set()
+
+
 def test_a_small_store_skips_the_sampling_packs(tmp_path):
     with open_session(store(tmp_path, calls_of(run(Workload("shop", conversations=3))))) as session:
         session.rows("workloads")

@@ -5,6 +5,7 @@ import typer
 
 from otel_cache.cli.options import Config, Db, Format, Output, SampleRate, Service, Since, Until
 from otel_cache.cli.report_context import report_session
+from otel_cache.errors import OtelCacheError
 
 
 def command(
@@ -27,18 +28,15 @@ def command(
 
     Example: otel-cache query model_totals --service support --format csv
     """
-    from otel_cache.query.packs import all_packs, find_pack, parameters_of, tuning
+    from otel_cache.query.packs import all_packs, check_parameters, find_pack, named_parameters
     from otel_cache.render.rows import print_rows
-
-    def named_parameters(pack_name: str) -> str:
-        return ", ".join(it for it in parameters_of(pack_name) if it not in tuning()) or "none"
 
     if name is None:
         listed = []
         for pack in all_packs().values():
             listed.append({"name": pack.name, "layer": pack.layer, "question": pack.question})
             if output is not Format.table:
-                listed[-1] |= {"row": pack.row, "parameters": named_parameters(pack.name)}
+                listed[-1] |= {"row": pack.row, "parameters": named_parameters(pack)}
         print_rows(listed, output)
         return
     pack = find_pack(name)
@@ -46,9 +44,10 @@ def command(
         print(pack.sql)
         return
     parameters = dict(map(_parameter, settings or ()))
-    if unknown := sorted(parameters.keys() - set(parameters_of(pack.name))):
-        message = f"{pack.name} has no parameter {unknown[0]}. It has {named_parameters(pack.name)}."
-        raise typer.BadParameter(message, param_hint="--set")
+    try:
+        check_parameters(pack, parameters)
+    except OtelCacheError as error:
+        raise typer.BadParameter(str(error), param_hint="--set") from None
     with report_session(db, service, since, until, config, sample_rate) as session:
         rows = session.rows(pack.name, **parameters)
     print_rows(rows, output)

@@ -18,7 +18,9 @@ from otel_cache.render.text import printable
 from otel_cache.render.verdict import headline, saving_range
 from otel_cache.reports.totals import ratio
 
-_ACTION_TITLES = {"keep": "Keep as it is"} | {action: edit.title for action, edit in ACTIONS.items()}
+_ACTION_TITLES = {"keep": "Keep as it is"} | {
+    action: edit.title or action for action, edit in ACTIONS.items()
+}
 
 
 def _as_text(value: object) -> object:

@@ -4,7 +4,7 @@
 -- Kept as: view
 WITH sent AS NOT MATERIALIZED (
     SELECT
-        c.call_key, c.start_us, c.stratum, r.sample_round, r.side,
+        r.stratum, r.number_in_stratum, r.sample_round, r.side,
         unnest(list_concat(c.point_stable, [
             -- The head as the provider saw it.
             c.exact_head_hash + c.message_settings + cache_scope(c.host, c.region, c.workspace, c.partition_hash),
@@ -20,22 +20,24 @@ WITH sent AS NOT MATERIALIZED (
 ),
 
 senders AS (
-    SELECT
-        stratum, sent_hash, sample_round, side,
-        arg_min(call_key, start_us) AS first_key,
-        arg_max(call_key, start_us) AS last_key
+    SELECT stratum, sent_hash, side, min(number_in_stratum) AS first_number, max(number_in_stratum) AS last_number
     FROM sent
     WHERE sent_hash IN (SELECT sent_hash FROM sent WHERE side = 0)
     GROUP BY stratum, sent_hash, sample_round, side
 ),
 
 neighbours AS (
-    SELECT lag(last_key) OVER in_time AS key_before, lead(first_key) OVER in_time AS key_after
+    SELECT stratum, lag(last_number) OVER in_time AS number_before, lead(first_number) OVER in_time AS number_after
     FROM senders
-    WINDOW in_time AS (PARTITION BY stratum, sent_hash ORDER BY sample_round, side)
+    WINDOW in_time AS (PARTITION BY stratum, sent_hash ORDER BY first_number)
     QUALIFY side = 0
+),
+
+needed AS (
+    SELECT DISTINCT stratum, number_in_stratum
+    FROM (SELECT stratum, unnest([number_before, number_after]) AS number_in_stratum FROM neighbours) AS either
 )
 
-SELECT DISTINCT call_key
-FROM (SELECT unnest([key_before, key_after]) AS call_key FROM neighbours) AS either
-WHERE call_key IS NOT NULL
+SELECT r.call_key
+FROM sample_runs AS r
+INNER JOIN needed AS n ON r.stratum = n.stratum AND r.number_in_stratum = n.number_in_stratum

@@ -3,18 +3,19 @@
 -- Key: call_key
 WITH numbered AS (
     SELECT
-        c.call_key, s.stride,
-        (row_number() OVER (PARTITION BY s.stratum ORDER BY c.start_us, c.call_key) - 1) // s.run_length AS run
+        c.call_key, s.stratum, s.stride,
+        row_number() OVER (PARTITION BY s.stratum ORDER BY c.start_us, c.call_key) AS number_in_stratum,
+        (number_in_stratum - 1) // s.run_length AS run
     FROM nearby_calls AS c
     INNER JOIN (SELECT stratum, stride, run_length FROM strata WHERE stride > 1) AS s ON c.stratum = s.stratum
 ),
 
 rounds AS (
-    SELECT call_key, stride, run // stride AS sample_round, run % stride AS run_in_round FROM numbered
+    SELECT *, run // stride AS sample_round, run % stride AS run_in_round FROM numbered
 )
 
 SELECT
-    call_key, sample_round,
+    call_key, stratum, number_in_stratum, sample_round,
     -- The run that is taken moves about within its round, so that no rhythm in the traffic can line up with it.
     CAST(sign(run_in_round - scrambled(sample_round) % stride) AS INTEGER) AS side
 FROM rounds

@@ -3,25 +3,35 @@
 -- Key: call_number, bytes
 -- Kept as: view
 --
--- This is the one pack that knows how otel_cache/fingerprint.py packs flags and places into numbers.
+-- otel_cache/fingerprint.py packs flags and places into numbers, and only this pack takes them apart. Two flags are
+-- macros, since prices need them too.
 WITH spread AS (
     SELECT
         t.call_number,
         t.in_implicit_mode,
         t.scope_id + t.model_id + t.message_settings AS cache_id,
+        generate_subscripts(c.point_bytes, 1) AS number,
         unnest(c.point_bytes) AS bytes,
-        unnest(list_concat([0], c.point_bytes[:-2])) AS previous_bytes,
-        unnest(c.point_step) AS step,
-        unnest(c.point_place) AS place,
         unnest(c.point_flags) AS flags,
         unnest(c.point_stable) AS content_hash,
-        unnest(c.point_order) AS order_hash,
-        unnest(c.point_values) AS values_hash,
-        unnest(list_concat([0], c.point_values[:-2])) AS previous_values_hash,
-        unnest(list_concat(c.point_values[2:], [c.point_values[-1]])) AS next_values_hash
+        c.point_bytes, c.point_step, c.point_place, c.point_values, c.point_order
     FROM replayed_calls AS c
     INNER JOIN traffic AS t ON c.call_key = t.call_key
     WHERE t.has_hashes
+),
+
+-- Unlike an unnested list, one that is looked up costs nothing for the packs that do not read it.
+looked_up AS (
+    SELECT
+        call_number, in_implicit_mode, cache_id, bytes, flags, content_hash,
+        coalesce(point_bytes[number - 1], 0) AS previous_bytes,
+        point_step[number] AS step,
+        point_place[number] AS place,
+        point_order[number] AS order_hash,
+        point_values[number] AS values_hash,
+        coalesce(point_values[number - 1], 0) AS previous_values_hash,
+        coalesce(point_values[number + 1], values_hash) AS next_values_hash
+    FROM spread
 )
 
 SELECT
@@ -56,4 +66,4 @@ SELECT
     flags & 128 <> 0 AS was_last_block,
     flags & 256 <> 0 AS was_before_last_block,
     flags & 512 <> 0 AS was_before_last_message
-FROM spread
+FROM looked_up

@@ -4,8 +4,7 @@
 --
 -- A prefix is named by a sum of hashes. Leaving out a term gives a looser name:
 --   prefix         as the provider sees it
---   sorted_prefix  whatever the order of the tools
---   masked_prefix  and whatever its times, ids and numbers
+--   masked_prefix  whatever its values and the order of its tools
 --   content_hash   and whatever the scope, model and settings
 WITH branches AS (
     -- One turn that continues another is no branch.
@@ -78,17 +77,17 @@ named AS (
             AS content_hash,
         CASE WHEN k.is_held_history THEN coalesce(h.values_hash, 0) ELSE k.values_hash END AS values_hash,
         CASE WHEN k.is_held_history THEN coalesce(h.order_hash, 0) ELSE k.order_hash END AS order_hash,
-        t.scope_id + t.model_id + CASE k.section
+        t.scope_id + t.model_id AS cache_hash,
+        CASE k.section
             WHEN 'tools' THEN t.tools_settings WHEN 'system' THEN t.system_settings ELSE t.message_settings
-        END AS cache_hash
+        END AS settings_hash
     FROM kept AS k
     INNER JOIN traffic AS t ON k.call_number = t.call_number
     LEFT JOIN held_history AS h ON k.call_number = h.call_number
 )
 
 SELECT
-    * EXCLUDE (values_hash, order_hash, cache_hash),
-    content_hash + cache_hash AS masked_prefix,
-    content_hash + cache_hash + values_hash AS sorted_prefix,
-    content_hash + cache_hash + values_hash + order_hash AS prefix
+    * EXCLUDE (cache_hash),
+    content_hash + cache_hash + settings_hash AS masked_prefix,
+    masked_prefix + values_hash + order_hash AS prefix
 FROM named

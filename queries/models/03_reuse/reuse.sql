@@ -1,10 +1,10 @@
 -- Question: How long ago was each prefix last sent, and how soon is it sent again?
--- Row: a kept position. An age looks back and a wait looks ahead; each is NULL where there is no such call.
+-- Row: a kept position. Times are NULL where there is no such call.
 -- Key: call_number, bytes
 WITH sent AS NOT MATERIALIZED (
     SELECT
-        p.call_number, p.bytes, p.prefix, p.sorted_prefix, p.masked_prefix, p.content_hash, p.is_breakpoint,
-        t.start_s, t.service_id, t.route_id
+        p.call_number, p.bytes, p.prefix, p.prefix - p.order_hash AS sorted_prefix, p.masked_prefix, p.content_hash,
+        p.is_breakpoint, t.start_s, t.service_id, t.route_id
     FROM kept_positions AS p
     INNER JOIN traffic AS t ON p.call_number = t.call_number
 ),
@@ -25,7 +25,7 @@ exact_matches AS (
         s.call_number, s.bytes, c.is_shared_between_services,
         c.first_marked_s <= s.start_s AS was_marked,
         s.start_s - lag(s.start_s) OVER same_prefix AS age_s,
-        lead(s.start_s) OVER same_prefix - s.start_s AS wait_s
+        lead(s.start_s) OVER same_prefix - s.start_s AS until_next_s
     FROM sent AS s
     INNER JOIN contents AS c ON s.content_hash = c.content_hash
     WINDOW same_prefix AS (PARTITION BY s.prefix ORDER BY s.call_number)
@@ -38,7 +38,7 @@ near_matches AS (
         call_number, bytes,
         start_s - lag(start_s) OVER (PARTITION BY sorted_prefix, service_id ORDER BY call_number) AS sorted_age_s,
         start_s - lag(start_s) OVER same_masked AS masked_age_s,
-        lead(start_s) OVER same_masked - start_s AS masked_wait_s,
+        lead(start_s) OVER same_masked - start_s AS masked_until_next_s,
         lag(call_number) OVER (PARTITION BY content_hash, route_id ORDER BY call_number) AS similar_call
     FROM sent
     WHERE content_hash IN (SELECT content_hash FROM contents WHERE varies)
@@ -47,10 +47,10 @@ near_matches AS (
 
 SELECT
     p.call_number, p.bytes, p.masked_prefix, p.is_breakpoint, p.asks_long_ttl, p.in_opening, p.is_last_block,
-    e.age_s, e.wait_s,
+    e.age_s, e.until_next_s,
     least(e.age_s, n.sorted_age_s) AS sorted_age_s,
     least(e.age_s, n.masked_age_s) AS masked_age_s,
-    least(e.wait_s, n.masked_wait_s) AS masked_wait_s,
+    least(e.until_next_s, n.masked_until_next_s) AS masked_until_next_s,
     n.similar_call,
     coalesce(e.was_marked, FALSE) AS was_marked,
     coalesce(e.is_shared_between_services, FALSE) AS is_shared_between_services

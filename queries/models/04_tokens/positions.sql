@@ -18,7 +18,7 @@ SELECT
             THEN t.long_written_tokens > 0
         ELSE p.asks_long_ttl
     END AS has_long_ttl,
-    r.age_s, r.wait_s, r.sorted_age_s, r.masked_age_s, r.masked_wait_s, r.similar_call,
+    r.age_s, r.until_next_s, r.sorted_age_s, r.masked_age_s, r.masked_until_next_s, r.similar_call,
     r.was_marked, r.is_shared_between_services
 FROM kept_positions AS p
 INNER JOIN reuse AS r ON p.call_number = r.call_number AND p.bytes = r.bytes

@@ -37,7 +37,8 @@ SELECT
     max(CASE WHEN p.sorted_age_s <= c.ttl_s THEN p.bytes ELSE 0 END) AS recent_sorted_bytes,
     max(CASE WHEN p.masked_age_s <= c.ttl_s THEN p.bytes ELSE 0 END) AS recent_masked_bytes,
     -- What it has in common with any other call, earlier or later, apart from values.
-    max(CASE WHEN coalesce(p.masked_age_s, p.masked_wait_s) IS NOT NULL THEN p.bytes ELSE 0 END) AS common_masked_bytes,
+    max(CASE WHEN coalesce(p.masked_age_s, p.masked_until_next_s) IS NOT NULL THEN p.bytes ELSE 0 END)
+        AS common_masked_bytes,
 
     -- The last exact repeat at which an entry could end: a breakpoint, or the head's end where there is none.
     max(CASE

@@ -10,7 +10,7 @@ WITH varying AS (
         CASE WHEN p.section <> 'tools' THEN p.block END AS block,
         min(greatest(p.inner_byte - p.added_bytes, 0)) AS from_byte,
         max(p.inner_byte) AS to_byte,
-        CASE WHEN p.section = 'tools' THEN min(p.prefix - p.masked_prefix) <> max(p.prefix - p.masked_prefix)
+        CASE WHEN p.section = 'tools' THEN min(p.values_hash + p.order_hash) <> max(p.values_hash + p.order_hash)
             ELSE min(p.added_values_hash) <> max(p.added_values_hash) END AS varies
     FROM kept_positions AS p
     INNER JOIN traffic AS t ON p.call_number = t.call_number

@@ -5,8 +5,8 @@ WITH ttls AS (
     SELECT
         p.workload,
         -- The TTL of most of its fixed breakpoints, and of most of those that move.
-        avg(CASE WHEN p.is_fixed THEN CAST(p.has_long_ttl AS INTEGER) END) > 1 / 2 AS head_is_long,
-        avg(CASE WHEN NOT p.is_fixed THEN CAST(p.has_long_ttl AS INTEGER) END) > 1 / 2 AS tail_is_long,
+        avg(CASE WHEN p.is_fixed THEN CAST(p.has_long_ttl AS INTEGER) END) > 1 / 2 AS fixed_is_long,
+        avg(CASE WHEN NOT p.is_fixed THEN CAST(p.has_long_ttl AS INTEGER) END) > 1 / 2 AS moving_is_long,
         avg(CAST(p.asks_long_ttl AS INTEGER)) > getvariable('asks_long_ttl_share') AS asks_long_ttl
     FROM positions AS p
     INNER JOIN traffic AS t ON p.call_number = t.call_number
@@ -65,8 +65,8 @@ SELECT
     n.stratum, n.service, n.route, n.provider, n.model, n.request_model, n.api, n.common_head, n.cache_kind,
     n.minimum_is_known,
     count(*) OVER (PARTITION BY n.stratum) > 1 AS shares_route,
-    coalesce(l.head_is_long, l.tail_is_long, FALSE) AS head_is_long,
-    coalesce(l.tail_is_long, l.head_is_long, FALSE) AS tail_is_long,
+    coalesce(l.fixed_is_long, l.moving_is_long, FALSE) AS fixed_is_long,
+    coalesce(l.moving_is_long, l.fixed_is_long, FALSE) AS moving_is_long,
     coalesce(l.asks_long_ttl, FALSE) AS asks_long_ttl
 FROM summed AS s
 INNER JOIN workload_names AS n ON s.workload = n.workload

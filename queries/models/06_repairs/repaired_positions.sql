@@ -10,7 +10,7 @@ SELECT
     coalesce(r.uncertain_tokens, 0) AS uncertain_tokens,
     -- What repeats as it was sent still repeats once it is repaired.
     least(r.age_s, p.age_s) AS age_s,
-    least(r.wait_s, p.wait_s) AS wait_s,
+    least(r.until_next_s, p.until_next_s) AS until_next_s,
 
     -- No repair changes these.
     p.tokens AS sent_tokens, p.tolerance, p.step, p.section, p.item, p.block, p.inner_byte, p.unhashed_bytes,

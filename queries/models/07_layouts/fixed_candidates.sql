@@ -52,7 +52,7 @@ bases AS (
     SELECT p.workload, p.repair_set, p.section, p.item, p.block
     FROM places AS p
     INNER JOIN best AS h ON p.workload = h.workload AND p.repair_set = h.repair_set AND p.role = h.role
-    -- A single call more is what any deploy leaves.
+    -- The first call after a change of system prompt finds only the tools warm, so one call more proves nothing.
     WHERE p.role = 'head' AND p.warm_calls > h.warm_calls * (1 + getvariable('base_min_extra_share')) + 1
     QUALIFY row_number() OVER (
         PARTITION BY p.workload, p.repair_set

@@ -11,7 +11,7 @@ WITH repeats AS (
         count(CASE WHEN p.is_before_last_message AND NOT p.in_opening THEN 1 END) AS before_last_message
     FROM repaired_positions AS p
     INNER JOIN traffic AS t ON p.call_number = t.call_number
-    WHERE t.is_judged AND t.takes_breakpoints AND NOT p.is_held_history AND p.wait_s IS NOT NULL
+    WHERE t.is_judged AND t.takes_breakpoints AND NOT p.is_held_history AND p.until_next_s IS NOT NULL
     GROUP BY p.workload, p.repair_set
 ),
 

@@ -1,13 +1,13 @@
 -- Question: What is the shortest TTL at which each lookup would have found its entry?
--- Row: a lookup by a judged call. `age_s` is NULL if nothing readable was there. `age_if_waiting_s` also counts
---   writes that were still in flight, as if the call had waited for them.
+-- Row: a lookup by a judged call. `ttl_needed_s` is NULL if nothing readable was there.
+--   `ttl_needed_if_waiting_s` also counts writes that were still in flight, as if the call had waited for them.
 -- Key: layout, call_number, bytes
 -- Kept as: view
 WITH looked_up AS (
     SELECT
-        layout, call_number, workload, bytes, entry, start_s, ready_s, wait_s, depth, depth_tolerance,
+        layout, call_number, workload, bytes, entry, start_s, ready_s, until_next_s, depth, depth_tolerance,
         is_judged, is_breakpoint, is_fixed, has_long_ttl, is_in_reach, is_shared_between_services, renews,
-        is_breakpoint AND coalesce(start_s + wait_s < ready_s, FALSE) AS is_overlapped
+        is_breakpoint AND coalesce(start_s + until_next_s < ready_s, FALSE) AS is_overlapped
     FROM lookups
 ),
 
@@ -42,7 +42,7 @@ pauses AS (
     SELECT
         * EXCLUDE (is_lookup, renews, renewed_s),
         start_s - greatest(written_s, renewed_s) AS pause_s,
-        coalesce(renewed_s > written_s OR (renews AND wait_s IS NOT NULL), FALSE) AS is_among_renewals
+        coalesce(renewed_s > written_s OR (renews AND until_next_s IS NOT NULL), FALSE) AS is_among_renewals
     FROM history
     WHERE is_lookup
 ),
@@ -63,9 +63,9 @@ longest_pauses AS (
 )
 
 SELECT
-    layout, call_number, workload, bytes, wait_s, depth, depth_tolerance, is_breakpoint, is_fixed, has_long_ttl,
+    layout, call_number, workload, bytes, until_next_s, depth, depth_tolerance, is_breakpoint, is_fixed, has_long_ttl,
     is_in_reach, is_shared_between_services, entry_has_long_ttl, entry_is_fixed,
-    CASE WHEN written_s IS NOT NULL THEN longest_pause_s END AS age_s,
-    least(age_s, start_s - write_begun_s) AS age_if_waiting_s
+    CASE WHEN written_s IS NOT NULL THEN longest_pause_s END AS ttl_needed_s,
+    least(ttl_needed_s, start_s - write_begun_s) AS ttl_needed_if_waiting_s
 FROM longest_pauses
 WHERE is_judged

@@ -4,8 +4,8 @@
 -- Kept as: view
 WITH candidates AS (
     SELECT
-        layout, call_number, workload, bytes, step, prefix, sent_tokens, tolerance, wait_s, depth, depth_tolerance,
-        is_as_sent, is_breakpoint, is_fixed, has_long_ttl, ends_head, is_shared_between_services
+        layout, call_number, workload, bytes, step, prefix, sent_tokens, tolerance, until_next_s, depth,
+        depth_tolerance, is_as_sent, is_breakpoint, is_fixed, has_long_ttl, ends_head, is_shared_between_services
     FROM placements
     WHERE is_breakpoint OR may_hold_entry
 ),
@@ -14,6 +14,7 @@ distances AS (
     SELECT
         *,
         last_value(CASE WHEN is_breakpoint THEN step END IGNORE NULLS) OVER from_the_end - step AS steps_to_breakpoint,
+        -- The search goes back from the breakpoint, so it tries the nearest position first.
         lag(is_breakpoint) OVER from_the_end AS is_first_tried
     FROM candidates
     WHERE is_as_sent
@@ -36,16 +37,16 @@ compared AS (
         p.is_breakpoint OR coalesce(p.steps_to_breakpoint < t.look_back_steps, TRUE)
             -- OpenAI's own breakpoint also tries the end of the head.
             OR (t.in_implicit_mode AND p.ends_head) AS is_in_reach,
-        p.tolerance + getvariable('framing_tokens') AS read_tolerance,
-        p.is_as_sent AND coalesce(t.read_tokens > p.sent_tokens + read_tolerance, FALSE) AS read_went_further,
-        coalesce(t.read_tokens >= p.sent_tokens - read_tolerance, FALSE) AS read_came_this_far
+        p.tolerance + getvariable('framing_tokens') AS count_tolerance,
+        p.is_as_sent AND coalesce(t.read_tokens > p.sent_tokens + count_tolerance, FALSE) AS read_went_further,
+        coalesce(t.read_tokens >= p.sent_tokens - count_tolerance, FALSE) AS read_came_this_far
     FROM distances AS p
     INNER JOIN traffic AS t ON p.call_number = t.call_number
     WHERE p.steps_to_breakpoint IS NOT NULL
 )
 
 SELECT
-    layout, call_number, workload, bytes, entry, start_s, ready_s, wait_s, depth, depth_tolerance,
+    layout, call_number, workload, bytes, entry, start_s, ready_s, until_next_s, depth, depth_tolerance,
     is_judged, is_breakpoint, is_fixed, has_long_ttl, is_in_reach, is_shared_between_services,
     -- The search stops at the first entry that it finds, and renews only that one. The reported read shows which.
     is_in_reach AND NOT is_breakpoint AND NOT read_went_further AND (is_first_tried OR read_came_this_far) AS renews

@@ -2,23 +2,29 @@
 -- Row: a position under a layout, if its prefix is long enough to cache.
 -- Key: layout, call_number, bytes
 -- Kept as: view
-WITH proposed AS (
+WITH shared_ends AS (
+    SELECT p.repair_set, p.call_number, p.bytes, p.section, p.item, p.block
+    FROM repaired_positions AS p
+    INNER JOIN repaired_calls AS c
+        ON p.repair_set = c.repair_set AND p.call_number = c.call_number AND p.bytes = c.shared_bytes
+    WHERE p.workload IN (SELECT workload FROM layouts WHERE fixed_rule = 'split')
+),
+
+proposed AS (
     SELECT
         coalesce(l.layout, 0) AS layout,
         coalesce(l.fixed_rule, 'as_sent') = 'as_sent' AS is_as_sent,
-        p.call_number, p.workload, p.bytes, p.step, p.prefix, p.tokens, p.sent_tokens, p.tolerance, p.age_s, p.wait_s,
-        p.ends_head, p.is_fixed, p.is_breakpoint, p.has_long_ttl, p.was_marked, p.is_shared_between_services,
-        t.min_tokens, t.max_cached_tokens,
+        p.call_number, p.workload, p.bytes, p.step, p.prefix, p.tokens, p.sent_tokens, p.tolerance, p.age_s,
+        p.until_next_s, p.ends_head, p.is_fixed, p.is_breakpoint, p.has_long_ttl, p.was_marked,
+        p.is_shared_between_services, t.min_tokens, t.max_cached_tokens,
         l.marks_previous_turn,
         CASE
             WHEN b.layout IS NULL OR (t.has_held_history AND NOT p.in_opening) THEN FALSE
             WHEN b.split_byte IS NULL THEN p.inner_byte = 0
             -- Hashes show only roughly where the shared text ends, so each position up to there stands for the split.
-            WHEN p.inner_byte > 0 THEN p.bytes <= c.shared_bytes
+            WHEN p.inner_byte > 0 THEN p.bytes <= coalesce(e.bytes, 0)
             -- A call whose shared part does not end in this block has nothing to split, and marks all of it.
-            ELSE NOT coalesce(
-                c.shared_section = p.section AND c.shared_item = p.item AND c.shared_block = p.block, FALSE
-            )
+            ELSE NOT coalesce(e.section = p.section AND e.item = p.item AND e.block = p.block, FALSE)
         END AS has_fixed_breakpoint,
         CASE l.moving_rule
             WHEN 'last_block' THEN p.is_last_block
@@ -35,8 +41,8 @@ WITH proposed AS (
         -- Shared text ends anywhere between a position inside a block and the next, so a split is put midway.
         p.unhashed_bytes / 2 * p.sent_tokens / p.bytes AS tokens_to_midway
     FROM repaired_positions AS p
-    INNER JOIN repaired_calls AS c ON p.repair_set = c.repair_set AND p.call_number = c.call_number
     INNER JOIN traffic AS t ON p.call_number = t.call_number
+    LEFT JOIN shared_ends AS e ON p.repair_set = e.repair_set AND p.call_number = e.call_number
     LEFT JOIN layouts AS l ON p.workload = l.workload AND p.repair_set = l.repair_set
     LEFT JOIN fixed_breakpoints AS b
         ON p.workload = b.workload AND l.layout = b.layout
@@ -44,15 +50,16 @@ WITH proposed AS (
 )
 
 SELECT
-    p.layout, p.call_number, p.workload, p.bytes, p.step, p.prefix, p.sent_tokens, p.tolerance, p.wait_s,
+    p.layout, p.call_number, p.workload, p.bytes, p.step, p.prefix, p.sent_tokens, p.tolerance, p.until_next_s,
     p.is_as_sent, p.ends_head, p.is_shared_between_services,
     CASE
         WHEN p.is_as_sent THEN p.is_breakpoint
         ELSE p.has_fixed_breakpoint OR p.has_moving_breakpoint OR (p.marks_previous_turn AND p.had_moving_breakpoint)
     END AS is_breakpoint,
     CASE WHEN p.is_as_sent THEN p.is_fixed ELSE p.has_fixed_breakpoint END AS is_fixed,
-    CASE WHEN p.is_as_sent THEN p.has_long_ttl WHEN p.has_fixed_breakpoint THEN w.head_is_long ELSE w.tail_is_long END
-        AS has_long_ttl,
+    CASE
+        WHEN p.is_as_sent THEN p.has_long_ttl WHEN p.has_fixed_breakpoint THEN w.fixed_is_long ELSE w.moving_is_long
+    END AS has_long_ttl,
     -- An earlier call sent this prefix, and may have had a breakpoint here.
     p.age_s IS NOT NULL AND CASE WHEN p.is_as_sent THEN p.was_marked ELSE p.had_moving_breakpoint END AS may_hold_entry,
     CAST(least(p.tokens + CASE WHEN p.is_as_sent THEN 0 ELSE p.tokens_to_midway END, p.max_cached_tokens) AS BIGINT)

@@ -11,9 +11,9 @@ SELECT
         WHEN 'today' THEN u.long_write_end WHEN 'mixed' THEN u.fixed_write_end WHEN 'long' THEN u.write_end
     END, 0) AS long_end,
     -- What was warmed elsewhere is still read, if the policy keeps its TTL and a breakpoint behind it.
+    greatest(p.warmed_elsewhere + least(c.added_tokens, 0), 0) AS warm_end,
     CASE
-        WHEN NOT s.shortens_ttl AND (s.layout = 0 OR coalesce(u.write_end, 0) >= p.warmed_elsewhere - p.tolerance)
-            THEN p.warmed_elsewhere
+        WHEN NOT s.shortens_ttl AND (s.layout = 0 OR coalesce(u.write_end, 0) >= warm_end - p.tolerance) THEN warm_end
         ELSE 0
     END AS certain_read_end,
     greatest(certain_read_end, CASE

@@ -8,8 +8,8 @@ WITH priced AS (
         prompt_cost(
             u.total_tokens, u.certain_read_end, u.long_end, u.write_end,
             t.input_price, t.read_price, t.long_write_price, t.write_price
-        ) AS missing_usd,
-        missing_usd - prompt_cost(
+        ) AS usd_if_missed,
+        usd_if_missed - prompt_cost(
             u.total_tokens, u.read_end, u.long_end, u.write_end,
             t.input_price, t.read_price, t.long_write_price, t.write_price
         ) AS hit_saving_usd,
@@ -21,7 +21,7 @@ WITH priced AS (
         u.read_tolerance * (t.write_price - t.read_price) AS may_be_cheaper_usd,
         least(u.read_tolerance, u.read_end * (1 - 1 / getvariable('max_density_ratio')))
             * (t.write_price - t.read_price)
-            + u.added_tokens * getvariable('added_tokens_tolerance_share')
+            + abs(u.added_tokens) * getvariable('added_tokens_tolerance_share')
                 * CASE WHEN u.read_end > 0 THEN t.read_price ELSE t.write_price END
             -- What a repair may add to a turn is written once, and read from the history once for each earlier turn.
             + u.uncertain_tokens * (t.write_price + t.read_price * (t.message_count // 2)) AS may_be_dearer_usd
@@ -36,7 +36,7 @@ folds AS (
         p.workload, p.layout, p.ttl, p.waits, p.refreshes,
         -- Predicted reads arrive as often as they do today.
         coalesce(a.delivered_share, 1) * sum(p.hit_saving_usd) AS read_saving_usd,
-        sum(p.missing_usd + p.refreshes_usd) - read_saving_usd AS cost_usd,
+        sum(p.usd_if_missed + p.refreshes_usd) - read_saving_usd AS cost_usd,
         sum(p.billed_usd) AS billed_usd,
         sum(p.may_be_dearer_usd) AS may_be_dearer_usd,
         sum(p.may_be_cheaper_usd) AS may_be_cheaper_usd,

@@ -13,7 +13,9 @@ WITH gains AS (
         bool_or(fixed_write_end > 0 AND write_end > fixed_write_end) AS has_fixed_and_moving,
         -- The shortest pause that ends an entry: fewer refreshes than bridge it change nothing.
         min(CASE WHEN deepest_entry > read_short THEN deepest_entry_age_s END) AS short_lapse_s,
-        min(CASE WHEN deepest_entry > read_long THEN deepest_entry_age_s END) AS long_lapse_s
+        min(CASE WHEN deepest_entry > read_long THEN deepest_entry_age_s END) AS long_lapse_s,
+        -- And the longest: more refreshes than bridge it only cost more.
+        max(greatest(deepest_entry_age_s, fixed_entry_age_s)) AS longest_pause_s
     FROM cache_uses
     GROUP BY workload, layout
 ),
@@ -32,8 +34,8 @@ SELECT
     CAST(floor(ttl_s * getvariable('refresh_at_ttl_share')) AS BIGINT) AS refresh_every_s,
     ttl_s + o.refreshes * refresh_every_s AS kept_warm_s,
     o.ttl = 'today'
-        OR (o.ttl = 'short' AND NOT w.head_is_long AND NOT w.tail_is_long)
-        OR (o.ttl = 'long' AND w.head_is_long AND w.tail_is_long) AS keeps_ttl,
+        OR (o.ttl = 'short' AND NOT w.fixed_is_long AND NOT w.moving_is_long)
+        OR (o.ttl = 'long' AND w.fixed_is_long AND w.moving_is_long) AS keeps_ttl,
     o.ttl IN ('short', 'mixed') AND coalesce(g.pays_for_long_ttl, FALSE) AS shortens_ttl
 FROM layouts AS l
 INNER JOIN workloads AS w ON l.workload = w.workload
@@ -43,6 +45,7 @@ WHERE (NOT o.waits OR g.by_waiting)
     AND CASE
         WHEN o.ttl = 'today' THEN TRUE
         WHEN o.refreshes > 0 AND NOT w.takes_breakpoints THEN FALSE
+        WHEN o.refreshes > 0 AND g.longest_pause_s <= ttl_s + o.refreshes // 2 * refresh_every_s THEN FALSE
         WHEN o.ttl = 'short' AND o.refreshes > 0
             THEN (g.by_long_ttl OR g.beyond_long_ttl) AND g.short_lapse_s <= kept_warm_s
         WHEN o.ttl = 'short' THEN g.pays_for_long_ttl
