@@ -78,3 +78,10 @@ class Call(Struct, kw_only=True, gc=False):
     fingerprint: Fingerprint | None = None
     # Attributes were dropped or cut short on the way here.
     truncated: bool = False
+
+    # The provider behind a gateway that answered, where the reply names it.
+    upstream: str | None = None
+    # A short keyed hash of the credential, which tells keys in rotation apart.
+    account: str | None = None
+    # The framework or program that made the call, such as "langchain" or "claude_code".
+    client: str | None = None

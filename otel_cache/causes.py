@@ -88,3 +88,17 @@ CAUSES = {
         title="New content (no fault)", explanation="New content, which no cache could hold.", advice=None
     ),
 }
+
+# What happened and what to do, where more is known than the cause.
+DETAILS = {
+    "thinking_removed": (
+        "Thinking blocks were removed from earlier turns.",
+        "Send each assistant message back as it came, thinking included.",
+    ),
+    "tools_removed": (
+        "The tools were removed, and the history behind them was lost too.",
+        "Keep sending the same tools, and forbid their use with the tool choice.",
+    ),
+    "tools_added": ("Tools were added ahead of the history.", "Send the same tools from the first turn on."),
+    "model_changed": ("The model changed, and each has its own cache.", "Keep a conversation on one model."),
+}

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
-from otel_cache.advice.edits import ACTIONS, Edit, Prompts
+from otel_cache.advice.edits import ACTIONS
+from otel_cache.advice.edits.base import Edit, Prompts
 from otel_cache.advice.policies import Breakpoint, Policy
 from otel_cache.reports.workload import Workload
 
@@ -31,6 +32,8 @@ class Change(Struct, frozen=True, kw_only=True):
     refresh_every_s: int | None = None
     max_refreshes: int | None = None
     pad_tokens: int | None = None
+    trim_at_messages: int | None = None
+    keep_messages: int | None = None
     advice: str
     edit: Edit
 
@@ -62,7 +65,7 @@ class Planner:
 
     def __init__(self, options: list[list[Policy]], cost_usd: float, replay_bias: float) -> None:
         if unknown := {action for own in options for it in own for action in it.actions} - ACTIONS.keys():
-            raise LookupError(f"queries/repairs/{min(unknown)}.sql needs a class in advice/edits.py")
+            raise LookupError(f"queries/repairs/{min(unknown)}.sql needs a class in advice/edits/repairs.py")
         self.options, self.cost_usd = options, cost_usd
         self.least_saving_usd = max(WORTHWHILE, replay_bias) * cost_usd
         self.on_route: dict[int, list[Workload]] = defaultdict(list)

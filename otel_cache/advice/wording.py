@@ -1,24 +1,11 @@
 """The causes of a miss in words, in the terms of each provider's API."""
 
 from otel_cache.advice.apis import breakpoint_form
-from otel_cache.advice.edits import StabilizePrefix
-from otel_cache.causes import CAUSES
+from otel_cache.advice.edits import ACTIONS
+from otel_cache.causes import CAUSES, DETAILS
 from otel_cache.reports.workload import Workload
 from otel_cache.store.engine import Row
 
-# What happened and what to do, where more is known than the cause.
-_DETAILS = {
-    "thinking_removed": (
-        "Thinking blocks were removed from earlier turns.",
-        "Send each assistant message back as it came, thinking included.",
-    ),
-    "tools_removed": (
-        "The tools were removed, and the history behind them was lost too.",
-        "Keep sending the same tools, and forbid their use with the tool choice.",
-    ),
-    "tools_added": ("Tools were added ahead of the history.", "Send the same tools from the first turn on."),
-    "model_changed": ("The model changed, and each has its own cache.", "Keep a conversation on one model."),
-}
 _NO_EVIDENCE = (
     "These calls carry no prefix hashes, so the cause cannot be told.",
     "Record them with `otel-cache run` or the instrumentation.",
@@ -28,7 +15,7 @@ _CROSS_REGION = "Suspect the region: a cross-region profile sends calls to regio
 
 def describe_cause(row: Row, workload: Workload) -> tuple[str, str | None]:
     cause = CAUSES[row["cause"]]
-    explanation, advice = _DETAILS.get(row["detail"]) or (cause.explanation, cause.advice)
+    explanation, advice = DETAILS.get(row["detail"]) or (cause.explanation, cause.advice)
     if row["cause"] == "unexplained":
         if row["inferred"]:
             return _NO_EVIDENCE
@@ -38,8 +25,9 @@ def describe_cause(row: Row, workload: Workload) -> tuple[str, str | None]:
             advice = "This cache is best effort. A steady cache key, where the API has one, raises the odds."
     if row["cause"] == "expired" and workload.long_ttl_s == workload.short_ttl_s:
         advice = "This model has one TTL. Group the calls that share a prefix closer together."
-    if row["cause"] in ("volatile_value", "reordered") and workload.unstable_at:
-        advice = StabilizePrefix.for_workload(workload).sentence()
+    for action in ACTIONS.values():
+        if row["cause"] in action.mends and (remedy := action.remedy(workload, row["detail"])):
+            advice = remedy
     facts = {
         "breakpoint": breakpoint_form(workload),
         "minimum": workload.min_tokens,

@@ -44,6 +44,10 @@ class Rule(Entry, kw_only=True):
     max_cached_tokens: Tokens | None = None
     look_back_unit: Literal["block", "step"] | None = None
     granularity: Positive | None = None
+    # Which of the two comes first in the provider's prompt. Unset, an automatic cache's reads decide.
+    first_section: Literal["tools", "system"] | None = None
+    # The provider drops the thinking of earlier turns once a new question follows.
+    drops_thinking: bool | None = None
 
     # Multiples of the input price, for prices that nobody lists.
     read_ratio: Amount | None = None

@@ -15,11 +15,11 @@ COLUMNS = {
     **dict.fromkeys(
         ("input_price", "read_price", "write_price", "long_write_price", "storage_price"), "DOUBLE"
     ),
-    **dict.fromkeys(("cache_kind", "look_back_unit", "tier"), "VARCHAR"),
+    **dict.fromkeys(("cache_kind", "look_back_unit", "tier", "first_section"), "VARCHAR"),
     **dict.fromkeys(
         ("min_tokens", "short_ttl_s", "long_ttl_s", "look_back", "granularity", "max_cached_tokens"), "BIGINT"
     ),
-    "behind_gateway": "BOOLEAN",
+    **dict.fromkeys(("behind_gateway", "drops_thinking"), "BOOLEAN"),
 }
 
 
@@ -53,6 +53,7 @@ def _values(terms: Terms, band: Band) -> tuple[Any, ...]:
         rule.cache_kind,
         rule.look_back_unit or "block",
         terms.tier,
+        rule.first_section,
         rule.min_tokens,
         rule.short_ttl_s,
         rule.long_ttl_s or None,
@@ -60,4 +61,5 @@ def _values(terms: Terms, band: Band) -> tuple[Any, ...]:
         rule.granularity or 1,
         rule.max_cached_tokens or None,
         terms.behind_gateway,
+        bool(rule.drops_thinking),
     )

@@ -8,7 +8,7 @@ from msgspec import Struct
 from otel_cache.errors import OtelCacheError
 from otel_cache.query.period import to_datetime
 from otel_cache.query.session import Session
-from otel_cache.reports.workload import byte_range
+from otel_cache.reports.faults import byte_range
 from otel_cache.store.engine import Row
 
 _SHORTEST_PREFIX = 6

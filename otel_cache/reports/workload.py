@@ -7,21 +7,12 @@ from msgspec import Struct
 
 from otel_cache.fingerprint import HASH_BYTES
 from otel_cache.query.session import Session
-from otel_cache.store.engine import Row
+from otel_cache.reports.faults import Faults, workload_faults
 
 FROM_A_SAMPLE = "Causes, gaps and savings are estimated from a sample of the calls; --exact replays them all."
 
 # A prompt goes by this many of the first digits of its head's hash.
 _PROMPT_DIGITS = 6
-
-
-class Place(Struct, frozen=True):
-    # "tools", "tools[3]", "system[0]" or "messages[4]".
-    where: str
-    # Within a message, the content block.
-    block: int | None = None
-    # Within the block's text, where it is long enough to tell.
-    byte_range: tuple[int, int] | None = None
 
 
 class Workload(Struct, frozen=True, kw_only=True):
@@ -35,13 +26,14 @@ class Workload(Struct, frozen=True, kw_only=True):
     model: str | None
     request_model: str | None
     api: str | None
+    host: str | None
+    client: str | None
     cache_kind: str | None
     # Set where the route mixes several prompts, and this is one of them.
     common_head: int | None
     shares_route: bool
     head_tokens: int | None
-    # Every place to mend before the prefix is stable, in the prompt's order.
-    unstable_at: list[Place]
+    faults: Faults
 
     # The counts are of the replayed calls: all of them, or a sample of one in `call_weight`.
     is_sampled: bool
@@ -87,14 +79,8 @@ def prompt_name(head_hash: int) -> str:
 
 def service_workloads(session: Session) -> dict[str, list[Workload]]:
     """In the order of their services' names, and then of their routes and models."""
-    found, places = defaultdict(list), defaultdict(list)
-    for row in session.rows("unstable_blocks"):
-        places[row["workload"]].append(Place(row["place"], row["block"], byte_range(row)))
+    found, faults = defaultdict(list), workload_faults(session)
     for row in session.rows("workload_summaries"):
-        workload = msgspec.convert(row | {"unstable_at": places[row["workload"]]}, Workload, strict=False)
+        workload = msgspec.convert(row | {"faults": faults[row["workload"]]}, Workload, strict=False)
         found[workload.service].append(workload)
     return found
-
-
-def byte_range(row: Row) -> tuple[int, int] | None:
-    return None if row["to_byte"] is None else (row["from_byte"], row["to_byte"])

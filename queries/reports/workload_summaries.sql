@@ -3,6 +3,7 @@
 -- Key: workload
 SELECT
     w.workload, w.stratum, w.service, w.route, w.provider, w.model, w.request_model, w.api, w.cache_kind,
+    n.host, n.client,
     w.common_head, w.shares_route, w.head_tokens,
     w.is_sampled, w.call_weight, w.calls, w.hashed_calls, w.marked_calls, w.cached_tokens, w.billed_usd, w.uncached_usd,
     w.takes_breakpoints, w.in_implicit_mode, w.min_tokens, w.pad_tokens, w.short_ttl_s, w.long_ttl_s, w.look_back_steps,
@@ -10,5 +11,6 @@ SELECT
     a.error_usd, a.bias_usd, a.predicted_tokens, a.delivered_share, a.delivered_share_error, a.reported_reads,
     coalesce(a.is_partly_seen, FALSE) AS is_partly_seen
 FROM workloads AS w
+INNER JOIN workload_names AS n ON w.workload = n.workload
 LEFT JOIN replay_accuracy AS a ON w.workload = a.workload
 ORDER BY w.service, w.route NULLS FIRST, w.model NULLS FIRST, w.common_head NULLS FIRST, w.provider NULLS FIRST

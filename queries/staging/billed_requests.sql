@@ -18,6 +18,8 @@ SELECT
     band.look_back,
     band.look_back_unit,
     band.granularity,
+    band.first_section,
+    band.drops_thinking,
     band.max_cached_tokens
 FROM accepted_requests AS request
 LEFT JOIN price_bands AS band

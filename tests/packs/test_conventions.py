@@ -72,7 +72,7 @@ def test_every_tuning_constant_has_a_unit_and_a_reason_and_every_variable_a_sour
 
 
 def test_every_repair_is_an_action():
-    assert set(REPAIRS) - ACTIONS.keys() == set(), "add a class for each to otel_cache/advice/edits.py"
+    assert set(REPAIRS) - ACTIONS.keys() == set(), "add a class to otel_cache/advice/edits/repairs.py"
 
 
 def test_repairs_replace_only_terms_that_exist(scenarios):

@@ -7,7 +7,7 @@ SELECT
     coalesce(x.fold, 0) AS fold,
     -- Who sent it, where to, and when.
     c.service, c.route, c.call_site, c.trace_id, c.response_id, c.previous_response_id,
-    c.api, c.provider, c.host, c.region, c.workspace, c.model, c.request_model,
+    c.api, c.provider, c.host, c.region, c.workspace, c.upstream, c.account, c.client, c.model, c.request_model,
     c.start_us, c.ttft_us, c.duration_us,
     -- Its usage.
     c.has_usage, c.multi_pass, c.contradictory, c.miss_reason, c.input_tokens, c.prompt_tokens,
@@ -15,6 +15,7 @@ SELECT
     -- Its prices and cache rules.
     c.input_cost_usd, c.uncached_cost_usd, c.input_price, c.read_price, c.write_price, c.long_write_price,
     c.cache_kind, c.min_tokens, c.short_ttl_s, c.long_ttl_s, c.look_back, c.granularity, c.max_cached_tokens,
+    c.first_section, c.drops_thinking,
     -- Its fingerprint.
     c.key_id, c.approximate, c.cache_mode, c.partition_hash, c.tools_settings, c.system_settings,
     c.message_settings, c.message_count, c.previous_message_count, c.turn_hash, c.previous_turn_hash,

@@ -1,16 +1,12 @@
-"""The actions. Each is one class: its name, its parameters, how a policy gives them, and its sentence.
-
-To add an action, add a class. A repair's tag is the name of its file in queries/repairs.
-The classes stand in the order in which to make the changes, repairs first.
-"""
+"""The actions that change how prompts are cached: their length, breakpoints, TTLs and timing."""
 
 from typing import Any, ClassVar, Literal, Self
 
 from msgspec import Struct
 
 from otel_cache.advice.apis import BreakpointForm, breakpoint_form, output_limit_path, request_path
+from otel_cache.advice.edits.base import Edit
 from otel_cache.advice.policies import Breakpoint, Policy
-from otel_cache.reports.workload import Workload
 
 _MOVING_RULES = {
     "last_block": "the last block of each request",
@@ -18,107 +14,6 @@ _MOVING_RULES = {
     "before_last_message": "the end of the message before each request's last",
     "previous_turn": "the block that the previous turn marked",
 }
-_defined: list[type["Edit"]] = []
-
-
-class Prompts(Struct, frozen=True, kw_only=True):
-    """Some of a route's calls: those whose `otel_cache.prompt_id` is among `ids`, or else all the others."""
-
-    ids: tuple[str, ...]
-    all_others: bool
-    head_tokens: int | None
-
-    def __str__(self) -> str:
-        if self.all_others:
-            return "calls whose system prompt is none of the route's common ones"
-        size = f"about {self.head_tokens or 0:,} tokens"
-        return f"prompt {' and '.join(self.ids)}, with tools and system prompt of {size}"
-
-
-class Edit(Struct, frozen=True, kw_only=True, tag_field="action"):
-    """Everything that it takes to make one change. A subclass's tag is the name of its action."""
-
-    # The HTML report shows this in place of the action's name.
-    title: ClassVar[str] = ""
-    # The causes that a repair removes, and whether it makes the prompts longer.
-    mends: ClassVar[tuple[str, ...]] = ()
-    adds_tokens: ClassVar[bool] = False
-    # Whether it could do harm if it were made to the route's other prompts too.
-    may_harm_others: ClassVar[bool] = True
-
-    only_for: Prompts | None = None
-
-    def __init_subclass__(cls) -> None:
-        _defined.append(cls)
-
-    @classmethod
-    def of(cls, policy: Policy) -> Self:
-        return cls()
-
-    def sentence(self) -> str:
-        raise NotImplementedError
-
-    def summary(self) -> dict[str, Any]:
-        """The fields of a `Change` that this action fills."""
-        return {}
-
-    @property
-    def advice(self) -> str:
-        return f"Only for {self.only_for}: {self.sentence()}" if self.only_for else self.sentence()
-
-
-class VaryingPlace(Struct, frozen=True, kw_only=True):
-    where: str
-    block: int | None
-    path: str | None
-    # None for the whole block.
-    byte_range: tuple[int, int] | None
-
-
-class StabilizePrefix(Edit, frozen=True, kw_only=True, tag="stabilize_prefix"):
-    title = "Stabilize the prefix"
-    mends = ("volatile_value", "reordered")
-    may_harm_others = False
-
-    places: tuple[VaryingPlace, ...]
-    sort_tools: bool
-    move_to: Literal["behind_last_breakpoint", "end_of_prompt"]
-
-    @classmethod
-    def of(cls, policy: Policy) -> Self:
-        return cls.for_workload(policy.workload)
-
-    @classmethod
-    def for_workload(cls, workload: Workload) -> Self:
-        places = tuple(
-            VaryingPlace(
-                where=it.where,
-                block=it.block,
-                path=request_path(workload, it.where, it.block),
-                byte_range=it.byte_range,
-            )
-            for it in workload.unstable_at
-        )
-        return cls(
-            places=places,
-            sort_tools=any(place.where == "tools" for place in places),
-            move_to="behind_last_breakpoint" if workload.takes_breakpoints else "end_of_prompt",
-        )
-
-    def sentence(self) -> str:
-        blocks = " and ".join(dict.fromkeys(it.path or it.where for it in self.places if it.where != "tools"))
-        target = (
-            "to the end of the prompt" if self.move_to == "end_of_prompt" else "behind the last breakpoint"
-        )
-        tools = "Send the tools sorted by name, with fixed key order and no changing values in them."
-        values = f"Move every time, id or number that changes in {blocks or 'the prefix'} {target}."
-        if not self.sort_tools:
-            return values
-        return f"{tools} {values}" if blocks else tools
-
-    def summary(self) -> dict[str, Any]:
-        # A varying value outranks the tools' order, as it does among the causes.
-        return {"where": min((place.where for place in self.places), key="tools".__eq__, default=None)}
 
 
 class LengthenPrefix(Edit, frozen=True, kw_only=True, tag="lengthen_prefix"):
@@ -341,9 +236,6 @@ class WarmFirst(Edit, frozen=True, kw_only=True, tag="warm_first"):
 
     def sentence(self) -> str:
         return "In a fan-out, send one request for each shared prefix, and the rest once it answers."
-
-
-ACTIONS: dict[str, type[Edit]] = {str(edit.__struct_config__.tag): edit for edit in _defined}
 
 
 def _mode(mode: str | None) -> str:
