@@ -57,10 +57,11 @@ def _workload_policies(workload: Workload, rows: list[Row]) -> list[Policy]:
     """Those that save money over their whole range. Keeping things as they are comes first."""
     policies = [Policy(workload=workload, actions=frozenset(), saving_usd=0)]
     cost, uncached = workload.billed_usd, workload.uncached_usd
-    if cost is None or uncached is None or workload.cache_kind is None:
+    if cost is None or uncached is None:
         return policies
     may_cache_less = workload.calls >= FEW_CALLS
-    if cost > uncached and may_cache_less:
+    # A model with no rule is replayed as an automatic cache, which has no known switch.
+    if cost > uncached and may_cache_less and workload.cache_kind is not None:
         policies.append(
             Policy(workload=workload, actions=frozenset(["turn_off"]), saving_usd=cost - uncached)
         )

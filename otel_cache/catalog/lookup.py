@@ -23,6 +23,8 @@ _RESELLERS = {"aws", "azure", "google", "openrouter", "vertex"}
 _VERTEX_REGION = re.compile(r"([a-z0-9-]+)-aiplatform\.|aiplatform\.(\w+)\.rep\.")
 # On an unknown host these are most likely self-hosted: a size or tag in the name, or a model hub's spelling.
 _OPEN_WEIGHTS = re.compile(r"gpt-oss|[-:x]\d+(?:\.\d+)?b\b|:latest$|\.gguf$|^(?:deepseek-ai|zai-org)/")
+# vLLM and llama.cpp cache a prefix of any length.
+_SELF_HOSTED = Rule(model="*", min_tokens=1)
 _OPENAI_REGION = re.compile(r"^(?!mtls\.)[^.]+\.api\.openai\.com$")
 
 
@@ -94,7 +96,8 @@ class Catalog:
                 and (entry.host is None or matches(entry.host, host))
             ]
 
-        rule = _merged(matching(self._bundled.rules + self._user.rules))
+        defaults = [_SELF_HOSTED] if host and seller is None else []
+        rule = _merged(defaults + matching(self._bundled.rules + self._user.rules))
         own_prices = matching(self._user.prices)
         standard, includes_region = self._listed(seller, model, "standard")
         sheet = PriceSheet(standard or [Band(Rates())], matching(self._bundled.prices) + own_prices, rule)

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 _RESOURCE_PATH = re.compile(
     r"^(?:arn:.*(?<!application-)(?:inference-profile|foundation-model)|(?:.*/)?models)/"
 )
-_BEDROCK_MAKER = re.compile(r"^(?:[a-z-]+\.)?(?:anthropic|amazon|openai)\.")
+_BEDROCK_MAKER = re.compile(r"^(?:[a-z-]+\.)?(?:anthropic|amazon|moonshot(?:ai)?|openai|xai)\.")
 _CLAUDE_SUFFIX = re.compile(r"(?:-v\d+(?::\d+)?)?(?:@default|\[1m\])?$")
 _CLAUDE_VERSION_FIRST = re.compile(r"^claude-([4-9](?:-\d)?)-(opus|sonnet|haiku)")
 

@@ -34,3 +34,11 @@ def test_without_a_read_price_the_bill_is_known_and_no_saving_is(unread_calls, t
     assert verdict["input_cost_usd"] == pytest.approx(sum(it.input_tokens for it in unread_calls) * 5e-6)
     assert (verdict["plan"], verdict["fixes"]) == (None, [])
     assert {cause["cost_usd"] for cause in verdict["causes"]} == {None}
+
+
+def test_a_model_with_prices_and_no_rule_gets_a_plan(unread_calls, tmp_path):
+    config = tmp_path / "config.toml"
+    config.write_text('[[prices]]\nmodel = "tiny"\ninput = 100\nread = 10\n')
+    calls = [replace(it, host="127.0.0.1") for it in served_by(unread_calls, "own", "openai", "tiny")]
+    plan = judge(tmp_path / "db", calls, config=config)["own"]["plan"]
+    assert [step["action"] for step in plan["steps"]] == ["stabilize_prefix"]

@@ -127,7 +127,7 @@ def test_price(model, where, expected):
         ("gpt-5.5", {}, ("automatic", 1024, 1800, None, None)),
         ("gemini-3.8-flash", {}, ("automatic", 4096, 300, None, None)),
         ("gemini-3.8-flash", VERTEX, ("automatic", 6144, 300, None, None)),
-        ("llama3", GATEWAY, (None, None, None, None, None)),
+        ("llama3", GATEWAY, (None, 1, None, None, None)),
     ],
 )
 def test_rule(model, where, expected):
@@ -162,3 +162,33 @@ def test_every_listed_model_costs_what_genai_prices_calculates(provider):
 def test_every_bundled_entry_names_its_source_and_date():
     entries = bundled_file().rules + bundled_file().prices
     assert [entry.model for entry in entries if not (entry.source and entry.checked)] == []
+
+
+@pytest.mark.parametrize(
+    ("model", "where", "expected"),
+    [
+        ("gemini-helium", {}, ("automatic", "tools", 300)),
+        ("gemini-flash-latest", {}, ("automatic", "tools", 300)),
+        ("gemini-pro-latest", {}, ("automatic", "tools", 300)),
+        ("gpt-chat-latest", {}, ("automatic", "tools", 1800)),
+        ("gpt-rosalind-research", {}, ("automatic", "tools", 1800)),
+        ("gpt-6.1-sol", {}, ("implicit", "tools", 1800)),
+        ("us.amazon.nova-pro-v1:0", BEDROCK, ("explicit", "tools", 300)),
+        ("us.xai.grok-4.6", BEDROCK, ("automatic", None, 300)),
+        ("us.moonshotai.kimi-k3", BEDROCK, ("automatic", None, 1800)),
+        ("deepseek-v4-pro", {"host": "api.deepseek.com"}, ("automatic", "system", 3600)),
+        ("deepseek/deepseek-v4.1-flash", {"host": "openrouter.ai"}, ("automatic", "system", 600)),
+        ("DeepSeek-V4-Pro", {"host": "x.services.ai.azure.com"}, ("automatic", "system", None)),
+        ("us.deepseek.r1-v1:0", BEDROCK, ("automatic", "system", None)),
+    ],
+)
+def test_kind_order_and_ttl(model, where, expected):
+    rule = Catalog().terms([Target(model=model, **where)])[0].rule
+    assert (rule.cache_kind, rule.first_section, rule.short_ttl_s) == expected
+
+
+def test_only_older_claude_models_drop_thinking():
+    older = ["haiku-4-5-20251001", "sonnet-4-5", "sonnet-4-20250514", "opus-4-1", "3-7-sonnet-latest"]
+    newer = ["sonnet-4-6", "opus-4-5", "opus-4-8", "sonnet-5-5", "haiku-5-5"]
+    terms = Catalog().terms(Target(model=f"claude-{name}") for name in older + newer)
+    assert [name for name, it in zip(older + newer, terms, strict=True) if it.rule.drops_thinking] == older
