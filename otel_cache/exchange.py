@@ -7,6 +7,7 @@ a hook in an HTTP client, a reader of files or an event loop.
 from collections.abc import Callable, Mapping
 
 from otel_cache.call import Call
+from otel_cache.hash_key import HashKey
 from otel_cache.prompt.memo import Memo
 from otel_cache.prompt.request import read_request
 from otel_cache.wire.compression import Inflate, inflater
@@ -16,6 +17,7 @@ from otel_cache.wire.formats.bedrock import Converse, Invoke
 from otel_cache.wire.formats.gemini import CachedContent, GenerateContent, Interactions
 from otel_cache.wire.formats.openai import Chat, Responses
 from otel_cache.wire.framing import Document, EventStream, Framing, framing_for
+from otel_cache.wire.sender import account_of, client_of
 from otel_cache.wire.values import name
 
 _FORMATS: dict[str | None, Callable[[Call, Mapping[str, str]], Format]] = {
@@ -28,7 +30,15 @@ _FORMATS: dict[str | None, Callable[[Call, Mapping[str, str]], Format]] = {
     "gemini.interactions": Interactions,
 }
 _SUCCESS = range(200, 300)
-_WORKSPACE_HEADERS = ("anthropic-workspace-id", "anthropic-organization-id", "openai-organization")
+# Anthropic keeps a cache for each workspace, and OpenAI one for all the projects of an organisation.
+_WORKSPACE_HEADERS = (
+    "anthropic-workspace-id",
+    "anthropic-organization-id",
+    "openai-organization",
+    "openai-project",
+)
+# Hugging Face's router names the provider, LiteLLM the deployment, and Portkey the target of its config.
+_UPSTREAM_HEADERS = ("x-inference-provider", "x-litellm-model-id", "x-portkey-last-used-option-index")
 # White space, and the byte order mark.
 _BLANK = b" \t\r\n\xef\xbb\xbf"
 
@@ -36,8 +46,8 @@ _BLANK = b" \t\r\n\xef\xbb\xbf"
 class Exchange:
     """Completes the call that `wire.endpoints.recognize` began. Bad bytes never make it raise.
 
-    Call `read_request`, `respond`, `feed` for each chunk, and `finish`. All but the last can be left out.
-    Times count from when the request was sent.
+    Call `read_sender`, `read_request`, `respond`, `feed` for each chunk, and `finish`. All but the last can
+    be left out. Times count from when the request was sent.
     """
 
     def __init__(self, call: Call) -> None:
@@ -56,6 +66,11 @@ class Exchange:
         self._framing: Framing | None = None
         self._inflate: Inflate | None = None
 
+    def read_sender(self, url: str, headers: Mapping[str, str], key: HashKey) -> None:
+        """Takes the request's headers, with names in lower case."""
+        self.call.account = account_of(url, headers, key)
+        self.call.client = client_of(headers.get("user-agent", ""))
+
     def read_request(self, body: bytes, memo: Memo, betas: str | None = None) -> None:
         """`betas` is the `anthropic-beta` header."""
         self.confirmed |= read_request(self.call, body, memo, betas)
@@ -65,6 +80,7 @@ class Exchange:
         call, self.status = self.call, status
         if headers:
             call.workspace = name(next(filter(None, map(headers.get, _WORKSPACE_HEADERS)), call.workspace))
+            call.upstream = name(next(filter(None, map(headers.get, _UPSTREAM_HEADERS)), None))
         # An error's body is never read: it can quote the prompt, and holds no usage.
         if status in _SUCCESS:
             kind = CachedContent if call.operation.startswith("cache_") else _FORMATS[call.api]

@@ -1,4 +1,4 @@
-"""What the stack says about a call: which code made it, and whether another tracer is counting it."""
+"""What the stack says about a call: its code and framework, and whether another tracer is counting it."""
 
 import os
 import sys
@@ -42,6 +42,10 @@ _LIBRARIES = frozenset(
     pydantic_ai pydantic_graph sentry_sdk stamina strands tenacity together traceloop trio wrapt
     """.split()  # noqa: SIM905
 )
+# The packages that have cache settings of their own, and the client that each is recorded as.
+_FRAMEWORKS = {name: name for name in ("dspy", "litellm", "llama_index", "pydantic_ai", "strands")} | {
+    "langchain_core": "langchain"
+}
 _STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
 
 # The kinds of code. What is installed but unknown to us is a framework, or the application itself.
@@ -53,6 +57,7 @@ class _File(Struct, gc=False):
     path: str
     # The modules that, if loaded, count the calls of this file's framework.
     counters: tuple[str, ...]
+    client: str | None
 
 
 _files: dict[str, _File] = {}
@@ -62,13 +67,15 @@ class Caller(Struct, gc=False):
     function: str | None
     site: str | None
     counted_elsewhere: bool
+    # The outermost framework between the calling code and the request, whose settings that code can reach.
+    client: str | None
 
 
 def find_caller() -> Caller:
     # Past this function and its caller, which are ours.
     frame: FrameType | None = sys._getframe(2)
     found: FrameType | None = None
-    path, counted = "", False
+    path, counted, client = "", False, None
     for _ in range(_MAX_FRAMES):
         if frame is None:
             break
@@ -82,11 +89,13 @@ def find_caller() -> Caller:
                 found, path = frame, file.path
         elif kind == _COUNTER or (file.counters and any(name in sys.modules for name in file.counters)):
             counted = True
+        if file.client and found is None:
+            client = file.client
         frame = frame.f_back
     if found is None:
-        return Caller(None, None, counted)
+        return Caller(None, None, counted, client)
     site = f"{path[-_MAX_PATH_LENGTH:]}:{found.f_lineno}"
-    return Caller(_function_name(found.f_code.co_qualname, path), site, counted)
+    return Caller(_function_name(found.f_code.co_qualname, path), site, counted, client)
 
 
 def _classify(frame: FrameType) -> _File:
@@ -106,7 +115,7 @@ def _classify(frame: FrameType) -> _File:
     if len(_files) > _MAX_FILES:
         _files.clear()
     counters = _CALLBACK_COUNTERS.get(package, ()) if installed else ()
-    _files[file] = entry = _File(kind, _short_path(file), counters)
+    _files[file] = entry = _File(kind, _short_path(file), counters, _FRAMEWORKS.get(package))
     return entry
 
 

@@ -24,8 +24,8 @@ _MAX_ROUTE_LENGTH = 200
 _ABANDON_WAIT_S = 0.5
 _needs_prompt = attrgetter("needs_prompt")
 
-# The body, if it can be read without using it up, and the `anthropic-beta` header.
-ReadRequest = Callable[[], tuple[bytes | None, str | None]]
+# The body, if it can be read without using it up, and the `REQUEST_HEADERS` that are present.
+ReadRequest = Callable[[], tuple[bytes | None, Mapping[str, str] | None]]
 # What a wrapped client calls with a request's method and URL. None leaves the request alone.
 Begin = Callable[[str, object, ReadRequest], "Attempt | None"]
 
@@ -85,9 +85,11 @@ class Recorder:
         exchange = Exchange(call)
         # InvokeModel serves embeddings too, and only the body tells.
         only_body_tells = call.api == "bedrock.invoke"
-        body, betas = read() if only_body_tells or any(map(_needs_prompt, outputs)) else (None, None)
+        body, headers = read() if only_body_tells or any(map(_needs_prompt, outputs)) else (None, None)
+        headers = headers or {}
+        exchange.read_sender(address, headers, self._memo.key)
         if body:
-            exchange.read_request(body, self._memo, betas)
+            exchange.read_request(body, self._memo, headers.get("anthropic-beta"))
         if not exchange.confirmed and (body or only_body_tells):
             return None
         return Attempt(exchange, method, address, parent, outputs)
@@ -111,6 +113,9 @@ class Attempt:
         call, caller = exchange.call, find_caller()
         route = current_route() or traced_route(parent) or caller.function
         call.route, call.call_site = route and route[:_MAX_ROUTE_LENGTH], caller.site
+        # A framework can hand its call to LiteLLM in a task of its own, and then only its header names it.
+        if caller.client and not (caller.client == "litellm" and call.client):
+            call.client = caller.client
         call.start_us = time.time_ns() // 1000
         self.exchange, self.call = exchange, call
         # The URL is whole, so it can hold a credential.

@@ -92,12 +92,12 @@ def read_line(line: bytes, key: HashKey, service: str | None = None, earlier: in
         call.start_us = time_us(logged.time)
     except ValueError:
         raise ValueError(f"`time` is {shown(logged.time)}: use RFC 3339 or seconds since the epoch") from None
-    exchange = Exchange(call)
+    exchange, headers = Exchange(call), _headers(logged.request_headers)
+    exchange.read_sender(logged.url, headers, key)
     if method == "POST":
         if not logged.request:
             raise ValueError("no field `request`")
-        betas = _headers(logged.request_headers).get("anthropic-beta")
-        exchange.read_request(_body(logged.request), shared_memo(key), betas)
+        exchange.read_request(_body(logged.request), shared_memo(key), headers.get("anthropic-beta"))
     _read_response(exchange, logged)
     exchange.finish()
     # With a clipped or redacted request, the usage is still good.

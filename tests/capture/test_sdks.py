@@ -208,6 +208,8 @@ def test_a_write_and_then_a_read_are_recorded_as_billed(name, traced, provider):
     assert (second.ttft_us is not None) == streamed
     assert first.fingerprint is not None
     assert first.fingerprint == second.fingerprint
+    assert first.account == second.account
+    assert (second.account is None) == name.startswith("plain_")
     assert second.route in (name, "invoke")
     assert "test_sdks.py:" in second.call_site
 

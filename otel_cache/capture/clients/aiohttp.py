@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from otel_cache.capture.clients.body_reader import BodyProxy, as_bytes
+from otel_cache.capture.clients.body_reader import BodyProxy, as_bytes, wanted_headers
 from otel_cache.capture.guard import guarded
 from otel_cache.capture.patching import Method, Patches
 from otel_cache.capture.recorder import Attempt, Begin
@@ -92,15 +92,6 @@ def request_url(session: Any, url: object) -> object:
         return ""
 
 
-def _betas(session: Any, options: dict[str, Any]) -> str | None:
-    given = options.get("headers")
-    # Headers may be an iterator, which only aiohttp may use up.
-    pairs = given.items() if given is not None and hasattr(given, "items") else ()
-    own = next((value for name, value in pairs if name.lower() == "anthropic-beta"), None)
-    betas: str | None = own or session.headers.get("anthropic-beta")
-    return betas
-
-
 @guarded
 def _watch(response: Any, attempt: Attempt, session: Any, options: dict[str, Any]) -> None:
     headers = {name.lower(): value for name, value in response.headers.items()}
@@ -124,7 +115,10 @@ def patch(client: ModuleType, patches: Patches, begin: Begin) -> None:
             attempt = begin(
                 str(method).upper(),
                 request_url(session, str_or_url),
-                lambda: (request_body(options), _betas(session, options)),
+                lambda: (
+                    request_body(options),
+                    wanted_headers(session.headers) | wanted_headers(options.get("headers")),
+                ),
             )
             if attempt is None:
                 return await send(session, method, str_or_url, **options)

@@ -1,9 +1,10 @@
-"""A stand-in for a client's body reader."""
+"""Reads a client's request, and stands in for the reader of its response's body."""
 
 import io
 from typing import Any
 
 from otel_cache.capture.recorder import Attempt
+from otel_cache.wire.sender import REQUEST_HEADERS
 
 
 class BodyProxy:
@@ -29,6 +30,15 @@ class BodyProxy:
 
     def __repr__(self) -> str:
         return repr(self._reader)
+
+
+def wanted_headers(headers: Any) -> dict[str, str]:
+    """Of a mapping. An iterator of pairs is left for the client to use up."""
+    return {
+        name.lower(): value.decode("latin-1") if isinstance(value, bytes) else str(value)
+        for name, value in (headers.items() if hasattr(headers, "items") else ())
+        if name.lower() in REQUEST_HEADERS
+    }
 
 
 def as_bytes(body: object) -> bytes | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from otel_cache.capture.clients.body_reader import BodyProxy, as_bytes
+from otel_cache.capture.clients.body_reader import BodyProxy, as_bytes, wanted_headers
 from otel_cache.capture.guard import guarded
 from otel_cache.capture.patching import Method, Patches
 from otel_cache.capture.recorder import Attempt, Begin
@@ -93,7 +93,9 @@ def _watch(response: Any, attempt: Attempt, *, is_read: bool) -> None:
 def patch(httpsession: ModuleType, patches: Patches, begin: Begin) -> None:
     def wrap(send: Method) -> Method:
         def watched(session: Any, request: Any) -> Any:
-            attempt = begin(request.method, request.url, lambda: (as_bytes(request.body), None))
+            attempt = begin(
+                request.method, request.url, lambda: (as_bytes(request.body), wanted_headers(request.headers))
+            )
             if attempt is None:
                 return send(session, request)
             with attempt:

@@ -11,14 +11,20 @@ from typing import Any
 from otel_cache.capture.guard import guarded
 from otel_cache.capture.patching import Method, Patches
 from otel_cache.capture.recorder import Attempt, Begin
+from otel_cache.wire.sender import REQUEST_HEADERS
 
 SEND = "_send_single_request"
+_WANTED = {name.encode(): name for name in REQUEST_HEADERS}
 
 
-def _read(request: Any) -> tuple[bytes | None, str | None]:
-    betas = [value for name, value in request.headers.raw if name.lower() == b"anthropic-beta"]
+def _read(request: Any) -> tuple[bytes | None, dict[str, str]]:
+    headers: dict[str, str] = {}
+    for raw_name, value in request.headers.raw:
+        if name := _WANTED.get(raw_name.lower()):
+            text = value.decode("latin-1")
+            headers[name] = f"{headers[name]},{text}" if name in headers else text
     # A streamed body has no content, and reading it would use it up.
-    return getattr(request, "_content", None), b",".join(betas).decode("latin-1")
+    return getattr(request, "_content", None), headers
 
 
 class _Tee:

@@ -14,6 +14,7 @@ class _Event(msgspec.Struct, gc=False):
     type: Any = None
     id: Any = None
     model: Any = None
+    provider: Any = None
     usage: Any = None
     diagnostics: Any = None
     message: Any = None
@@ -71,10 +72,12 @@ class Messages(Format):
             self.saw_output = True
         elif kind == "message_start":
             message = mapping(event.message)
+            self.set_upstream(message.get("provider"))
             self._on_message(*map(message.get, ("id", "model", "usage", "diagnostics")))
         elif kind == "error" or event.error:
             self.failed = True
         else:
+            self.set_upstream(event.provider)
             self._on_message(event.id, event.model, event.usage, event.diagnostics)
             self._stopped |= kind == "message_delta"
             self.done |= kind == "message_stop"

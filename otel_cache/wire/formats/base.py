@@ -99,6 +99,11 @@ class Format:
         if model != call.model and (checked := name(model)):
             call.model, self.changed = checked.removeprefix("models/"), True
 
+    def set_upstream(self, provider: Any) -> None:
+        """OpenRouter names the provider that answered beside the model."""
+        if provider is not None and (checked := name(provider)):
+            self.call.upstream = checked
+
     def set_tier(self, tier: Any) -> None:
         if tier is not None and (checked := word(tier)) not in _UNSET_TIERS:
             self.call.service_tier = checked

@@ -79,6 +79,7 @@ def _output(usage: dict[str, Any], total: int) -> int | None:
 class _Chunk(msgspec.Struct, gc=False):
     id: Any = None
     model: Any = None
+    provider: Any = None
     usage: Any = None
     service_tier: Any = None
     error: Any = None
@@ -109,6 +110,7 @@ class Chat(_OpenAiUsage):
 
     def on_event(self, event: _Chunk, payload: bytes) -> None:
         self.set_names(event.id, event.model)
+        self.set_upstream(event.provider)
         self.set_tier(event.service_tier)
         if event.error or mapping(event.x_groq).get("error"):
             self.failed = True
@@ -145,6 +147,7 @@ class _Response(msgspec.Struct, gc=False):
     type: Any = None
     id: Any = None
     model: Any = None
+    provider: Any = None
     status: Any = None
     usage: Any = None
     service_tier: Any = None
@@ -165,6 +168,7 @@ class Responses(_OpenAiUsage):
             return
         response = event.response or event
         self.set_names(response.id, response.model)
+        self.set_upstream(response.provider)
         self.set_tier(response.service_tier)
         if kind == "error" or response.error or response.status == "failed":
             self.failed = True
