@@ -1,5 +1,6 @@
 """Follows advice as a developer would, knowing only the verdict's JSON and the requests that were sent."""
 
+import copy
 import json
 import re
 from collections import defaultdict
@@ -7,12 +8,12 @@ from itertools import cycle, islice
 from urllib.parse import unquote
 
 from otel_cache import prompt_id
-from tests.closed_loop.draft import Draft, blocks_in, content_of
+from tests.closed_loop import moving
+from tests.closed_loop.draft import blocks_of, breakpoints_of, content_of, drafts_of, is_reply
+from tests.closed_loop.history import append_only, pin_scope, pin_settings, trim_in_steps
 from tests.closed_loop.timing import keep_warm, warm_first
 
-# A time, id or number, and a line that holds one.
-VALUE = re.compile(r"\S*\d\S*")
-LINE_WITH_VALUE = re.compile(r"^[^\d\n]*\d.*\n?", re.MULTILINE)
+MODEL_IN_URL = re.compile(r"/models?/(.+?)(?:/[\w-]+|:[A-Za-z]+)(?:\?.*)?$")
 PADDING = (
     "For example, a customer who asks where an order is gets its status and the expected day of delivery."
 )
@@ -21,9 +22,26 @@ PADDING = (
 def stabilize_prefix(edit, drafts):
     if edit["sort_tools"]:
         for draft in drafts:
-            _sort_tools(blocks_in(draft.tools))
+            _sort_tools(draft.tools)
+    with_text = defaultdict(list)
     for place in edit["places"]:
-        _take_out_varying_lines(place, drafts)
+        if place.get("varies") == "text":
+            with_text[place["path"], place.get("block")].append(place)
+    for places in with_text.values():
+        moving.take_out_text(places, drafts)
+    for place in edit["places"]:
+        if place.get("varies") != "text":
+            moving.take_out_values(place, drafts)
+    if edit.get("marks_fixed_text"):
+        for draft in drafts:
+            _mark_fixed_text(draft, edit["form"])
+
+
+def _mark_fixed_text(draft, form):
+    """The last block that varying text has left, with the TTL of the request's own breakpoint."""
+    left = [block for block in draft.blocks() if any(it.slot and it.holder is block for it in draft.moved)]
+    for block in left[-1:] or draft.blocks(draft.system_messages())[-1:]:
+        draft.mark(block, form, draft.body.get(form["field"], {}).get("ttl"))
 
 
 def _sort_tools(tools):
@@ -37,56 +55,20 @@ def _tool_name(tool):
     return (tool.get("function") or tool.get("toolSpec") or tool)["name"]
 
 
-def _take_out_varying_lines(place, drafts):
-    """Lines that read the same in two requests, but for a value."""
-    first_byte, last_byte = place["byte_range"] or (0, float("inf"))
-    versions = defaultdict(list)
-    for draft in drafts:
-        for trail, holder, name in _texts(draft.at(place)):
-            text = holder[name]
-            for number, line in enumerate(LINE_WITH_VALUE.finditer(text)):
-                start = len(text[: line.start()].encode())
-                if start <= last_byte and start + len(line[0].encode()) > first_byte:
-                    versions[trail, number, VALUE.sub("", line[0])].append((draft, holder, name, line))
-    for found in versions.values():
-        if len({line[0] for *_, line in found}) > 1:
-            for draft, holder, name, line in found:
-                holder[name] = holder[name].replace(line[0], "", 1)
-                draft.moved.append((holder, line))
-
-
-def _texts(node, trail=()):
-    """Each string within a block or a list of tools: the way to it, what holds it, and its key there."""
-    children = content_of(node).items() if isinstance(node, dict) else enumerate(node or [])
-    for name, child in children:
-        if isinstance(child, str):
-            yield (*trail, name), node, name
-        elif isinstance(child, dict | list):
-            yield from _texts(child, (*trail, name))
-
-
-def _put_back_moved_lines(drafts):
-    """They end the newest message, as a block of their own, and stay there on later turns."""
-    carried = {}
-    for draft in drafts:
-        if draft.moved:
-            turns = [blocks_in(turn["content"]) for turn in draft.turns]
-            names = [json.dumps(content_of(blocks[-1])) for blocks in turns]
-            carried[names[-1]] = "".join(line[0] for _, line in draft.moved)
-            for turn, name in zip(draft.turns, names, strict=True):
-                if name in carried:
-                    turn["content"].append(_text_block(draft.url, carried[name]))
-
-
-def _text_block(url, text):
-    kind = {"converse": None, "responses": "input_text"}.get(url.rpartition("/")[2], "text")
-    return {"type": kind, "text": text} if kind else {"text": text}
+def fix_tools(edit, drafts):
+    """A breakpoint among the tools ends them."""
+    union = {_tool_name(tool): content_of(tool) for draft in drafts if draft.at(edit) for tool in draft.tools}
+    for draft in drafts if union else ():
+        tools = copy.deepcopy([union[name] for name in sorted(union)])
+        for tool in draft.tools:
+            tools[-1] |= breakpoints_of(tool)
+        draft.tools = tools
 
 
 def lengthen_prefix(edit, drafts):
     padding = " ".join(islice(cycle(PADDING.split()), edit["words"]))
     for draft in drafts:
-        draft.blocks(draft.system_turns())[-1]["text"] += padding
+        draft.blocks(draft.system_messages())[-1]["text"] += padding
 
 
 def place_breakpoints(edit, drafts):
@@ -95,8 +77,8 @@ def place_breakpoints(edit, drafts):
         draft.placed = True
         found = [(it, _find(draft, it, edit["breakpoints"][-1]["rule"])) for it in edit["breakpoints"]]
         for breakpoint, block in found:
-            if block is not None and breakpoint["byte"]:
-                draft.split(block, breakpoint["byte"])
+            if block is not None and breakpoint["byte"] and draft.siblings(block):
+                draft.split(block, moving.byte_today(draft, block, breakpoint["byte"]))
             if block is not None:
                 draft.mark(block, edit["form"], breakpoint["ttl"])
         if edit["cache_mode"]:
@@ -105,20 +87,20 @@ def place_breakpoints(edit, drafts):
 
 def _find(draft, breakpoint, moving_rule):
     """None if this request has no such block."""
-    rule, turn_count = breakpoint["rule"], len(draft.turns)
+    rule, message_count = breakpoint["rule"], len(draft.messages)
     if rule == "fixed":
         on_the_server = "previous_response_id" in draft.body and breakpoint["path"].startswith("input")
         return None if on_the_server else draft.at(breakpoint)
     if rule == "previous_turn":
-        replies = [at for at, turn in enumerate(draft.turns) if turn["role"] == "assistant"]
+        replies = [at for at, it in enumerate(draft.messages) if is_reply(it)]
         if not replies:
             return None
-        rule, turn_count = moving_rule, replies[-1]
-    blocks = draft.blocks(turn_count)
+        rule, message_count = moving_rule, max(at for at in replies if at - 1 not in replies)
+    blocks = draft.blocks(message_count)
     earlier = {
         "last_block": blocks,
         "before_last_block": blocks[:-1],
-        "before_last_message": draft.blocks(turn_count - 1),
+        "before_last_message": draft.blocks(message_count - 1),
     }[rule]
     return earlier[-1] if earlier else None
 
@@ -133,7 +115,7 @@ def turn_off(edit, drafts):
 def change_ttl(edit, drafts):
     for draft in drafts:
         if edit["form"] and not draft.placed:
-            fixed = draft.blocks(draft.system_turns() + 1)[:-1]
+            fixed = draft.blocks(draft.system_messages() + 1)[:-1]
             for value, block in draft.breakpoints(edit["form"]["field"]):
                 value["ttl"] = edit["fixed_ttl" if any(block is it for it in fixed) else "moving_ttl"]
         if edit["in_options"]:
@@ -147,25 +129,37 @@ def _move_to_responses(draft):
     draft.body["input"] = draft.body.pop("messages")
     for tool in draft.tools:
         tool.update(tool.pop("function"))
-    for turn in draft.turns:
-        for block in turn["content"]:
-            block["type"] = "output_text" if turn["role"] == "assistant" else "input_text"
+    for message in draft.messages:
+        for block in blocks_of(message):
+            if "text" in block:
+                block.update(draft.text_block(block["text"], message["role"]))
 
 
-# By action. The first kind edits drafts in place, and the second returns the requests to send.
-BODY_EDITS = {
+# By action. Repairs are made first, and in this order. They and the edits of a body change drafts in place.
+REPAIRS = {
+    "fix_tools": fix_tools,
     "stabilize_prefix": stabilize_prefix,
+    "append_only": append_only,
+    "trim_in_steps": trim_in_steps,
+    "pin_scope": pin_scope,
+    "pin_settings": pin_settings,
+}
+BODY_EDITS = {
     "lengthen_prefix": lengthen_prefix,
     "turn_on": place_breakpoints,
     "turn_off": turn_off,
     "move_breakpoint": place_breakpoints,
     "change_ttl": change_ttl,
 }
+# These return the requests to send.
 TIMING_EDITS = {"keep_warm": keep_warm, "warm_first": warm_first}
 
 
 def _is_meant(request, route, model, only_for):
-    if (request.route, request.body.get("model") or unquote(request.url.split("/")[-2])) != (route, model):
+    if (request.route, request.body.get("model") or unquote(MODEL_IN_URL.search(request.url)[1])) != (
+        route,
+        model,
+    ):
         return False
     return not only_for or (prompt_id(request.url, request.body) in only_for["ids"]) != only_for["all_others"]
 
@@ -181,12 +175,17 @@ def _edits(requests, changes):
 def follow(requests, changes_json):
     """What is sent in place of `requests`, which are in order of time, once the changes are made."""
     edits = list(_edits(requests, json.loads(changes_json)))
-    drafts = [Draft(request) for request in requests]
+    drafts = list(drafts_of(requests))
+    for action, repair in REPAIRS.items():
+        for edit, meant in edits:
+            if edit["action"] == action:
+                repair(edit, [draft for draft in drafts if draft.request.number in meant])
+    moving.put_back_text(drafts)
     for edit, meant in edits:
-        if edit["action"] not in TIMING_EDITS:
+        if edit["action"] not in REPAIRS | TIMING_EDITS:
             BODY_EDITS[edit["action"]](edit, [draft for draft in drafts if draft.request.number in meant])
-    _put_back_moved_lines(drafts)
-    requests = [draft.request._replace(url=draft.url, body=draft.body) for draft in drafts]
+    moving.put_back_values(drafts)
+    requests = [draft.finish() for draft in drafts]
     for edit, meant in edits:
         if edit["action"] in TIMING_EDITS:
             own = TIMING_EDITS[edit["action"]](edit, [it for it in requests if it.number in meant])

@@ -29,6 +29,9 @@ def rerun(log, changes, **provider_options):
             start_s=send.start_s,
             ttft_s=send.ttft_s,
             body=entry.record["request"],
+            conversation=send.conversation,
+            headers=entry.record.get("request_headers"),
+            upstream=entry.record["response"].get("provider"),
         )
         for number, (send, entry) in enumerate(zip(sends, log, strict=True))
     ]
@@ -38,6 +41,7 @@ def rerun(log, changes, **provider_options):
             url=it.url,
             start_s=it.start_s,
             body=it.body,
+            headers=it.headers,
             reply="" if it.is_refresh else sends[it.number].reply,
         )
         for it in follow(requests, json.dumps(changes))

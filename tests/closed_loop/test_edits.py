@@ -172,7 +172,7 @@ def test_what_is_no_request_has_no_prompt_id(url, body, cause):
 
 
 def test_the_follower_imports_neither_workloads_nor_a_tokenizer():
-    own = ("advice", "draft", "timing")
+    own = ("advice", "draft", "history", "moving", "timing")
     imported = {
         f"{node.module}.{alias.name}" if isinstance(node, ast.ImportFrom) else alias.name
         for name in own
@@ -182,7 +182,7 @@ def test_the_follower_imports_neither_workloads_nor_a_tokenizer():
     }
     ours = {name for name in imported if name.startswith(("otel_cache", "tests"))}
     assert {
-        name for name in ours if name.rpartition(".")[0].removeprefix("tests.closed_loop.") not in own
+        name for name in ours if name.removeprefix("tests.closed_loop.").partition(".")[0] not in own
     } == {
         "otel_cache.prompt_id",
         "otel_cache.demo.rendering.BREAKPOINT_FIELDS",

@@ -36,10 +36,11 @@ def keep_warm(edit, requests):
         prefixes = _prefixes(draft)
         cached = _cached_prefix(draft, prefixes)
         draft.set(edit["path"], {"prewarm": True, "least_output": 1}[edit["refresh"]])
+        refresh = draft.finish()._replace(is_refresh=True)
         for count in range(1, edit["max_refreshes"] + 1):
             start_s = request.start_s + count * edit["every_s"]
             if cached is not None and start_s < next_sent_s[cached]:
-                yield request._replace(start_s=start_s, body=draft.body, is_refresh=True)
+                yield refresh._replace(start_s=start_s)
         next_sent_s.update(dict.fromkeys(prefixes, request.start_s))
 
 

@@ -29,6 +29,7 @@ CONVERSE = "https://bedrock-runtime.us-east-1.amazonaws.com/model/{model}/conver
 class Send(demo.Send):
     held: bool = False
     honored: bool = True
+    headers: dict | None = None
 
 
 @dataclass(frozen=True)

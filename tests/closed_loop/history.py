@@ -1,0 +1,100 @@
+"""The edits by which a request takes something over from the earlier ones of its conversation."""
+
+import copy
+from collections import defaultdict
+from itertools import chain
+
+from tests.closed_loop.draft import blocks_of, content_of, unmark
+
+CREDENTIALS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+# The fields of a body that are its prompt, its breakpoints, or its scope. The others are settings.
+NO_SETTINGS = {
+    *("tools", "system", "instructions", "systemInstruction", "messages", "input", "contents"),
+    *("previous_response_id", "cache_control", "prompt_cache_options"),
+    *("model", "prompt_cache_key", "provider"),
+}
+
+
+def _blocks(run):
+    return [block for message in run for block in blocks_of(message)]
+
+
+def _unmarked(run):
+    run = copy.deepcopy(run)
+    for block in _blocks(run):
+        unmark(block)
+    return run
+
+
+def _as_first_sent(first, today):
+    """With today's breakpoints. A block that has not changed stays the same object, so paths lead to it."""
+    first, blocks_today = copy.deepcopy(first), _blocks(today)
+    for message in first:
+        blocks = blocks_of(message)
+        for at, block in enumerate(blocks):
+            same = next((at for at, it in enumerate(blocks_today) if content_of(it) == block), None)
+            blocks[at] = block if same is None else blocks_today.pop(same)
+    for changed in blocks_today:
+        for last in _blocks(first)[-1:]:
+            last.update(unmark(changed))
+    return first
+
+
+def append_only(edit, drafts):
+    sent = defaultdict(dict)
+    for draft in drafts:
+        runs, own = draft.runs(), sent[draft.conversation]
+        new = {number: run for number, run in runs.items() if number not in own}
+        earlier = {number: _as_first_sent(run, runs.get(number, [])) for number, run in own.items()}
+        draft.history = chain.from_iterable((earlier | new).values())
+        own.update({number: _unmarked(run) for number, run in new.items()})
+
+
+def trim_in_steps(edit, drafts):
+    """A message that today's window has lost comes back as it was last sent."""
+    last_sent, cut_counts = defaultdict(dict), defaultdict(int)
+    for draft in drafts:
+        runs, own = draft.runs(), last_sent[draft.conversation]
+        lost = [message for number, run in own.items() if number < min(runs) for message in run]
+        whole, start = copy.deepcopy(lost) + draft.history, cut_counts[draft.conversation]
+        if len(whole) - start >= edit["trim_at_messages"]:
+            start = max(0, len(whole) - edit["keep_messages"])
+            # A history has to begin in the way that today's does.
+            while start and whole[start].get("role") != draft.history[0].get("role"):
+                start -= 1
+        own.update({number: _unmarked(run) for number, run in runs.items()})
+        draft.history, cut_counts[draft.conversation] = whole[start:], start
+
+
+def _take_over(fields, source, names):
+    for name in names:
+        fields.pop(name, None)
+        if name in source:
+            fields[name] = copy.deepcopy(source[name])
+
+
+def pin_scope(edit, drafts):
+    firsts, varies = {}, set(edit["varies"])
+    for draft in drafts:
+        group = {"conversation": draft.conversation, "route": None}[edit["within"]]
+        first = firsts.setdefault(group, draft.request)
+        if varies & {"host", "region"}:
+            draft.url = first.url
+        if varies & {"account", "workspace"}:
+            _take_over(draft.headers, first.headers or {}, CREDENTIALS)
+        if "cache_key" in varies:
+            _take_over(draft.body, first.body, ["prompt_cache_key"])
+        if "upstream" in varies and first.upstream:
+            draft.set("provider.order", [first.upstream])
+
+
+def pin_settings(edit, drafts):
+    firsts = {}
+    for draft in drafts:
+        first, body = firsts.setdefault(draft.conversation, draft.request.body), draft.body
+        names = (first.keys() | body.keys()) - NO_SETTINGS
+        # Converse keeps its tools beside the choice among them.
+        if "tools" in body.get("toolConfig", ()):
+            names.remove("toolConfig")
+            _take_over(body["toolConfig"], first.get("toolConfig", {}), ["toolChoice"])
+        _take_over(body, first, names)
