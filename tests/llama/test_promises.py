@@ -1,0 +1,69 @@
+"""The verdict, judged by a cache and a tokenizer that others wrote."""
+
+from functools import cache
+
+import pytest
+
+from tests.closed_loop.judging import advised, faults
+from tests.llama.model import write_model
+from tests.llama.server import TOKENIZER, why_unavailable
+from tests.llama.trial import run_trial
+from tests.llama.workloads import WORKLOADS
+
+pytestmark = pytest.mark.skipif(bool(why_unavailable()), reason=why_unavailable() or "")
+
+TOLERANCE = 0.05
+# By workload: the cause, where it lies, and the action that mends it.
+FAULTS = {
+    "clock on top": ("volatile_value", "messages[0]", "stabilize_prefix"),
+    "clock on top, Messages": ("volatile_value", "system[0]", "stabilize_prefix"),
+    "clock on top, no rule": ("volatile_value", "messages[0]", "stabilize_prefix"),
+    "clock in the middle": ("volatile_value", "messages[0]", "stabilize_prefix"),
+    "clock in the middle, Responses": ("volatile_value", "messages[0]", "stabilize_prefix"),
+    "clock, tools first": ("volatile_value", "messages[0]", "stabilize_prefix"),
+    "shuffled tools, tools first": ("reordered", "tools", "stabilize_prefix"),
+    "shuffled tools, tools last": ("reordered", "tools", "stabilize_prefix"),
+}
+
+
+@pytest.fixture(scope="module")
+def trial_of(tmp_path_factory):
+    model_file = write_model(tmp_path_factory.mktemp("model") / "tiny.gguf", TOKENIZER)
+    return cache(lambda name: run_trial(WORKLOADS[name], model_file, tmp_path_factory.mktemp("trial")))
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_the_recorded_bill_is_the_servers(name, trial_of):
+    verdict, bill = trial_of(name).verdict, trial_of(name).before
+    assert verdict["calls"] == len(bill.usages)
+    assert verdict["hit_rate"] == pytest.approx(bill.hit_rate)
+    assert verdict["input_cost_usd"] == pytest.approx(bill.usd)
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_the_fault_is_named_and_placed_and_gets_its_repair(name, trial_of):
+    cause, where, action = FAULTS[name]
+    verdict = trial_of(name).verdict
+    assert [(row["cause"], row["where"]) for row in faults(verdict)] == [(cause, where)]
+    assert verdict["action"] == action
+
+
+@pytest.mark.parametrize("name", [name for name in FAULTS if name.startswith(("clock on top", "shuffled"))])
+def test_the_plan_keeps_its_promise(name, trial_of):
+    trial = trial_of(name)
+    assert trial.verdict["plan"], trial.verdict["causes"]
+    assert trial.verdict["plan"]["saving_usd"] == pytest.approx(trial.real_saving_usd, rel=TOLERANCE)
+
+
+@pytest.mark.parametrize("name", ["healthy", "clock at the end"])
+def test_sound_prompts_get_no_repair(name, trial_of):
+    verdict = trial_of(name).verdict
+    assert faults(verdict) == []
+    assert advised(verdict) == set()
+    assert verdict["action"] == "keep"
+
+
+def test_eviction_is_not_blamed_on_the_prompt(trial_of):
+    verdict = trial_of("eviction").verdict
+    assert [row["cause"] for row in faults(verdict)] == ["unexplained"]
+    assert advised(verdict) == set()
