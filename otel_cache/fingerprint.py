@@ -1,11 +1,15 @@
 """What is kept of a prompt: lengths and keyed hashes at a bounded number of positions, and no text."""
 
+import struct
 from binascii import b2a_base64
-from operator import attrgetter
-from typing import Annotated, NamedTuple
+from bisect import bisect_right
+from itertools import accumulate, pairwise
+from operator import attrgetter, sub
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import astuple, replace
 
 # Hashes have 48 bits, so SQL can combine several by adding them, with no overflow.
 HASH_BYTES = 6
@@ -13,8 +17,23 @@ HASH_RANGE = 1 << 8 * HASH_BYTES
 Hash = Annotated[int, Meta(ge=0, lt=HASH_RANGE)]
 Count = Annotated[int, Meta(ge=0, lt=1 << 31)]
 PackedPlace = Annotated[int, Meta(ge=0, lt=1 << 62)]
+# Hashes that are compared among fewer others are shorter.
+_SECTION_HASH_BYTES, _PIECE_HASH_BYTES, _TALLY_HASH_BYTES = 4, 3, 2
+SECTION_HASH_RANGE = 1 << 8 * _SECTION_HASH_BYTES
+PIECE_HASH_RANGE = 1 << 8 * _PIECE_HASH_BYTES
+TALLY_HASH_RANGE = 1 << 8 * _TALLY_HASH_BYTES
+
+# The version of what is observed, and of the text form.
+ENCODING = 2
 
 MAX_POSITIONS = 128
+MAX_TOOL_PIECES = 40
+# Of the system text, and again of the first message.
+MAX_SECTION_PIECES = 56
+
+# Values of `point_kind`, which are stored. Zero is unknown.
+TOOL_DEFINITION, SYSTEM_TEXT, USER_CONTENT, TOOL_OUTPUT = 1, 2, 3, 4
+ASSISTANT_TEXT, TOOL_CALL, REASONING, TURN_SCOPED_SYSTEM = 5, 6, 7, 8
 
 # Bits of `point_flags`. They are stored, so none can change its meaning.
 MARKED = 1
@@ -130,40 +149,177 @@ class Fingerprint(Struct, array_like=True, gc=False):
     point_place: list[PackedPlace]
     point_flags: list[Count]
 
+    # The first encoding has none of the fields below this one.
+    encoding: Annotated[int, Meta(ge=1, le=ENCODING)] = 1
+
+    # Like `point_stable` and `point_values`, but from the start of the position's own section: the tools,
+    # the system text (with the system messages that open the list) or the history.
+    point_section_stable: list[Hash] | None = None
+    point_section_values: list[Hash] | None = None
+    point_kind: list[Count] | None = None
+
+    # The whole system text, and the history's first block. Zero where there is none.
+    system_hash: Hash | None = None
+    system_values_hash: Hash | None = None
+    system_bytes: Count | None = None
+    first_block_hash: Hash | None = None
+
+    # Tallies of the history, and of its first `previous_message_count` messages, show what an edit changed.
+    history_blocks: Count | None = None
+    previous_history_blocks: Count | None = None
+    image_blocks: Count | None = None
+    previous_image_blocks: Count | None = None
+    tool_result_bytes: Count | None = None
+    previous_tool_result_bytes: Count | None = None
+    tool_ids_hash: Hash | None = None
+    previous_tool_ids_hash: Hash | None = None
+    tool_arguments_hash: Hash | None = None
+    previous_tool_arguments_hash: Hash | None = None
+
+    # Each tool alone, masked and with its keys sorted. Of too many, those with the smallest hashes.
+    tool_count: Count | None = None
+    tool_hashes: Annotated[list[Hash], Meta(max_length=MAX_TOOL_PIECES)] | None = None
+    tool_sizes: list[Count] | None = None
+
+    # Each piece of the system text and of a long first message alone, masked. A block's pieces add up to its
+    # share of `point_bytes`, and a piece's place names the byte at which it starts.
+    piece_hashes: Annotated[list[Hash], Meta(max_length=2 * MAX_SECTION_PIECES)] | None = None
+    piece_sizes: list[Count] | None = None
+    piece_places: list[PackedPlace] | None = None
+
+    # The provider then requires room for output, so no request that refreshes the cache is free.
+    has_thinking_budget: bool | None = None
+
     def to_text(self) -> str:
-        """The span attribute. A hash that repeats the one before it is sent as zero."""
-        brief = msgspec.structs.replace(
-            self, point_values=_changes(self.point_values), point_order=_changes(self.point_order)
-        )
-        return b2a_base64(_encode(brief), newline=False).decode()
+        """The span attribute: the fields in order, some of them packed, as Base64 MessagePack."""
+        packed = _pack(self) if self.encoding == ENCODING else _pack_first_encoding(self)
+        return b2a_base64(_encode(packed), newline=False).decode()
 
     @staticmethod
     def from_text(text: str) -> "Fingerprint":
         """Raises ValueError if the text was cut short or is no fingerprint."""
         try:
-            found = _decode(msgspec.convert(text, bytes))
-        except msgspec.DecodeError as error:
+            # A later release may have added fields.
+            found = Fingerprint(*_decode(msgspec.convert(text, bytes))[: len(_FIELDS)])
+            (_unpack if found.encoding == ENCODING else _unpack_first_encoding)(found)
+            found = msgspec.convert(astuple(found), Fingerprint)
+        # The types are checked last, so a wrong one can fail in any of these ways.
+        except (ValueError, TypeError, LookupError, AttributeError, RecursionError, struct.error) as error:
             raise ValueError(f"not a fingerprint: {error}") from None
-        if len(set(map(len, _point_lists(found)))) != 1:
-            raise ValueError("not a fingerprint: its lists differ in length")
-        found.point_values = _repeats(found.point_values)
-        found.point_order = _repeats(found.point_order)
+        for lists in _PARALLEL_LISTS:
+            if len({len(each) for each in lists(found) if each is not None}) > 1:
+                raise ValueError("not a fingerprint: its lists differ in length")
         return found
 
 
-_point_lists = attrgetter(*(name for name in Fingerprint.__struct_fields__ if name.startswith("point_")))
+_FIELDS = Fingerprint.__struct_fields__
+_PARALLEL_LISTS = [
+    attrgetter(*(name for name in _FIELDS if name.startswith("point_"))),
+    attrgetter("tool_hashes", "tool_sizes"),
+    attrgetter("piece_hashes", "piece_sizes", "piece_places"),
+]
+_WORD_BYTES = 8
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(Fingerprint).decode
+_decode = msgspec.msgpack.Decoder(list).decode
 
 
-def _changes(hashes: list[int]) -> list[int]:
-    # A prompt with no tools or no masked values has only zeros here.
+def _pack(whole: Any) -> Any:
+    """Leaves out what `_unpack` can work out. The fields no longer have their declared types."""
+    shared = _first_section_positions(whole)
+    return replace(
+        whole,
+        head_hash=None,
+        exact_head_hash=None,
+        system_hash=None,
+        system_values_hash=None,
+        point_stable=_join(whole.point_stable, HASH_BYTES),
+        point_values=_changes(whole.point_values),
+        point_order=_changes(whole.point_order),
+        point_bytes=list(map(sub, whole.point_bytes, [0, *whole.point_bytes])),
+        point_section_stable=_join(whole.point_section_stable[shared:], _SECTION_HASH_BYTES),
+        point_section_values=_changes(whole.point_section_values[shared:]),
+        tool_hashes=_join(whole.tool_hashes, _PIECE_HASH_BYTES),
+        piece_hashes=_join(whole.piece_hashes, _PIECE_HASH_BYTES),
+        piece_places={at: place for at, place in enumerate(whole.piece_places) if place < _BYTE_UNIT},
+    )
+
+
+def _unpack(found: Any) -> None:
+    found.point_stable = stable = _divide(found.point_stable, HASH_BYTES)
+    found.point_values = values = _repeats(found.point_values, len(stable))
+    found.point_order = _repeats(found.point_order, len(stable))
+    found.point_bytes = list(accumulate(found.point_bytes))
+    found.tool_hashes = _divide(found.tool_hashes, _PIECE_HASH_BYTES)
+    found.piece_hashes = _divide(found.piece_hashes, _PIECE_HASH_BYTES)
+
+    shared = _first_section_positions(found)
+    kept = HASH_RANGE if found.tools_bytes else SECTION_HASH_RANGE
+    later_stable = _divide(found.point_section_stable, _SECTION_HASH_BYTES)
+    later_values = _repeats(found.point_section_values, len(later_stable))
+    found.point_section_stable = [each % kept for each in stable[:shared]] + later_stable
+    found.point_section_values = [each % kept for each in values[:shared]] + later_values
+
+    end = bisect_right(found.point_bytes, found.tools_bytes + found.system_bytes) - 1
+    found.head_hash = stable[end] if end >= 0 else 0
+    found.exact_head_hash = stable[end] ^ values[end] ^ found.point_order[end] if end >= 0 else 0
+    found.system_hash = found.point_section_stable[end] if found.system_bytes else 0
+    found.system_values_hash = found.point_section_values[end] if found.system_bytes else 0
+
+    # Only a block's first piece has its place sent. The others follow on.
+    block_places, found.piece_places = found.piece_places, []
+    block = byte = 0
+    for at, size in enumerate(found.piece_sizes):
+        if at in block_places:
+            block, byte = block_places[at] % _BYTE_UNIT, 0
+        found.piece_places.append(place_of_byte(block, byte))
+        byte += size
+
+
+def _first_section_positions(prints: Any) -> int:
+    """Nothing comes before the first section, so its own hashes follow from those of the prefix."""
+    return bisect_right(prints.point_bytes, prints.tools_bytes or prints.system_bytes)
+
+
+def _join(hashes: list[int], width: int) -> bytearray:
+    """The low `width` bytes of each."""
+    joined = bytearray(struct.pack(f"<{len(hashes)}Q", *hashes))
+    for size in range(_WORD_BYTES, width, -1):
+        del joined[size - 1 :: size]
+    return joined
+
+
+def _divide(joined: bytes, width: int) -> list[int]:
+    count = len(joined) // width
+    words = bytearray(count * _WORD_BYTES)
+    for byte in range(width):
+        words[byte::_WORD_BYTES] = joined[byte::width]
+    return list(struct.unpack(f"<{count}Q", words))
+
+
+def _changes(hashes: list[int]) -> dict[int, int]:
+    """By index, each hash that differs from the one before it."""
     if not any(hashes):
-        return hashes
+        return {}
     last = 0
-    return [0 if last == (last := now) else now for now in hashes]
+    return {at: now for at, now in enumerate(hashes) if last != (last := now)}
 
 
-def _repeats(changes: list[int]) -> list[int]:
+def _repeats(changes: dict[int, int], count: int) -> list[int]:
     last = 0
-    return [last := change or last for change in changes]
+    return [last := changes.get(at, last) for at in range(count)] if changes else [0] * count
+
+
+def _pack_first_encoding(whole: Fingerprint) -> Fingerprint:
+    """A hash that repeats the one before it is sent as zero."""
+    values, order = (
+        [0 if now == before else now for before, now in pairwise([0, *hashes])]
+        for hashes in (whole.point_values, whole.point_order)
+    )
+    return replace(whole, point_values=values, point_order=order)
+
+
+def _unpack_first_encoding(found: Fingerprint) -> None:
+    found.point_values, found.point_order = (
+        _repeats({at: now for at, now in enumerate(hashes) if now}, len(hashes))
+        for hashes in (found.point_values, found.point_order)
+    )

@@ -10,7 +10,19 @@ import msgspec
 from msgspec import Raw, Struct
 from xxhash import xxh3_64_hexdigest
 
-from otel_cache.fingerprint import MESSAGES, SYSTEM, TOOLS, pack_place
+from otel_cache.fingerprint import (
+    ASSISTANT_TEXT,
+    MESSAGES,
+    REASONING,
+    SYSTEM,
+    SYSTEM_TEXT,
+    TOOL_CALL,
+    TOOL_OUTPUT,
+    TOOLS,
+    TURN_SCOPED_SYSTEM,
+    USER_CONTENT,
+    pack_place,
+)
 from otel_cache.prompt.parse import Prompt, breakpoint_flags
 from otel_cache.wire.formats.base import BAD_JSON
 
@@ -27,6 +39,16 @@ _KINDS = {
     **dict.fromkeys(("tool_use", "toolUse"), TOOL_USE),
     **dict.fromkeys(("tool_result", "toolResult"), TOOL_RESULT),
 }
+_ROLE_PURPOSES = {
+    SYSTEM_ROLE: SYSTEM_TEXT,
+    USER_ROLE: USER_CONTENT,
+    ASSISTANT_ROLE: ASSISTANT_TEXT,
+    TOOL_ROLE: TOOL_OUTPUT,
+}
+# How the type of a part ends, or its key where parts have no types.
+_CALL_ENDINGS = "tool_use", "toolUse", "_call", "functionCall"
+_RESULT_ENDINGS = "_output", "_result", "_response", "toolResult", "functionResponse"
+_IMAGE_TYPES = "image", "image_url", "input_image", "computer_screenshot"
 _TEXT_TYPES = (None, "text", "input_text", "output_text")
 _BREAKPOINT_KEYS = ("cache_control", "prompt_cache_breakpoint", "cachePoint")
 _NOT_RENDERED = frozenset((*_BREAKPOINT_KEYS, "type", "text", "annotations", "logprobs"))
@@ -36,7 +58,7 @@ _ORDERED = frozenset(
 _ENCODED = frozenset(("data", "bytes", "url", "image_url", "file_data", "signature", "encrypted_content"))
 # An image costs about as many tokens as this much text, however large its file.
 _ENCODED_WEIGHT = 6000
-# Claude Code opens its system prompt with this varying line, which Anthropic's own API removes.
+# Claude Code opens its system prompt with this varying line, which is removed before Claude's cache sees it.
 _BILLING_HEADER = b"x-anthropic-billing-header:"
 # A role and its content, or a type and its text. Most have no more, and need no search for other fields.
 _USUAL_FIELDS = 2
@@ -58,7 +80,12 @@ class Block(Struct, kw_only=True, gc=False):
     index: int
     # The flags of a breakpoint at its end.
     breakpoint: int = 0
-    has_image: bool = False
+    images: int = 0
+    # A value of `point_kind`, where the block shows one that its message's role does not.
+    purpose: int = 0
+    # Of a tool call: its id, and its arguments as they were serialised.
+    call_id: bytes = b""
+    arguments: bytes = b""
 
 
 class PlacedBlock(Struct, gc=False):
@@ -69,20 +96,24 @@ class PlacedBlock(Struct, gc=False):
 class _Cleaner:
     """Canonical form of one JSON block, noting what it meets on the way."""
 
-    __slots__ = ("breakpoint", "default_ttl", "extra_size", "has_image")
+    __slots__ = ("breakpoint", "default_ttl", "extra_size", "images")
 
     def __init__(self, default_ttl: int) -> None:
         self.default_ttl = default_ttl
-        self.breakpoint = self.extra_size = 0
-        self.has_image = False
+        self.breakpoint = self.extra_size = self.images = 0
 
     def clean(self, value: Any) -> Any:
         if type(value) is list:
             return [self.clean(item) for item in value]
         if type(value) is not dict:
             return value
-        if value.get("type") == "image" or "image" in value:
-            self.has_image = True
+        media_type = value.get("mimeType") or value.get("mime_type")
+        if (
+            value.get("type") in _IMAGE_TYPES
+            or "image" in value
+            or (media_type and str(media_type).startswith("image/"))
+        ):
+            self.images += 1
         cleaned = {}
         for key in sorted(value):
             item = value[key]
@@ -131,13 +162,13 @@ def system_blocks(prompt: Prompt, messages: list[Raw], *, drop_billing_header: b
         system = system.get("parts", system)
     blocks: list[Block] = []
     _add_parts(blocks, system, SYSTEM_ROLE.encode(), prompt.default_ttl)
-    if drop_billing_header and blocks and blocks[0].data.startswith(_BILLING_HEADER):
-        del blocks[0]
     placed = [PlacedBlock(pack_place(SYSTEM, block.index), block) for block in blocks]
     for item, message in enumerate(messages):
         _, blocks = message_blocks(prompt, message)
         placed += [PlacedBlock(pack_place(MESSAGES, item, block.index), block) for block in blocks]
-    return placed
+    first = placed[0].block.data if placed and drop_billing_header else b""
+    # A gateway may have joined the line to the text after it, and then it stays.
+    return placed[1:] if first.startswith(_BILLING_HEADER) and b"\n" not in first.rstrip() else placed
 
 
 def message_blocks(prompt: Prompt, raw: Raw) -> tuple[str, list[Block]]:
@@ -162,14 +193,25 @@ def message_blocks(prompt: Prompt, raw: Raw) -> tuple[str, list[Block]]:
         # Numbered on from the content, so that no place names two blocks.
         for index, call in enumerate(_as_list(calls), len(_as_list(content))):
             blocks.append(_json_block(call, TOOL_USE, label, index, default_ttl))
+            _note_call(blocks[-1], call)
     if not blocks:
+        # An item's id names it in a session, and the model never sees it.
+        message.pop("id", None)
         blocks.append(_json_block(message, OTHER, label, 0, default_ttl))
     if "cache_control" in message:
         blocks[-1].breakpoint |= breakpoint_flags(message["cache_control"])
+    if role == SYSTEM_ROLE and message.get("clear_at") not in (None, "never"):
+        for block in blocks:
+            block.purpose = TURN_SCOPED_SYSTEM
     if prompt.by_message:
         # Keeps this message apart from one of the same role before it.
         blocks[0].label += b"^"
     return role, blocks
+
+
+def purpose_of(block: Block, role: str) -> int:
+    """Its value of `point_kind`."""
+    return REASONING if block.kind == THINKING else block.purpose or _ROLE_PURPOSES[role]
 
 
 def with_sorted_keys(block: Block) -> bytes:
@@ -179,7 +221,7 @@ def with_sorted_keys(block: Block) -> bytes:
 def _item(item: dict[str, Any], kind: str, default_ttl: int) -> tuple[str, list[Block]]:
     """An entry with no role: a call, a result or reasoning, or a bare part of the user's input."""
     blocks: list[Block] = []
-    if kind.endswith(("_output", "_result", "_response")):
+    if kind.endswith(_RESULT_ENDINGS):
         role = TOOL_ROLE
     else:
         role = ASSISTANT_ROLE if kind.endswith("_call") or kind in _KINDS else USER_ROLE
@@ -200,8 +242,26 @@ def _add_parts(blocks: list[Block], content: Any, label: bytes, default_ttl: int
             if blocks:
                 blocks[-1].breakpoint |= breakpoint_flags(part["cachePoint"])
         else:
-            kind = _KINDS.get(str(part.get("type") or min(part, default="")), OTHER)
-            blocks.append(_json_block(part, kind, label, index, default_ttl))
+            name = str(part.get("type") or min(part, default=""))
+            blocks.append(block := _json_block(part, _KINDS.get(name, OTHER), label, index, default_ttl))
+            if name.endswith(_CALL_ENDINGS):
+                _note_call(block, part.get(name) or part)
+            elif name.endswith(_RESULT_ENDINGS):
+                block.purpose = TOOL_OUTPUT
+
+
+def _note_call(block: Block, call: Any) -> None:
+    block.purpose = TOOL_CALL
+    if type(call) is not dict:
+        return
+    if call_id := call.get("call_id") or call.get("id") or call.get("toolUseId"):
+        block.call_id = _encode(call_id)
+    # The Chat format keeps the arguments one level down.
+    inner = call.get("function") or call.get("custom")
+    fields = inner if type(inner) is dict else call
+    block.arguments = _encode(
+        fields.get("arguments") or fields.get("input") or fields.get("args") or fields.get("action")
+    )
 
 
 def _text_block(part: dict[str, Any], label: bytes, index: int, default_ttl: int) -> Block:
@@ -231,7 +291,7 @@ def _json_block(value: Any, kind: int, label: bytes, index: int, default_ttl: in
         size=len(data) + cleaner.extra_size,
         index=index,
         breakpoint=cleaner.breakpoint,
-        has_image=cleaner.has_image,
+        images=cleaner.images,
     )
 
 

@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 from msgspec import Struct
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
-from otel_cache.fingerprint import SAMPLES
+from otel_cache.fingerprint import SAMPLES, TOOL_OUTPUT
 from otel_cache.prompt.blocks import (
     ASSISTANT_ROLE,
     TEXT,
@@ -17,8 +17,10 @@ from otel_cache.prompt.blocks import (
     TOOL_USE,
     USER_ROLE,
     Block,
+    purpose_of,
 )
 from otel_cache.prompt.masking import PLACEHOLDER, Masked, mask_times, mask_values
+from otel_cache.prompt.pieces import NO_PIECES, Pieces
 
 DIGEST_BYTES = 8
 # A text this long gets digests inside it too, from the offset below on.
@@ -29,7 +31,7 @@ _HALVINGS = 3
 # Offsets near its end: that power of two is divided into so many strides, and so many of the last are kept.
 _LAST_STRIDES = {8: 2, 16: 2, 64: 1}
 # Less than this at the end of a first message is a question, not a template with values in it.
-_TEMPLATE_BYTES = 1024
+TEMPLATE_BYTES = 1024
 _LINE_BREAK = ord("\n")
 
 
@@ -63,6 +65,30 @@ class Outline(Struct, gc=False):
     breakpoint: int
     # False if it continues a run of tool calls or results.
     begins_step: bool
+    purpose: int
+
+
+class Tally(Struct, kw_only=True, gc=False):
+    """What some messages hold, of the things that edits of a history change."""
+
+    thinking_blocks: int = 0
+    images: int = 0
+    result_bytes: int = 0
+    # Digests of the tool calls' ids and arguments, in order. Empty where there are none.
+    call_ids: bytes = b""
+    arguments: bytes = b""
+
+    def plus(self, later: "Tally") -> "Tally":
+        return Tally(
+            thinking_blocks=self.thinking_blocks + later.thinking_blocks,
+            images=self.images + later.images,
+            result_bytes=self.result_bytes + later.result_bytes,
+            call_ids=xxh3_64_digest(self.call_ids + later.call_ids) if later.call_ids else self.call_ids,
+            arguments=xxh3_64_digest(self.arguments + later.arguments) if later.arguments else self.arguments,
+        )
+
+
+_NOTHING = Tally()
 
 
 class Digest(Struct, gc=False):
@@ -74,17 +100,19 @@ class Digest(Struct, gc=False):
     blocks: list[Outline]
     # Leaves out thinking, which clients often drop from history.
     link: bytes
-    thinking_blocks: int
-    has_image: bool
+    # None if there is nothing to count.
+    tally: Tally | None
     masked: MaskedValues | None = None
+    pieces: Pieces = NO_PIECES
 
 
 class BlockEnd(Struct, gc=False):
-    """The bytes and the steps up to a block's end, and its index in its message."""
+    """The bytes and the steps up to a block's end, its index in its message, and its purpose."""
 
     size: int
     step: int
     index: int
+    purpose: int
 
 
 class History(Struct, kw_only=True, gc=False):
@@ -98,22 +126,21 @@ class History(Struct, kw_only=True, gc=False):
     links: list[bytes]
     # By the number of messages so far.
     block_counts: list[int]
-    thinking_blocks: list[int]
+    tallies: list[Tally]
     # One for each block, joined.
     hashes: bytes = b""
     # By block number.
     ends: list[BlockEnd]
     breakpoints: dict[int, int]
-    has_image: bool = False
-    # What was masked in the first message.
+    # Of the first message.
     masked: MaskedValues | None = None
+    pieces: Pieces = NO_PIECES
 
     def extended(self, messages: Sequence[Digest], by_message: bool) -> "History":
         if not messages:
             return self
         links, block_counts = self.links.copy(), self.block_counts.copy()
-        thinking = self.thinking_blocks.copy()
-        ends, breakpoints, has_image = self.ends.copy(), self.breakpoints.copy(), self.has_image
+        tallies, ends, breakpoints = self.tallies.copy(), self.ends.copy(), self.breakpoints.copy()
         roles, hashes, role = [self.roles], [self.hashes], self.roles[-1:]
         size, step = ends[-1].size, ends[-1].step
         for message in messages:
@@ -127,43 +154,55 @@ class History(Struct, kw_only=True, gc=False):
                     step += 1
                 if block.breakpoint:
                     breakpoints[len(ends)] = block.breakpoint
-                ends.append(BlockEnd(size, step, block.index))
+                ends.append(BlockEnd(size, step, block.index, block.purpose))
             roles.append(role)
             hashes.append(message.hashes)
             links.append(message.link)
             block_counts.append(len(ends) - 1)
-            thinking.append(thinking[-1] + message.thinking_blocks)
-            has_image |= message.has_image
+            tallies.append(tallies[-1].plus(message.tally) if message.tally else tallies[-1])
+        first = self if self.roles else messages[0]
         return History(
             roles="".join(roles),
             links=links,
             block_counts=block_counts,
-            thinking_blocks=thinking,
+            tallies=tallies,
             hashes=b"".join(hashes),
             ends=ends,
             breakpoints=breakpoints,
-            has_image=has_image,
-            masked=self.masked if self.roles else messages[0].masked,
+            masked=first.masked,
+            pieces=first.pieces,
         )
 
 
 NO_HISTORY = History(
-    links=[], block_counts=[0], thinking_blocks=[0], ends=[BlockEnd(0, 0, 0)], breakpoints={}
+    links=[],
+    block_counts=[0],
+    tallies=[_NOTHING],
+    ends=[BlockEnd(size=0, step=0, index=0, purpose=0)],
+    breakpoints={},
 )
 
 
 def digest_message(role: str, blocks: list[Block]) -> Digest:
     hashes, spoken, outlines = [], [], []
-    before, has_image = None, False
+    before, tally = None, Tally()
     for block in blocks:
         kind = block.kind
         hashes.append(digest := _digest(block, block.data))
         if kind != THINKING:
             spoken.append(digest)
         begins_step = kind != before or kind not in (TOOL_USE, TOOL_RESULT)
-        outlines.append(Outline(block.size, block.index, block.breakpoint, begins_step))
+        purpose = purpose_of(block, role)
+        outlines.append(Outline(block.size, block.index, block.breakpoint, begins_step, purpose))
         before = kind
-        has_image |= block.has_image
+        tally.images += block.images
+        if purpose == TOOL_OUTPUT:
+            tally.result_bytes += block.size
+        elif block.arguments:
+            tally.arguments = xxh3_64_digest(tally.arguments + block.arguments)
+            if block.call_id:
+                tally.call_ids = xxh3_64_digest(tally.call_ids + block.call_id)
+    tally.thinking_blocks = len(hashes) - len(spoken)
     # Thinking that is a whole message is still a link.
     linked = hashes if len(hashes) == 1 else spoken
     return Digest(
@@ -171,27 +210,28 @@ def digest_message(role: str, blocks: list[Block]) -> Digest:
         hashes=b"".join(hashes),
         blocks=outlines,
         link=linked[0] if len(linked) == 1 else xxh3_64_digest(b"".join(linked)),
-        thinking_blocks=len(hashes) - len(spoken),
-        has_image=has_image,
+        tally=None if tally == _NOTHING else tally,
     )
 
 
-def digest_opening(role: str, blocks: list[Block], *, may_be_question: bool) -> Digest:
+def mask_opening(blocks: list[Block], *, may_be_question: bool) -> list[Masked]:
+    remaining = sum([block.size for block in blocks])
+    masks = []
+    for block in blocks:
+        mask = mask_times if may_be_question and remaining < TEMPLATE_BYTES else mask_values
+        masks.append(mask(block.data) if block.kind == TEXT else Masked(block.data, []))
+        remaining -= block.size
+    return masks
+
+
+def digest_opening(role: str, blocks: list[Block], masks: list[Masked]) -> Digest:
     """Like `digest_message`, but the hashes are of the masked text and the values are kept apart."""
     digest = digest_message(role, blocks)
-    remaining = sum([block.size for block in blocks])
     hashes, value_digests, all_values = [], [], []
     long_block, long_text = 0, None
-    for number, block in enumerate(blocks, 1):
-        if block.kind != TEXT:
-            masked = Masked(block.data, [])
-        elif may_be_question and remaining < _TEMPLATE_BYTES:
-            masked = mask_times(block.data)
-        else:
-            masked = mask_values(block.data)
-            if len(masked.text) >= _LONG_TEXT:
-                long_block, long_text = number, masked
-        remaining -= block.size
+    for number, (block, masked) in enumerate(zip(blocks, masks, strict=True), 1):
+        if block.kind == TEXT and len(masked.text) >= _LONG_TEXT:
+            long_block, long_text = number, masked
         hashes.append(_digest(block, masked.text) if masked.values else hash_of_block(digest, number))
         value_digests.append(_digest_values(masked.values))
         all_values += masked.values

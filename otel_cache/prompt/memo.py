@@ -13,10 +13,19 @@ from typing import TypeVar
 from msgspec import Raw, Struct
 from xxhash import xxh3_64, xxh3_64_intdigest
 
+from otel_cache.fingerprint import MESSAGES, pack_place
 from otel_cache.hash_key import HashKey
-from otel_cache.prompt.blocks import message_blocks, system_blocks, tool_blocks
-from otel_cache.prompt.digests import Digest, History, digest_message, digest_opening
+from otel_cache.prompt.blocks import ASSISTANT_ROLE, PlacedBlock, message_blocks, system_blocks, tool_blocks
+from otel_cache.prompt.digests import (
+    TEMPLATE_BYTES,
+    Digest,
+    History,
+    digest_message,
+    digest_opening,
+    mask_opening,
+)
 from otel_cache.prompt.parse import Prompt, parse_prompt
+from otel_cache.prompt.pieces import hash_pieces
 from otel_cache.prompt.positions import Head, Position, hash_head, hash_tools
 
 # A bookmark is filed under the bytes just before a round offset, so that a longer body has few to look up.
@@ -25,6 +34,7 @@ _NAME_BYTES = 256
 # Stands for the skipped messages while the rest of a body is parsed. No request can hold it by chance.
 _SKIPPED = b'"%b"' % os.urandom(8).hex().encode()
 _BETWEEN_MESSAGES = re.compile(rb"[\s,]*").match
+_THOUGHT_SIGNATURE = re.compile(rb'("thought(?:S|_s)ignature"\s*:\s*)"[^"]*"')
 # A position takes about as much memory as this many blocks.
 _POSITION_COST = 2
 
@@ -79,36 +89,54 @@ class Memo:
         self._messages = _Table[Digest](10_000)
         self.bookmarks = _Table[Bookmark](25_000)
 
-    def head(self, prompt: Prompt, system_messages: list[Raw], *, direct: bool) -> Head:
-        """`direct` says that the request goes to Anthropic's own API."""
+    def head(self, prompt: Prompt, system_messages: list[Raw], *, for_claude: bool) -> Head:
         tools_name = xxh3_64_intdigest(prompt.tools)
         system_name = xxh3_64_intdigest(prompt.system), *map(xxh3_64_intdigest, system_messages)
-        name = tools_name, system_name, prompt.default_ttl, direct
+        name = tools_name, system_name, prompt.default_ttl, for_claude
         if head := self._heads.get(name):
             return head
         if (tools := self._tools.get(tools_name)) is None:
             tools = self._tools.keep(tools_name, hash_tools(tool_blocks(prompt), self.key))
-        system = system_blocks(prompt, system_messages, drop_billing_header=direct)
+        system = system_blocks(prompt, system_messages, drop_billing_header=for_claude)
         return self._heads.keep(name, hash_head(tools, system, self.key))
 
-    def digests(self, prompt: Prompt, messages: list[Raw], *, opening: bool) -> list[Digest]:
-        """With `opening`, the first message is masked."""
+    def digests(self, prompt: Prompt, messages: list[Raw], first_item: int, *, opening: bool) -> list[Digest]:
+        """With `opening`, the first message is masked. Its index in the request is `first_item`."""
         seed = _message_seed(prompt)
         digests = []
         if opening and messages:
-            name = xxh3_64_intdigest(messages[0], seed)
-            if (first := self._openings.get(name)) is None:
-                first = digest_opening(*message_blocks(prompt, messages[0]), may_be_question=True)
-                self._openings.keep(name, first, len(first.blocks))
+            opening_name = xxh3_64_intdigest(messages[0], seed), first_item
+            if (first := self._openings.get(opening_name)) is None:
+                first = self._digest_opening(prompt, messages[0], first_item)
+                self._openings.keep(opening_name, first, len(first.blocks))
             digests.append(first)
         recall = self._messages.get
         for message in messages[len(digests) :]:
             name = xxh3_64_intdigest(message, seed)
             if (digest := recall(name)) is None:
-                digest = digest_message(*message_blocks(prompt, message))
+                digest = _digest_later(prompt, message)
                 self._messages.keep(name, digest, len(digest.blocks))
             digests.append(digest)
         return digests
+
+    def _digest_opening(self, prompt: Prompt, message: Raw, item: int) -> Digest:
+        role, blocks = message_blocks(prompt, message)
+        masks = mask_opening(blocks, may_be_question=True)
+        digest = digest_opening(role, blocks, masks)
+        if sum([block.size for block in blocks]) >= TEMPLATE_BYTES:
+            placed = [PlacedBlock(pack_place(MESSAGES, item, block.index), block) for block in blocks]
+            digest.pieces = hash_pieces(placed, masks, self.key)
+        return digest
+
+
+def _digest_later(prompt: Prompt, message: Raw) -> Digest:
+    role, blocks = message_blocks(prompt, message)
+    digest = digest_message(role, blocks)
+    # Clients replace Gemini's signatures when they resume a conversation, which is still the same one.
+    if role == ASSISTANT_ROLE and prompt.by_message and _THOUGHT_SIGNATURE.search(message):
+        unsigned = Raw(_THOUGHT_SIGNATURE.sub(rb"\1null", message))
+        digest.link = digest_message(*message_blocks(prompt, unsigned)).link
+    return digest
 
 
 @lru_cache(maxsize=1)

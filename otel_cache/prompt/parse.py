@@ -38,6 +38,7 @@ class _Body(Struct, gc=False):
     cache_control: Any = None
     cache_control_camel: Any = msgspec.field(default=None, name="cacheControl")
     prompt_cache_options: Any = None
+    prompt_cache_retention: Any = None
     prompt_cache_key: Any = None
     cache_salt: Any = None
     user_id: Any = None
@@ -84,6 +85,7 @@ class Prompt(Struct, kw_only=True, gc=False):
     message_settings: tuple[Any, ...] = ()
     partition: Any = None
     images_in_key: bool = False
+    has_thinking_budget: bool = False
     # The flags of a breakpoint that the request as a whole asks for, on its last block.
     last_breakpoint: int = 0
     # The TTL flag of breakpoints that name none.
@@ -103,7 +105,7 @@ class _Role(Struct, gc=False):
 
 
 _NO_TOOL_CONFIG = _ToolConfig()
-_DEFAULT_TOOL_CHOICES: tuple[object, ...] = {"type": "auto"}, {"auto": {}}
+_DEFAULT_TOOL_CHOICES: tuple[object, ...] = {"type": "auto"}, {"auto": {}}, "auto"
 _BODY = msgspec.json.Decoder(_Body)
 _decode_role = msgspec.json.Decoder(_Role | str).decode
 _decode_tool_config = msgspec.json.Decoder(_ToolConfig | None).decode
@@ -119,6 +121,10 @@ def parse_prompt(api: str | None, body: bytes) -> Prompt | None:
         prompt.speed = word(fields.speed)
         prompt.inference_geo = word(fields.inference_geo)
     return prompt
+
+
+def is_claude(model: object) -> bool:
+    return isinstance(model, str) and "claude" in model.lower()
 
 
 def count_system_messages(prompt: Prompt) -> int:
@@ -161,6 +167,14 @@ def _claude(body: _Body) -> Prompt | None:
             body.model_fields,
         ),
         images_in_key=True,
+        has_thinking_budget=any(
+            _get(thinking, "type") == "enabled"
+            for thinking in (
+                body.thinking,
+                _get(body.model_fields, "thinking"),
+                _get(body.model_fields, "reasoning_config"),
+            )
+        ),
         last_breakpoint=breakpoint_flags(body.cache_control),
         previous_response_id=name(_get(body.thread, "previous_message_id")),
     )
@@ -180,7 +194,7 @@ def _openai(body: _Body) -> Prompt | None:
         return None
     options = body.prompt_cache_options
     mode = _get(options, "mode")
-    return Prompt(
+    prompt = Prompt(
         tools=_first(body.tools, body.functions),
         system=body.instructions,
         messages=messages or _items(body.prompt if isinstance(body.prompt, str) else None),
@@ -195,11 +209,41 @@ def _openai(body: _Body) -> Prompt | None:
         ),
         partition=body.prompt_cache_key or body.cache_salt or body.user_id,
         last_breakpoint=breakpoint_flags(body.cache_control),
-        default_ttl=_ttl_flag(options),
+        default_ttl=LONG_TTL if body.prompt_cache_retention == "24h" else _ttl_flag(options),
         cache_mode=mode if mode in ("implicit", "explicit") else None,
         previous_response_id=previous,
         conversation=name(_get(conversation, "id") or conversation),
     )
+    if is_claude(body.model):
+        _use_claudes_key(prompt, body)
+    return prompt
+
+
+def _use_claudes_key(prompt: Prompt, body: _Body) -> None:
+    """A gateway turns these settings into Claude's, which leave the tools and the system prompt cached."""
+    thinking = None if _get(body.thinking, "type") == "disabled" else body.thinking
+    effort = body.reasoning_effort or _get(body.reasoning, "effort")
+    reasoning = (
+        _get(body.reasoning, "max_tokens")
+        or (None if effort == "none" else effort)
+        or _get(body.reasoning, "enabled")
+        or None
+    )
+    prompt.tools_settings = ()
+    prompt.system_settings = (None if body.speed == "standard" else body.speed,)
+    prompt.message_settings = (
+        None if body.tool_choice in _DEFAULT_TOOL_CHOICES else body.tool_choice,
+        None if body.parallel_tool_calls is True else body.parallel_tool_calls,
+        thinking,
+        reasoning,
+        body.output_config,
+        body.response_format or _get(body.text, "format"),
+        body.verbosity or _get(body.text, "verbosity"),
+        body.context_management,
+    )
+    prompt.images_in_key = True
+    # Gateways turn an effort into a budget for all but the newest models.
+    prompt.has_thinking_budget = _get(thinking, "type") == "enabled" if thinking else bool(reasoning)
 
 
 def _gemini(body: _Body) -> Prompt | None:

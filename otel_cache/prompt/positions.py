@@ -13,7 +13,16 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from otel_cache import fingerprint as flag
-from otel_cache.fingerprint import HASH_RANGE, MESSAGES, SAMPLE_BITS, pack_place, place_of_byte, unpack_place
+from otel_cache.fingerprint import (
+    HASH_RANGE,
+    MAX_TOOL_PIECES,
+    MESSAGES,
+    SAMPLE_BITS,
+    SECTION_HASH_RANGE,
+    pack_place,
+    place_of_byte,
+    unpack_place,
+)
 from otel_cache.hash_key import HashKey
 from otel_cache.prompt.blocks import ASSISTANT_ROLE, SYSTEM_ROLE, PlacedBlock, with_sorted_keys
 from otel_cache.prompt.digests import (
@@ -22,12 +31,14 @@ from otel_cache.prompt.digests import (
     PartialDigest,
     digest_opening,
     hash_of_block,
+    mask_opening,
     power_of_two,
     sample_values,
     spread,
 )
 from otel_cache.prompt.masking import mask_values
 from otel_cache.prompt.parse import Prompt
+from otel_cache.prompt.pieces import NO_PIECES, Pieces, hash_piece, hash_pieces
 
 # Up to so many tools, or system blocks, each one gets a position.
 _FEW_TOOLS, _FEW_SYSTEM_BLOCKS = 6, 8
@@ -54,6 +65,9 @@ class Position(Struct, kw_only=True, gc=False):
     step: int
     place: int
     flags: int
+    section_stable: int
+    section_values: int
+    kind: int
 
 
 class Head(Struct, kw_only=True, gc=False):
@@ -71,16 +85,30 @@ class Head(Struct, kw_only=True, gc=False):
     masked_sample: int = 0
     # How many of the positions lie ahead of the list of messages.
     own_positions: int = 0
+    # Like `stable` and `values`, for the system text alone.
+    system_stable: bytes = b""
+    system_values: int = 0
+    tool_count: int = 0
+    tool_pieces: Pieces = NO_PIECES
+    system_pieces: Pieces = NO_PIECES
+
+
+class _Before(Struct, kw_only=True, gc=False):
+    """Unkeyed digests of what comes before a block, in all and in its section, and its number there."""
+
+    prefix: bytes
+    section: bytes
+    section_block: int
 
 
 def hash_tools(tools: list[PlacedBlock], key: HashKey) -> Head:
     """Sums of digests ignore the tools' order, which a third hash keeps."""
-    head = Head(positions=[])
+    head = Head(positions=[], tool_count=len(tools))
     breakpoints = _breakpoints_among(tools)
     kept = {*_kept_tools(len(tools)), *breakpoints}
     stable_sum = values_sum = 0
     order = b""
-    all_values = []
+    all_values, hashes = [], []
     for number, placed in enumerate(tools, 1):
         tool = placed.block
         sorted_keys = with_sorted_keys(tool)
@@ -89,6 +117,7 @@ def hash_tools(tools: list[PlacedBlock], key: HashKey) -> Head:
         values_sum += xxh3_64_intdigest(sorted_keys) if masked.values else 0
         order = xxh3_64_digest(order + tool.data)
         all_values += masked.values
+        hashes.append(hash_piece(masked.text, key))
         head.size += tool.size
         head.blocks = number
         if number in kept:
@@ -97,6 +126,12 @@ def hash_tools(tools: list[PlacedBlock], key: HashKey) -> Head:
             head.order = key.hash(b"order" + order)
             head.positions.append(_end_of(head, placed.place, breakpoints.get(number, 0), key))
     head.tools_bytes = head.size
+    sampled = sorted(sorted(range(len(tools)), key=hashes.__getitem__)[:MAX_TOOL_PIECES])
+    head.tool_pieces = Pieces(
+        hashes=[hashes[at] for at in sampled],
+        sizes=[tools[at].block.size for at in sampled],
+        places=[tools[at].place for at in sampled],
+    )
     head.masked_bytes, head.samples = sum(map(len, all_values)), sample_values(sorted(all_values))
     return head
 
@@ -106,7 +141,10 @@ def hash_head(tools: Head, system: list[PlacedBlock], key: HashKey) -> Head:
     positions = tools.positions.copy()
     head = replace(tools, positions=positions)
     if system:
-        digest = digest_opening(SYSTEM_ROLE, [placed.block for placed in system], may_be_question=False)
+        blocks = [placed.block for placed in system]
+        masks = mask_opening(blocks, may_be_question=False)
+        digest = digest_opening(SYSTEM_ROLE, blocks, masks)
+        head.system_pieces = hash_pieces(system, masks, key)
         masked = digest.masked
         assert masked is not None
         breakpoints = _breakpoints_among(system)
@@ -114,9 +152,12 @@ def hash_head(tools: Head, system: list[PlacedBlock], key: HashKey) -> Head:
             head.blocks += 1
             if number == masked.long_block:
                 start = _end_of(head, placed.place, 0, key)
-                positions += _inside_block(start, head.stable, masked.partials, key)
+                before = _Before(prefix=head.stable, section=head.system_stable, section_block=number)
+                positions += _inside_block(start, before, masked.partials, key)
             head.stable = xxh3_64_digest(head.stable + hash_of_block(digest, number))
             head.values = _add_values(key, head.values, head.blocks, masked.digests[number - 1])
+            head.system_stable = xxh3_64_digest(head.system_stable + hash_of_block(digest, number))
+            head.system_values = _add_values(key, head.system_values, number, masked.digests[number - 1])
             head.size += placed.block.size
             if (
                 len(system) <= _FEW_SYSTEM_BLOCKS
@@ -151,10 +192,12 @@ class Turns:
         self.previous_count = _turn_before(history.roles, len(history.roles))
         # By block number, the positions without this request's flags, which the next request can use again.
         self.unflagged: dict[int, Position] = {}
-        # The values hash after each block of the first message.
+        # The values hash after each block of the first message: of the prefix, and of the history alone.
         self._values = values = [head.values]
+        self._own_values = own = [0]
         for digest in history.masked.digests if history.masked else ():
             values.append(_add_values(key, values[-1], head.blocks + len(values), digest))
+            own.append(_add_values(key, own[-1], len(own), digest))
 
     def link(self, count: int) -> int:
         """Names a turn by the last of its `count` messages, whatever came before them."""
@@ -212,14 +255,18 @@ class Turns:
             step=head.blocks,
             place=pack_place(MESSAGES, 0),
             flags=flag.SERVER_HELD | flag.PREVIOUS_TURN,
+            section_stable=0,
+            section_values=0,
+            kind=0,
         )
 
     def _after(self, number: int) -> Position:
         head, history, values = self._head, self._history, self._values
         end = history.ends[number]
         in_opening = number < len(values)
+        chain = self._chain(number)
         return Position(
-            stable=self._key.hash(self._chain(number)),
+            stable=self._key.hash(head.stable + chain),
             values=values[number if in_opening else -1],
             order=head.order,
             size=head.size + end.size + (1 if self._held else 0),
@@ -229,6 +276,9 @@ class Turns:
                 MESSAGES, self._first_item + bisect_left(history.block_counts, number) - 1, end.index
             ),
             flags=flag.OPENING if in_opening else 0,
+            section_stable=self._key.hash(chain) % SECTION_HASH_RANGE,
+            section_values=self._own_values[number if in_opening else -1] % SECTION_HASH_RANGE,
+            kind=end.purpose,
         )
 
     def _inside(self, number: int) -> list[Position]:
@@ -243,11 +293,17 @@ class Turns:
             step=head.blocks + number,
             place=pack_place(MESSAGES, self._first_item, history.ends[number].index),
             flags=flag.OPENING,
+            section_stable=0,
+            section_values=self._own_values[number - 1] % SECTION_HASH_RANGE,
+            kind=history.ends[number].purpose,
         )
-        return _inside_block(start, self._chain(number - 1), history.masked.partials, self._key)
+        chain = self._chain(number - 1)
+        before = _Before(prefix=head.stable + chain, section=chain, section_block=number)
+        return _inside_block(start, before, history.masked.partials, self._key)
 
     def _chain(self, blocks: int) -> bytes:
-        return self._head.stable + self._held + xxh3_64_digest(self._history.hashes[: blocks * DIGEST_BYTES])
+        """Stands for the history up to here."""
+        return self._held + xxh3_64_digest(self._history.hashes[: blocks * DIGEST_BYTES])
 
 
 def _turn_before(roles: str, count: int) -> int:
@@ -258,8 +314,9 @@ def _turn_before(roles: str, count: int) -> int:
 
 def _end_of(head: Head, place: int, breakpoint_flags: int, key: HashKey) -> Position:
     """The position that a head's running totals have reached."""
+    stable, in_tools = key.hash(head.stable), head.blocks <= head.tool_count
     return Position(
-        stable=key.hash(head.stable),
+        stable=stable,
         values=head.values,
         order=head.order,
         size=head.size,
@@ -267,21 +324,25 @@ def _end_of(head: Head, place: int, breakpoint_flags: int, key: HashKey) -> Posi
         step=head.blocks,
         place=place,
         flags=flag.OPENING | breakpoint_flags,
+        section_stable=stable if in_tools else key.hash(head.system_stable) % SECTION_HASH_RANGE,
+        section_values=head.values if in_tools else head.system_values % SECTION_HASH_RANGE,
+        kind=flag.TOOL_DEFINITION if in_tools else flag.SYSTEM_TEXT,
     )
 
 
 def _inside_block(
-    start: Position, chain: bytes, partials: list[PartialDigest], key: HashKey
+    start: Position, before: _Before, partials: list[PartialDigest], key: HashKey
 ) -> list[Position]:
-    """`start` is the block's first byte, and `chain` the unkeyed digest of all that comes before it."""
+    """`start` is the block's first byte."""
     positions = []
-    last_values, values = b"", start.values
+    last_values, values, own_values = b"", start.values, start.section_values
     for partial in partials:
         if partial.values != last_values:
             last_values, values = partial.values, _add_values(key, start.values, start.block, partial.values)
+            own_values = _add_values(key, start.section_values, before.section_block, partial.values)
         positions.append(
             Position(
-                stable=key.hash(chain + partial.stable),
+                stable=key.hash(before.prefix + partial.stable),
                 values=values,
                 order=start.order,
                 size=start.size + partial.offset,
@@ -289,6 +350,9 @@ def _inside_block(
                 step=start.step,
                 place=place_of_byte(start.place, partial.offset),
                 flags=start.flags | min(partial.width // flag.WIDTH_UNIT, flag.MAX_WIDTH) << flag.WIDTH_SHIFT,
+                section_stable=key.hash(before.section + partial.stable) % SECTION_HASH_RANGE,
+                section_values=own_values % SECTION_HASH_RANGE,
+                kind=start.kind,
             )
         )
     return positions

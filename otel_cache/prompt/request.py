@@ -8,12 +8,22 @@ from msgspec.structs import astuple
 from xxhash import xxh3_64_intdigest
 
 from otel_cache.call import Call
-from otel_cache.fingerprint import HEAD_END, LONG_TTL, MARKED, SAMPLE_BITS, SAMPLES, Fingerprint, unpack_place
+from otel_cache.fingerprint import (
+    ENCODING,
+    HEAD_END,
+    LONG_TTL,
+    MARKED,
+    SAMPLE_BITS,
+    SAMPLES,
+    TALLY_HASH_RANGE,
+    Fingerprint,
+    unpack_place,
+)
 from otel_cache.hash_key import HashKey
 from otel_cache.prompt.blocks import encode_sorted
 from otel_cache.prompt.digests import NO_HISTORY
 from otel_cache.prompt.memo import LongBody, Memo
-from otel_cache.prompt.parse import Prompt, count_system_messages, parse_prompt
+from otel_cache.prompt.parse import Prompt, count_system_messages, is_claude, parse_prompt
 from otel_cache.prompt.positions import Turns, hash_samples
 from otel_cache.wire.formats.base import BAD_JSON
 
@@ -44,8 +54,8 @@ def read_request(call: Call, body: bytes, memo: Memo, betas: str | None = None) 
     # A named cache is read as a whole, and nothing after it is cached: there is no prefix to follow.
     if call.operation == "inference" and not prompt.cache_name:
         try:
-            direct = call.host == "api.anthropic.com"
-            call.fingerprint = _fingerprint(prompt, memo, direct=direct, betas=betas, body=long_body)
+            for_claude = call.host == "api.anthropic.com" or is_claude(call.request_model)
+            call.fingerprint = _fingerprint(prompt, memo, for_claude=for_claude, betas=betas, body=long_body)
         except BAD_JSON:
             call.fingerprint = None
     return True
@@ -70,7 +80,7 @@ def _fingerprint(
     prompt: Prompt,
     memo: Memo,
     *,
-    direct: bool = False,
+    for_claude: bool = False,
     betas: str | None = None,
     body: LongBody | None = None,
 ) -> Fingerprint | None:
@@ -83,9 +93,9 @@ def _fingerprint(
         held = b"conversation %d" % conversation
     bookmark = body.bookmark if body else None
     first_item = bookmark.first_item if bookmark else 0 if held else count_system_messages(prompt)
-    head = memo.head(prompt, prompt.messages[:first_item], direct=direct)
+    head = memo.head(prompt, prompt.messages[:first_item], for_claude=for_claude)
     messages = prompt.messages[first_item:]
-    digests = memo.digests(prompt, messages, opening=not (held or bookmark))
+    digests = memo.digests(prompt, messages, first_item, opening=not (held or bookmark))
     settled = bookmark.history if bookmark else NO_HISTORY
     settled_count = max(len(digests) - _UNSETTLED_MESSAGES, 0) if body and not held else 0
     if settled_count:
@@ -101,9 +111,12 @@ def _fingerprint(
 
     count, previous, masked = len(history.roles), turns.previous_count, history.masked
     message_sample = hash_samples(masked.samples, key) if masked and masked.samples else 0
-    tools_settings, system_settings, message_settings = _settings(prompt, history.has_image, betas, memo)
+    tally, previous_tally = history.tallies[-1], history.tallies[previous]
+    tools_settings, system_settings, message_settings = _settings(prompt, tally.images > 0, betas, memo)
     head_end = head.positions[-1] if head.positions else None
-    stable, values, order, sizes, blocks, steps, places, flags = map(
+    system_end = head_end if head.size > head.tools_bytes else None
+    first_block = turns.unflagged.get(1) if not held else None
+    stable, values, order, sizes, blocks, steps, places, flags, section_stable, section_values, kinds = map(
         list, zip(*map(astuple, positions), strict=True)
     )
     return Fingerprint(
@@ -119,8 +132,8 @@ def _fingerprint(
         turn_hash=turns.link(count),
         previous_turn_hash=turns.link(previous) if previous and not held else None,
         conversation_hash=conversation,
-        thinking_blocks=history.thinking_blocks[-1],
-        previous_thinking_blocks=history.thinking_blocks[previous],
+        thinking_blocks=tally.thinking_blocks,
+        previous_thinking_blocks=previous_tally.thinking_blocks,
         masked_bytes=head.masked_bytes,
         masked_message_bytes=masked.total_bytes if masked else 0,
         masked_sample=head.masked_sample | message_sample << SAMPLE_BITS * SAMPLES,
@@ -136,7 +149,36 @@ def _fingerprint(
         point_step=steps,
         point_place=places,
         point_flags=flags,
+        encoding=ENCODING,
+        point_section_stable=section_stable,
+        point_section_values=section_values,
+        point_kind=kinds,
+        system_hash=system_end.section_stable if system_end else 0,
+        system_values_hash=system_end.section_values if system_end else 0,
+        system_bytes=head.size - head.tools_bytes,
+        first_block_hash=first_block.section_stable if first_block else 0,
+        history_blocks=history.block_counts[-1],
+        previous_history_blocks=history.block_counts[previous],
+        image_blocks=tally.images,
+        previous_image_blocks=previous_tally.images,
+        tool_result_bytes=tally.result_bytes,
+        previous_tool_result_bytes=previous_tally.result_bytes,
+        tool_ids_hash=_hash_calls(tally.call_ids, key),
+        previous_tool_ids_hash=_hash_calls(previous_tally.call_ids, key),
+        tool_arguments_hash=_hash_calls(tally.arguments, key),
+        previous_tool_arguments_hash=_hash_calls(previous_tally.arguments, key),
+        tool_count=head.tool_count,
+        tool_hashes=head.tool_pieces.hashes.copy(),
+        tool_sizes=head.tool_pieces.sizes.copy(),
+        piece_hashes=head.system_pieces.hashes + history.pieces.hashes,
+        piece_sizes=head.system_pieces.sizes + history.pieces.sizes,
+        piece_places=head.system_pieces.places + history.pieces.places,
+        has_thinking_budget=prompt.has_thinking_budget,
     )
+
+
+def _hash_calls(digest: bytes, key: HashKey) -> int:
+    return key.hash(b"calls" + digest) % TALLY_HASH_RANGE if digest else 0
 
 
 def _settings(prompt: Prompt, has_image: bool, betas: str | None, memo: Memo) -> list[int]:

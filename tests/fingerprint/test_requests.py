@@ -108,13 +108,18 @@ def test_settings_enter_at_their_own_level():
     assert levels({"input": "Hi", "reasoning": {"effort": "low"}}, api="openai.responses") == [True] * 3
 
 
-def test_only_anthropics_own_api_drops_the_billing_header():
+def test_the_billing_header_is_dropped_only_for_claude():
     one, other = (
         claude([{"type": "text", "text": text} for text in (f"x-anthropic-billing-header: {word}", RULES)])
         for word in ("one", "other")
     )
-    assert fingerprint(one, host="api.anthropic.com") == fingerprint(other, host="api.anthropic.com")
-    assert fingerprint(one, host="gateway.example") != fingerprint(other, host="gateway.example")
+    for host, model, dropped in (
+        ("api.anthropic.com", "an-alias", True),
+        ("gateway.example", "anthropic/claude-sonnet-5", True),
+        ("localhost", "qwen3", False),
+    ):
+        first, second = (fingerprint(body | {"model": model}, host=host) for body in (one, other))
+        assert (first == second) == dropped
 
 
 @pytest.mark.parametrize(
@@ -183,7 +188,7 @@ def test_the_size_is_bounded_however_long_the_request():
     messages = [{"role": ("user", "assistant")[at % 2], "content": f"Turn {at}"} for at in range(10_001)]
     usual = claude(messages=messages[:101], tools=[tool(f"t{at}") for at in range(20)])
     huge = claude([{"text": RULES, **MARKER}] * 500, messages, tools=[tool(f"t{at}") for at in range(1000)])
-    assert len(fingerprint(usual).to_text()) < 1500
+    assert len(fingerprint(usual).to_text()) < 1700
     assert len(Fingerprint.from_text(fingerprint(huge).to_text()).point_stable) < 100
 
 
