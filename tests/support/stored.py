@@ -28,7 +28,7 @@ def span(span_id, at=0.0, **fields):
 
 def fingerprint(hashes=(1, 2), **fields):
     blank = {c.name: [0] * len(hashes) if c.kind is list else c.kind() for c in FINGERPRINT_COLUMNS}
-    return Fingerprint(**blank | {"key_id": "key", "point_stable": list(hashes)} | fields)
+    return Fingerprint(**blank | {"key_id": "key", "encoding": 1, "point_stable": list(hashes)} | fields)
 
 
 def fetch(db, sql):
