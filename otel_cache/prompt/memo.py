@@ -134,7 +134,7 @@ def _digest_later(prompt: Prompt, message: Raw) -> Digest:
     digest = digest_message(role, blocks)
     # Clients replace Gemini's signatures when they resume a conversation, which is still the same one.
     if role == ASSISTANT_ROLE and prompt.by_message and _THOUGHT_SIGNATURE.search(message):
-        unsigned = Raw(_THOUGHT_SIGNATURE.sub(rb"\1null", message))
+        unsigned = Raw(_THOUGHT_SIGNATURE.sub(rb"\1null", bytes(message)))
         digest.link = digest_message(*message_blocks(prompt, unsigned)).link
     return digest
 
