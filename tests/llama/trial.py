@@ -73,9 +73,9 @@ class Trial:
 
 
 def run_trial(workload, model_file, folder):
-    bodies = [workload.api.body(prompt) for prompt in workload.prompts()]
+    requests = list(_requests(workload))
     with _recording(folder / "store"):
-        before = send_all(workload, model_file, bodies)
+        before = _send_all(workload, model_file, requests)
 
     config = folder / "config.toml"
     config.write_text(PRICES + RULE if workload.has_rule else PRICES)
@@ -85,18 +85,35 @@ def run_trial(workload, model_file, folder):
 
     after = None
     if plan := found["plan"]:
-        after = send_all(workload, model_file, _edited(workload.api, bodies, plan["changes"]))
+        after = _send_all(workload, model_file, follow(requests, json.dumps(plan["changes"])))
     advice = [finding.advice for finding in verdict.findings if finding.advice]
     return Trial(verdict=found, advice=advice, before=before, after=after)
 
 
-def send_all(workload, model_file, bodies):
+def _requests(workload):
+    # By the user's newest message. The follower needs the conversations to carry text from turn to turn.
+    conversations = {}
+    for number, prompt in enumerate(workload.prompts()):
+        *earlier, newest = prompt.history[::2]
+        conversations[newest] = conversations[earlier[-1]] if earlier else newest
+        yield Request(
+            number=number,
+            url=f"http://127.0.0.1{workload.api.path}",
+            route=ROUTE,
+            start_s=number,
+            ttft_s=0,
+            body=workload.api.body(prompt),
+            conversation=conversations[newest],
+        )
+
+
+def _send_all(workload, model_file, requests):
     with (
         serving(model_file, tools_first=workload.tools_first, options=workload.server_options) as url,
         workload.api.client(url) as client,
         route(ROUTE),
     ):
-        return Bill([workload.api.send(client, body) for body in bodies])
+        return Bill([workload.api.send(client, request.body) for request in requests])
 
 
 @contextmanager
@@ -109,11 +126,3 @@ def _recording(db):
     finally:
         CacheInstrumentor().uninstrument()
         provider.shutdown()
-
-
-def _edited(api, bodies, changes):
-    requests = [
-        Request(number=at, url=f"http://127.0.0.1{api.path}", route=ROUTE, start_s=at, ttft_s=0, body=body)
-        for at, body in enumerate(bodies)
-    ]
-    return [request.body for request in follow(requests, json.dumps(changes))]
