@@ -46,7 +46,7 @@ class Prompt:
             return {
                 "model": self.model,
                 "tools": [{"type": "function", **openai_function(tool)} for tool in self.tools],
-                "input": openai_messages(self, "input_text", "output_text"),
+                "input": _input_items(self),
             }
         return {
             "model": self.model,
@@ -57,20 +57,20 @@ class Prompt:
         }
 
 
-def _openai_part(block: Json, text_type: str) -> Json:
+def openai_part(block: Json, text_type: str) -> Json:
     part = {"type": text_type, "text": block["text"]}
     if "cache_control" in block:
         part["prompt_cache_breakpoint"] = {"mode": "explicit", "ttl": block["cache_control"]["ttl"]}
     return part
 
 
-def openai_messages(prompt: Prompt, input_type: str, output_type: str) -> list[Json]:
+def _input_items(prompt: Prompt) -> list[Json]:
     opening: list[Json] = [{"role": "developer", "content": prompt.system}] if prompt.system else []
     return [
         {
             "role": turn["role"],
             "content": [
-                _openai_part(block, output_type if turn["role"] == "assistant" else input_type)
+                openai_part(block, "output_text" if turn["role"] == "assistant" else "input_text")
                 for block in turn["content"]
             ],
         }

@@ -106,18 +106,21 @@ class Workload:
                     self.alter(prompt, turn)
                 for place, ttl in self.markers.items():
                     prompt.mark(place, ttl)
-                yield Send(
-                    service=self.service,
-                    start_s=start_s,
-                    url=prompt.url.format(model=prompt.model),
-                    body=prompt.body(),
-                    route=self.route,
-                    version=self.version,
-                    reply=reply,
-                    conversation=own,
-                )
+                yield self.send(prompt, turn, reply)
                 history.append(("assistant", reply))
                 start_s += rng.uniform(*self.pause_s)
+
+    def send(self, prompt: Prompt, turn: Turn, reply: str) -> Send:
+        return Send(
+            service=self.service,
+            start_s=turn.start_s,
+            url=prompt.url.format(model=prompt.model),
+            body=prompt.body(),
+            route=self.route,
+            version=self.version,
+            reply=reply,
+            conversation=turn.own,
+        )
 
     def prompt(self, turn: Turn, history: list[tuple[str, str]]) -> Prompt:
         """Before it is altered and marked."""

@@ -114,7 +114,7 @@ class Draft:
             holder[name], self._copies[id(holder), name] = [block], block
         blocks = holder[name]
         for at in reversed(range(1, len(blocks))):
-            if FOLLOWING_FIELD in blocks[at]:
+            if blocks[at].keys() == {FOLLOWING_FIELD}:
                 blocks[at - 1].update(blocks.pop(at))
 
     def finish(self):

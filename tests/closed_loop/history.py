@@ -1,6 +1,7 @@
 """The edits by which a request takes something over from the earlier ones of its conversation."""
 
 import copy
+import json
 from collections import defaultdict
 from itertools import chain
 
@@ -32,8 +33,10 @@ def _as_first_sent(first, today):
     for message in first:
         blocks = blocks_of(message)
         for at, block in enumerate(blocks):
-            same = next((at for at, it in enumerate(blocks_today) if content_of(it) == block), None)
-            blocks[at] = block if same is None else blocks_today.pop(same)
+            # As text, since the order of keys counts.
+            texts = [json.dumps(content_of(it)) for it in blocks_today]
+            if (text := json.dumps(block)) in texts:
+                blocks[at] = blocks_today.pop(texts.index(text))
     for changed in blocks_today:
         for last in _blocks(first)[-1:]:
             last.update(unmark(changed))
@@ -50,6 +53,10 @@ def append_only(edit, drafts):
         own.update({number: _unmarked(run) for number, run in new.items()})
 
 
+def _kind(message):
+    return message.get("role"), any("text" in block for block in blocks_of(message)[:1])
+
+
 def trim_in_steps(edit, drafts):
     """A message that today's window has lost comes back as it was last sent."""
     last_sent, cut_counts = defaultdict(dict), defaultdict(int)
@@ -60,7 +67,7 @@ def trim_in_steps(edit, drafts):
         if len(whole) - start >= edit["trim_at_messages"]:
             start = max(0, len(whole) - edit["keep_messages"])
             # A history has to begin in the way that today's does.
-            while start and whole[start].get("role") != draft.history[0].get("role"):
+            while start and _kind(whole[start]) != _kind(draft.history[0]):
                 start -= 1
         own.update({number: _unmarked(run) for number, run in runs.items()})
         draft.history, cut_counts[draft.conversation] = whole[start:], start

@@ -57,6 +57,11 @@ def is_close(promise, real_usd):
     return abs(promise["saving_usd"] - real_usd) <= 0.03 * real_usd
 
 
+def is_near(promise, real_usd, bill_usd):
+    """The tolerance for a repair, whose tokens are estimated from sizes."""
+    return abs(promise["saving_usd"] - real_usd) <= max(0.05 * real_usd, 0.015 * bill_usd)
+
+
 def is_in_range(promise, real_usd):
     return promise["saving_low_usd"] <= real_usd <= promise["saving_high_usd"]
 

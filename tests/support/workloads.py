@@ -23,6 +23,10 @@ __all__ = ["MESSAGES", "RESPONSES", "clock"]
 
 CHAT = "https://api.openai.com/v1/chat/completions"
 CONVERSE = "https://bedrock-runtime.us-east-1.amazonaws.com/model/{model}/converse"
+INVOKE = "https://bedrock-runtime.us-east-1.amazonaws.com/model/{model}/invoke"
+GEMINI = "https://generativelanguage.googleapis.com/v1beta/models/{model}:generateContent"
+OPENROUTER = "https://openrouter.ai/api/v1/chat/completions"
+ZAI = "https://api.z.ai/api/paas/v4/chat/completions"
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class Send(demo.Send):
     held: bool = False
     honored: bool = True
     headers: dict | None = None
+    upstream: str | None = None
 
 
 @dataclass(frozen=True)
@@ -42,8 +47,14 @@ class Workload(demo.Workload):
     # False behind a gateway that strips the breakpoints.
     honored: bool = True
 
-    def sends(self):
-        return (Send(**vars(send), held=self.held, honored=self.honored) for send in super().sends())
+    def send(self, prompt, turn, reply):
+        return Send(
+            **vars(super().send(prompt, turn, reply)),
+            held=self.held,
+            honored=self.honored,
+            headers=prompt.headers,
+            upstream=prompt.upstream,
+        )
 
     def prompt(self, turn, history):
         prompt = Prompt(**vars(super().prompt(turn, history)))
@@ -66,7 +77,13 @@ def exchanges(sends, provider):
         if send.held and send.conversation in last_response:
             body = {**body, "previous_response_id": last_response[send.conversation]}
         provider.honors_breakpoints = send.honored
+        [upstream] = body.get("provider", {}).get("order", [send.upstream])
+        provider.answer_as(send.headers, upstream)
         entry = demo.exchange(replace(send, body=body), provider)
+        if send.headers:
+            entry.record["request_headers"] = send.headers
+        if upstream:
+            entry.record["response"]["provider"] = upstream
         last_response[send.conversation] = entry.response_id
         yield entry._replace(send=send)
 
