@@ -1,10 +1,21 @@
-"""How each API's request body spells a place and a breakpoint."""
+"""How each API's request body spells a place and a breakpoint, and when to move to another API."""
 
 import json
 
 from msgspec import Struct
 
+from otel_cache.catalog.schema import Feature, OtherApi
 from otel_cache.reports.workload import Workload
+
+NEW_CONVERSATIONS_ONLY = (
+    "Do this in new conversations only: the provider refuses thinking that was signed under the old prompt."
+)
+_API_NAMES = {"anthropic.messages": "the Messages API", "openai.responses": "the Responses API"}
+_BREAKPOINT_VALUES = {
+    "cache_control": {"type": "ephemeral"},
+    "cachePoint": {"type": "default"},
+    "prompt_cache_breakpoint": {"mode": "explicit"},
+}
 
 
 class BreakpointForm(Struct, frozen=True, kw_only=True):
@@ -16,6 +27,10 @@ class BreakpointForm(Struct, frozen=True, kw_only=True):
     def __str__(self) -> str:
         entry = f'"{self.field}": {json.dumps(self.value)}'
         return f"a {{{entry}}}" if self.follows_block else entry
+
+    @property
+    def preposition(self) -> str:
+        return "as a new list element after" if self.follows_block else "on"
 
 
 class _Paths(Struct, frozen=True, kw_only=True):
@@ -43,12 +58,21 @@ _PATHS = {
 }
 
 
-def breakpoint_form(workload: Workload) -> BreakpointForm:
-    if workload.cache_kind == "implicit":
-        return BreakpointForm(field="prompt_cache_breakpoint", value={"mode": "explicit"})
-    if workload.api == "bedrock.converse" or _is_nova(workload):
-        return BreakpointForm(field="cachePoint", value={"type": "default"}, follows_block=True)
-    return BreakpointForm(field="cache_control", value={"type": "ephemeral"})
+def breakpoint_form(workload: Workload, moved_to: OtherApi | None = None) -> BreakpointForm:
+    """In today's API, unless the calls have to move to another."""
+    own = None if moved_to == "anthropic.messages" else workload.endpoint.breakpoint_field
+    field = own or "cache_control"
+    follows_block = bool(workload.endpoint.breakpoint_follows_block)
+    return BreakpointForm(field=field, value=_BREAKPOINT_VALUES[field], follows_block=follows_block)
+
+
+def api_to_move_to(workload: Workload, *needed: Feature) -> OtherApi | None:
+    """None if today's API has all that is needed."""
+    return workload.endpoint.other_api if set(needed) & set(workload.endpoint.lacks or ()) else None
+
+
+def after_moving(api: OtherApi | None, sentence: str) -> str:
+    return f"This needs {_API_NAMES[api]}, so move these calls to it. {sentence}" if api else sentence
 
 
 def request_path(workload: Workload, where: str | None, block: int | None) -> str | None:
@@ -63,15 +87,18 @@ def request_path(workload: Workload, where: str | None, block: int | None) -> st
     return path if block is None or paths.blocks is None else f"{path}.{paths.blocks}[{block}]"
 
 
-def output_limit_path(workload: Workload) -> str | None:
-    return paths.output_limit if (paths := _paths(workload)) else None
+def system_prompt_path(workload: Workload, moved_to: OtherApi | None) -> str | None:
+    """Where a block goes that is to open the system prompt and take a breakpoint."""
+    if (paths := _paths(workload, moved_to)) is None:
+        return None
+    return f"{paths.system if paths.system and paths.system_is_list else paths.messages}[0]"
 
 
-def _paths(workload: Workload) -> _Paths | None:
+def output_limit_path(workload: Workload, moved_to: OtherApi | None = None) -> str | None:
+    return paths.output_limit if (paths := _paths(workload, moved_to)) else None
+
+
+def _paths(workload: Workload, moved_to: OtherApi | None = None) -> _Paths | None:
     """On InvokeModel, Nova takes a body in the shape of Converse."""
-    like_converse = workload.api == "bedrock.invoke" and _is_nova(workload)
-    return _PATHS.get("bedrock.converse" if like_converse else workload.api or "")
-
-
-def _is_nova(workload: Workload) -> bool:
-    return "nova" in (workload.model or "")
+    like_converse = workload.api == "bedrock.invoke" and workload.endpoint.breakpoint_field == "cachePoint"
+    return _PATHS.get(moved_to or ("bedrock.converse" if like_converse else workload.api or ""))

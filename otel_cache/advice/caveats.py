@@ -47,7 +47,7 @@ def against_rule_of_thumb(gaps: Gaps, plan: Plan | None, workloads: list[Workloa
     goes_long = any((change.head_ttl_s or 0) > short for change in changes)
     suggested = short < gaps.p75_s <= long
     if suggested and not goes_long and all(it.billed_usd and not it.fixed_is_long for it in workloads):
-        return f"The 75th-percentile gap suggests the long TTL; replayed, it adds under {WORTHWHILE:.0%}."
+        return f"The gaps between calls suggest the long TTL, but it would save under {WORTHWHILE:.0%} more."
     if goes_long and not suggested:
-        return "The 75th-percentile gap does not suggest the long TTL; replayed, it pays."
+        return "The usual gap between calls does not suggest the long TTL, yet on these calls it pays."
     return None

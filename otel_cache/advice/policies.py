@@ -30,12 +30,21 @@ class Policy(Struct, frozen=True, kw_only=True):
     below_usd: float = 0
     above_usd: float = 0
     breakpoints: tuple[Breakpoint, ...] = ()
+    # The moving breakpoint's place is often a block that takes none, so it goes on an earlier one.
+    steps_back: bool = False
     head_ttl_s: int | None = None
     tail_ttl_s: int | None = None
     refresh_every_s: int | None = None
     max_refreshes: int | None = None
     # It holds entries for longer than today, so it is only as good as the recorded gaps.
     extends_ttl: bool = False
+
+    @property
+    def takes_up_long_ttl(self) -> bool:
+        """Whether it needs the long TTL, which the calls do not get today."""
+        today = self.workload
+        is_long = max(self.head_ttl_s or 0, self.tail_ttl_s or 0) > today.short_ttl_s
+        return is_long and not (today.fixed_is_long or today.moving_is_long)
 
 
 def service_policies(session: Session, workloads: dict[str, list[Workload]]) -> dict[str, list[list[Policy]]]:
@@ -60,8 +69,8 @@ def _workload_policies(workload: Workload, rows: list[Row]) -> list[Policy]:
     if cost is None or uncached is None:
         return policies
     may_cache_less = workload.calls >= FEW_CALLS
-    # A model with no rule is replayed as an automatic cache, which has no known switch.
-    if cost > uncached and may_cache_less and workload.cache_kind is not None:
+    # A cache that takes no breakpoints has no switch.
+    if cost > uncached and may_cache_less and workload.endpoint.breakpoint_field:
         policies.append(
             Policy(workload=workload, actions=frozenset(["turn_off"]), saving_usd=cost - uncached)
         )

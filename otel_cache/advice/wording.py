@@ -1,6 +1,6 @@
 """The causes of a miss in words, in the terms of each provider's API."""
 
-from otel_cache.advice.apis import breakpoint_form
+from otel_cache.advice.apis import NEW_CONVERSATIONS_ONLY, after_moving, api_to_move_to, breakpoint_form
 from otel_cache.advice.edits import ACTIONS
 from otel_cache.causes import CAUSES, DETAILS
 from otel_cache.reports.workload import Workload
@@ -11,23 +11,39 @@ _NO_EVIDENCE = (
     "Record them with `otel-cache run` or the instrumentation.",
 )
 _CROSS_REGION = "Suspect the region: a cross-region profile sends calls to regions with caches of their own."
+_BEST_EFFORT = (
+    "This provider does not promise a hit. Sending the same cache key each time, where the API has one, "
+    "raises the odds."
+)
+_EVICTED = (
+    "The server may have dropped the entry to make room for others. If you run it, give its cache more "
+    "memory (llama.cpp: --cache-ram and --parallel; vLLM: --gpu-memory-utilization). If it spreads calls "
+    "over several servers, keep each conversation on one."
+)
+_ONE_TTL = "This model has no longer TTL. Send the calls that start alike closer together in time."
+_NO_KNOWN_TTL = "The entry had gone unused for a while{gap}, and how long this server keeps one is not known."
+_SWITCHED_OFF = "The request turns caching off. Remove that setting."
+_NO_CACHE = "This model has no prompt cache. Use one that has."
+_CHANGED_HEAD = (
+    "Send the same tools and system prompt on every turn, and put what changes in the newest message; "
+    "`explain --diff` shows what changed."
+)
+_CROSS_REGION_PROFILES = ("us.", "eu.", "apac.", "jp.", "au.", "global.")
+# Their remedy changes what comes ahead of a conversation's earlier turns.
+_MENDED_IN_THE_OPENING = ("volatile_value", "volatile_text", "reordered", "tool_set_changed")
 
 
 def describe_cause(row: Row, workload: Workload) -> tuple[str, str | None]:
+    if row["cause"] == "unexplained" and row["inferred"]:
+        return _NO_EVIDENCE
     cause = CAUSES[row["cause"]]
     explanation, advice = DETAILS.get(row["detail"]) or (cause.explanation, cause.advice)
-    if row["cause"] == "unexplained":
-        if row["inferred"]:
-            return _NO_EVIDENCE
-        if (workload.request_model or "").startswith(("us.", "eu.", "apac.", "jp.", "au.", "global.")):
-            advice = _CROSS_REGION
-        elif not workload.takes_breakpoints:
-            advice = "This cache is best effort. A steady cache key, where the API has one, raises the odds."
-    if row["cause"] == "expired" and workload.long_ttl_s == workload.short_ttl_s:
-        advice = "This model has one TTL. Group the calls that share a prefix closer together."
+    if row["cause"] == "expired" and workload.cache_kind is None:
+        explanation = _NO_KNOWN_TTL
     for action in ACTIONS.values():
         if row["cause"] in action.mends and (remedy := action.remedy(workload, row["detail"])):
             advice = remedy
+    advice = _for_this_cache(row, workload) or advice
     facts = {
         "breakpoint": breakpoint_form(workload),
         "minimum": workload.min_tokens,
@@ -35,7 +51,47 @@ def describe_cause(row: Row, workload: Workload) -> tuple[str, str | None]:
         "distance": f" (a turn added up to {row['longest_turn']})" if row["longest_turn"] else "",
         "gap": f" (the median gap was {_rounded_time(row['median_gap_s'])})" if row["median_gap_s"] else "",
     }
-    return explanation.format_map(facts), advice and advice.format_map(facts)
+    return explanation.format_map(facts), advice and _sendable(advice, row, workload).format_map(facts)
+
+
+def _for_this_cache(row: Row, workload: Workload) -> str | None:
+    """Advice that takes the place of the cause's own, which does not hold for this provider or place."""
+    is_automatic = not workload.takes_breakpoints
+    match row["cause"]:
+        case "unexplained" if (workload.request_model or "").startswith(_CROSS_REGION_PROFILES):
+            return _CROSS_REGION
+        case "unexplained" if is_automatic:
+            return _EVICTED if workload.has_unknown_host else _BEST_EFFORT
+        case "expired" if workload.cache_kind is None and workload.has_unknown_host:
+            return _EVICTED
+        case "expired" if is_automatic and workload.long_ttl_s > workload.short_ttl_s:
+            return _ONE_TTL if workload.moving_is_long else "Ask for the longer TTL, if that pays."
+        case "expired" if workload.long_ttl_s == workload.short_ttl_s:
+            return _ONE_TTL
+        case "not_marked" if is_automatic:
+            return _NO_CACHE if workload.cache_kind == "none" else _SWITCHED_OFF
+        case "not_honored" if api_to_move_to(workload, "breakpoints"):
+            return "Put {breakpoint} on the last block that calls share."
+        case "edited" if _is_in_head(row["place"], workload) and row["detail"] is None:
+            return _CHANGED_HEAD
+    return None
+
+
+def _is_in_head(place: str | None, workload: Workload) -> bool:
+    system_messages = (f"messages[{item}]" for item in range(workload.system_messages))
+    return place is not None and (place.startswith(("tools", "system")) or place in system_messages)
+
+
+def _sendable(advice: str, row: Row, workload: Workload) -> str:
+    """With what it takes for the API to accept the advice."""
+    if row["cause"] in _MENDED_IN_THE_OPENING and workload.binds_thinking:
+        return f"{advice} {NEW_CONVERSATIONS_ONLY}"
+    if "{breakpoint}" not in advice:
+        return advice
+    advice = advice.replace("{breakpoint} on ", f"{{breakpoint}} {breakpoint_form(workload).preposition} ")
+    if "tool" in (workload.endpoint.unmarkable or ()) and not workload.has_system_prompt:
+        advice += " Tools take no breakpoint here, so add a short system prompt to take it."
+    return after_moving(api_to_move_to(workload, "breakpoints"), advice)
 
 
 def _rounded_time(seconds: float) -> str:

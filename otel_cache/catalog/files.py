@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from platformdirs import user_config_path
 
-from otel_cache.catalog.schema import CatalogFile, Price, Rule
+from otel_cache.catalog.schema import CatalogFile, Endpoint, Price, Rule
 from otel_cache.errors import OtelCacheError
 
 MAX_FILE_BYTES = 1 << 20
@@ -53,7 +53,8 @@ def _in_plain_words(message: str) -> str:
     message = re.sub(r"\$\.(\w+)\[(\d+)\]", lambda at: f"[[{at[1]}]] number {int(at[2]) + 1}", message)
     message = re.sub(r"(number \d+)\.", r"\1, ", message).replace("`$.", "`").replace(" | null", "")
     if unknown := re.search(r"unknown field `(.*?)`", message):
-        table = Price if "[[prices]]" in message else Rule if "[[rules]]" in message else CatalogFile
+        tables = {"[[prices]]": Price, "[[rules]]": Rule, "[[endpoints]]": Endpoint}
+        table = next((it for name, it in tables.items() if name in message), CatalogFile)
         known = get_close_matches(unknown[1], table.__struct_fields__) or table.__struct_fields__
         return f"{message}. Did you mean {', '.join(known)}?"
     return message

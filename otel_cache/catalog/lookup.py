@@ -15,7 +15,7 @@ from otel_cache.catalog.names import bare_model, model_id, provider_id, tier_nam
 from otel_cache.catalog.price_list import PriceList
 from otel_cache.catalog.price_sheet import PriceSheet
 from otel_cache.catalog.rates import Band, Rates
-from otel_cache.catalog.schema import CatalogFile, Entry, Rule, matches
+from otel_cache.catalog.schema import CatalogFile, Endpoint, Entry, Rule, matches
 
 _Entry = TypeVar("_Entry", bound=Entry)
 # They sell other makers' models at the makers' list prices.
@@ -53,6 +53,26 @@ class Terms(Struct, frozen=True):
         return next(band.rates for band in self.bands if band.holds(time_us, tokens))
 
 
+class _Served(Struct, frozen=True, kw_only=True):
+    """Who serves which model to a target."""
+
+    host: str
+    # Who runs the host, and whose model is presumed to be behind it. None is unknown.
+    operator: str | None
+    seller: str | None
+    model: str
+    spellings: tuple[str | None, ...]
+
+    def matching(self, entries: list[_Entry]) -> list[_Entry]:
+        return [
+            entry
+            for entry in entries
+            if matches(entry.model, *self.spellings)
+            and (entry.provider is None or _sells(entry.provider, self.seller))
+            and (entry.host is None or matches(entry.host, self.host))
+        ]
+
+
 class Catalog:
     def __init__(self, config: str | Path | None = None) -> None:
         self.config_path = find_config(config)
@@ -80,32 +100,48 @@ class Catalog:
         self._list.save()
         return found
 
-    def _terms(self, target: Target) -> Terms:
+    def endpoint(self, target: Target, api: str | None) -> Endpoint:
+        served = self._served(target)
+        cache_kind = self._rule(served).cache_kind
+        entries = [
+            entry
+            for entry in served.matching(self._bundled.endpoints + self._user.endpoints)
+            if (entry.api is None or matches(entry.api, api)) and entry.cache_kind in (None, cache_kind)
+        ]
+        return _merged(Endpoint, entries)
+
+    def is_unknown_host(self, host: str | None) -> bool:
+        """Whether it is a gateway or a self-hosted server, as far as the catalog can tell."""
+        return bool(host and not self._operator(host.lower()))
+
+    def _served(self, target: Target) -> _Served:
         host = (target.host or "").lower()
-        operator = self._operator(host)
-        model = self._model(target)
-        seller = operator or self._seller_behind_gateway(target.provider, model)
+        operator, model = self._operator(host), self._model(target)
+        return _Served(
+            host=host,
+            operator=operator,
+            seller=operator or self._seller_behind_gateway(target.provider, model),
+            model=model,
+            spellings=(model, model_id(model), bare_model(model), target.model),
+        )
+
+    def _rule(self, served: _Served) -> Rule:
+        defaults = [_SELF_HOSTED] if served.host and served.seller is None else []
+        return _merged(Rule, defaults + served.matching(self._bundled.rules + self._user.rules))
+
+    def _terms(self, target: Target) -> Terms:
+        served = self._served(target)
+        seller, model, rule = served.seller, served.model, self._rule(served)
         tier = tier_name(target.service_tier, target.speed)
-
-        def matching(entries: list[_Entry]) -> list[_Entry]:
-            return [
-                entry
-                for entry in entries
-                if matches(entry.model, model, model_id(model), bare_model(model), target.model)
-                and (entry.provider is None or _sells(entry.provider, seller))
-                and (entry.host is None or matches(entry.host, host))
-            ]
-
-        defaults = [_SELF_HOSTED] if host and seller is None else []
-        rule = _merged(defaults + matching(self._bundled.rules + self._user.rules))
-        own_prices = matching(self._user.prices)
+        own_prices = served.matching(self._user.prices)
         standard, includes_region = self._listed(seller, model, "standard")
-        sheet = PriceSheet(standard or [Band(Rates())], matching(self._bundled.prices) + own_prices, rule)
+        overrides = served.matching(self._bundled.prices) + own_prices
+        sheet = PriceSheet(standard or [Band(Rates())], overrides, rule)
         # A price that the user states is what they pay, wherever the call ran.
         surcharged = not includes_region and all(price.input is None for price in own_prices)
         factor = rule.regional_factor if surcharged and _is_regional(target, seller, model) else None
         bands = sheet.bands(tier, self._listed(seller, model, tier)[0], factor or 1)
-        return Terms(rule, bands, tier, bool(host) and not operator and not own_prices)
+        return Terms(rule, bands, tier, bool(served.host) and not served.operator and not own_prices)
 
     def _operator(self, host: str) -> str | None:
         for pattern, provider in [*self._user.hosts.items(), *self._bundled.hosts.items()]:
@@ -164,9 +200,9 @@ def _sells(providers: str | list[str], seller: str | None) -> bool:
     return matches([provider_id(name) for name in named], seller)
 
 
-def _merged(rules: list[Rule]) -> Rule:
-    fields = {name: value for rule in rules for name, value in asdict(rule).items() if value is not None}
-    return Rule(**{"model": "*", **fields})
+def _merged(kind: type[_Entry], entries: list[_Entry]) -> _Entry:
+    fields = {name: value for it in entries for name, value in asdict(it).items() if value is not None}
+    return kind(**{"model": "*", **fields})
 
 
 def _is_regional(target: Target, seller: str | None, model: str) -> bool:

@@ -10,6 +10,13 @@ Amount = Annotated[float, Meta(ge=0, le=1e6)]
 Tokens = Annotated[int, Meta(ge=0, lt=1 << 31)]
 Positive = Annotated[int, Meta(gt=0, lt=1 << 31)]
 Patterns = str | list[str]
+CacheKind = Literal["explicit", "implicit", "automatic", "none"]
+BlockKind = Literal[
+    "tool", "system", "user", "tool_result", "assistant", "tool_call", "thinking", "turn_scoped"
+]
+Feature = Literal["breakpoints", "long_ttl", "refresh"]
+OtherApi = Literal["anthropic.messages", "openai.responses"]
+TtlField = Literal["prompt_cache_options.ttl", "prompt_cache_retention", "cache_control.ttl"]
 
 
 def matches(patterns: Patterns, *names: str | None) -> bool:
@@ -35,7 +42,7 @@ class Entry(Struct, kw_only=True, forbid_unknown_fields=True):
 class Rule(Entry, kw_only=True):
     """How a model caches."""
 
-    cache_kind: Literal["explicit", "implicit", "automatic", "none"] | None = None
+    cache_kind: CacheKind | None = None
     min_tokens: Tokens | None = None
     short_ttl_s: Positive | None = None
     # Zero takes the long TTL, the look-back limit or the cap away again.
@@ -60,6 +67,29 @@ class Rule(Entry, kw_only=True):
     fast_factor: Amount | None = None
     provisioned_factor: Amount | None = None
     regional_factor: Amount | None = None
+
+
+class Endpoint(Entry, kw_only=True):
+    """What a request may say about caching, to one model through one host and API."""
+
+    # Two more conditions on the calls that the entry applies to.
+    api: Patterns | None = None
+    cache_kind: CacheKind | None = None
+
+    # What only `other_api` offers. The fields below then describe that API's form of it.
+    lacks: list[Feature] | None = None
+    other_api: OtherApi | None = None
+
+    breakpoint_field: Literal["cache_control", "cachePoint", "prompt_cache_breakpoint"] | None = None
+    # A breakpoint is a list element of its own, not a field of the block.
+    breakpoint_follows_block: bool | None = None
+    unmarkable: list[BlockKind] | None = None
+    # Where a request as a whole names its TTL.
+    ttl_field: TtlField | None = None
+    # The least output limit that a refresh request may ask for.
+    least_output: Tokens | None = None
+    # A change ahead of a signed thinking block makes the provider refuse the request.
+    binds_thinking: bool | None = None
 
 
 class Price(Entry, kw_only=True):
@@ -95,4 +125,5 @@ class CatalogFile(Struct, kw_only=True, forbid_unknown_fields=True):
     # From a host to the provider whose prices apply there.
     hosts: dict[str, str] = {}
     rules: list[Rule] = []
+    endpoints: list[Endpoint] = []
     prices: list[Price] = []

@@ -1,4 +1,4 @@
-"""The small table that SQL joins to price each call."""
+"""The small tables that SQL joins to price each call, and to place breakpoints."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -21,6 +21,16 @@ COLUMNS = {
     ),
     **dict.fromkeys(("behind_gateway", "drops_thinking"), "BOOLEAN"),
 }
+_ENDPOINT_KEY = ("model", "request_model", "provider", "host")
+UNMARKABLE_COLUMNS = dict.fromkeys((*_ENDPOINT_KEY, "api", "block_kind"), "VARCHAR")
+
+
+def unmarkable_rows(catalog: Catalog, used: Sequence[dict[str, Any]]) -> Iterator[tuple[str, ...]]:
+    """For each model, host and API in the store, the kinds of block that take no breakpoint."""
+    for row in used:
+        target = Target(**{name: row[name] or None for name in _ENDPOINT_KEY})
+        for kind in set(catalog.endpoint(target, row["api"] or None).unmarkable or ()):
+            yield (*(row[name] for name in _ENDPOINT_KEY), row["api"], kind)
 
 
 def price_rows(catalog: Catalog, used: Sequence[dict[str, Any]]) -> Iterator[tuple[Any, ...]]:

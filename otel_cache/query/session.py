@@ -8,7 +8,7 @@ from pathlib import Path
 
 from otel_cache.catalog.lookup import Catalog
 from otel_cache.catalog.rates import DAY_US, ENDLESS, SECOND_US
-from otel_cache.catalog.tables import COLUMNS, price_rows
+from otel_cache.catalog.tables import COLUMNS, UNMARKABLE_COLUMNS, price_rows, unmarkable_rows
 from otel_cache.errors import OtelCacheError
 from otel_cache.query.period import LATEST_US, Period, choose_period, parse_time, select_services
 from otel_cache.query.runner import PackRunner
@@ -126,5 +126,10 @@ def _priced_runner(engine: Engine, catalog: Catalog) -> PackRunner:
     runner = PackRunner(engine)
     runner.suppliers["price_bands"] = lambda: engine.load(
         "price_bands", COLUMNS, list(price_rows(catalog, runner.rows("used_models", {})))
+    )
+    runner.suppliers["unmarkable_rows"] = lambda: engine.load(
+        "unmarkable_rows",
+        UNMARKABLE_COLUMNS,
+        list(unmarkable_rows(catalog, runner.rows("used_endpoints", {}))),
     )
     return runner

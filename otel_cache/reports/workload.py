@@ -5,6 +5,8 @@ from collections import defaultdict
 import msgspec
 from msgspec import Struct
 
+from otel_cache.catalog.lookup import Target
+from otel_cache.catalog.schema import Endpoint
 from otel_cache.fingerprint import HASH_BYTES
 from otel_cache.query.session import Session
 from otel_cache.reports.faults import Faults, workload_faults
@@ -29,10 +31,17 @@ class Workload(Struct, frozen=True, kw_only=True):
     host: str | None
     client: str | None
     cache_kind: str | None
+    endpoint: Endpoint
+    # A gateway or a self-hosted server.
+    has_unknown_host: bool
     # Set where the route mixes several prompts, and this is one of them.
     common_head: int | None
     shares_route: bool
     head_tokens: int | None
+    has_system_prompt: bool
+    # How many of the messages are the system prompt, in the formats that have it there.
+    system_messages: int
+    has_thinking: bool
     faults: Faults
 
     # The counts are of the replayed calls: all of them, or a sample of one in `call_weight`.
@@ -69,6 +78,11 @@ class Workload(Struct, frozen=True, kw_only=True):
     is_partly_seen: bool
 
     @property
+    def binds_thinking(self) -> bool:
+        """Whether a change to the prompt would make the provider refuse the conversations under way."""
+        return self.has_thinking and bool(self.endpoint.binds_thinking)
+
+    @property
     def prompt(self) -> str | None:
         return prompt_name(self.common_head) if self.common_head else None
 
@@ -81,6 +95,12 @@ def service_workloads(session: Session) -> dict[str, list[Workload]]:
     """In the order of their services' names, and then of their routes and models."""
     found, faults = defaultdict(list), workload_faults(session)
     for row in session.rows("workload_summaries"):
-        workload = msgspec.convert(row | {"faults": faults[row["workload"]]}, Workload, strict=False)
+        target = Target(**{name: row[name] for name in ("model", "request_model", "provider", "host")})
+        looked_up = {
+            "faults": faults[row["workload"]],
+            "endpoint": session.catalog.endpoint(target, row["api"]),
+            "has_unknown_host": session.catalog.is_unknown_host(row["host"]),
+        }
+        workload = msgspec.convert(row | looked_up, Workload, strict=False)
         found[workload.service].append(workload)
     return found

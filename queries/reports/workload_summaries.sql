@@ -1,10 +1,27 @@
 -- Question: What is each workload like today, and how well does the replay match its bill?
 -- Row: a route, model and common prompt of a service. Counts are of one call in `call_weight`; money is for all.
 -- Key: workload
+WITH heads AS (
+    SELECT
+        p.workload,
+        bool_or(p.section <> 'tools') AS has_system_prompt,
+        max(CASE WHEN p.section = 'messages' THEN p.item + 1 END) AS system_messages
+    FROM positions AS p
+    WHERE p.ends_head
+    GROUP BY p.workload
+),
+
+thinking AS (
+    SELECT DISTINCT workload FROM traffic WHERE thinking_blocks > 0
+)
+
 SELECT
     w.workload, w.stratum, w.service, w.route, w.provider, w.model, w.request_model, w.api, w.cache_kind,
     n.host, n.client,
     w.common_head, w.shares_route, w.head_tokens,
+    coalesce(h.has_system_prompt, FALSE) AS has_system_prompt,
+    coalesce(h.system_messages, 0) AS system_messages,
+    w.workload IN (SELECT workload FROM thinking) AS has_thinking,
     w.is_sampled, w.call_weight, w.calls, w.hashed_calls, w.marked_calls, w.cached_tokens, w.billed_usd, w.uncached_usd,
     w.takes_breakpoints, w.in_implicit_mode, w.min_tokens, w.pad_tokens, w.short_ttl_s, w.long_ttl_s, w.look_back_steps,
     w.fixed_is_long, w.moving_is_long, w.asks_long_ttl,
@@ -12,5 +29,6 @@ SELECT
     coalesce(a.is_partly_seen, FALSE) AS is_partly_seen
 FROM workloads AS w
 INNER JOIN workload_names AS n ON w.workload = n.workload
+LEFT JOIN heads AS h ON w.workload = h.workload
 LEFT JOIN replay_accuracy AS a ON w.workload = a.workload
 ORDER BY w.service, w.route NULLS FIRST, w.model NULLS FIRST, w.common_head NULLS FIRST, w.provider NULLS FIRST

@@ -75,7 +75,7 @@ def prices(model, when=START, tokens=2000, **where):
         ("gpt-6.1-sol", {"host": "mtls.api.openai.com"}, (2, 0.1, 2.5, 5)),
         ("gpt-6.1-sol", {"service_tier": "a-new-tier"}, UNPRICED),
         ("gpt-4o-2024-08-06", {"service_tier": "default"}, (2.5, 1.25, 2.5, None)),
-        ("gpt-5", {"host": "x.openai.azure.com", "service_tier": "priority"}, (2.5, 0.25, 2.5, None)),
+        ("gpt-5", {"host": "x.openai.azure.com", "service_tier": "priority"}, (2.5, 0.25, 2.5, 2.5)),
         ("my-deployment", {"host": "x.openai.azure.com"}, UNPRICED),
         (
             "models/gemini-2.5-pro",

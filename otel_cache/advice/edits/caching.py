@@ -1,18 +1,39 @@
 """The actions that change how prompts are cached: their length, breakpoints, TTLs and timing."""
 
+import json
 from typing import Any, ClassVar, Literal, Self
 
 from msgspec import Struct
 
-from otel_cache.advice.apis import BreakpointForm, breakpoint_form, output_limit_path, request_path
+from otel_cache.advice.apis import (
+    NEW_CONVERSATIONS_ONLY,
+    BreakpointForm,
+    after_moving,
+    api_to_move_to,
+    breakpoint_form,
+    output_limit_path,
+    request_path,
+    system_prompt_path,
+)
 from otel_cache.advice.edits.base import Edit
 from otel_cache.advice.policies import Breakpoint, Policy
+from otel_cache.catalog.schema import BlockKind, Feature, OtherApi, TtlField
 
 _MOVING_RULES = {
     "last_block": "the last block of each request",
     "before_last_block": "the block before each request's last",
     "before_last_message": "the end of the message before each request's last",
     "previous_turn": "the block that the previous turn marked",
+}
+_KINDS = {
+    "tool": "a tool",
+    "system": "a system message",
+    "user": "a user message",
+    "tool_result": "a tool result",
+    "assistant": "the assistant's text",
+    "tool_call": "a tool call",
+    "thinking": "thinking",
+    "turn_scoped": "a system message with clear_at",
 }
 
 
@@ -24,17 +45,31 @@ class LengthenPrefix(Edit, frozen=True, kw_only=True, tag="lengthen_prefix"):
     # Enough under any tokenizer, since a word is at least one token.
     words: int
     minimum_tokens: int
+    # With no system prompt the shared part ends with the tools, and so does any breakpoint on it.
+    add_to: Literal["system_prompt", "last_tool"] = "system_prompt"
+    new_conversations_only: bool = False
 
     @classmethod
     def of(cls, policy: Policy) -> Self:
-        tokens = int(policy.workload.pad_tokens or 0)
-        return cls(tokens=tokens, words=tokens, minimum_tokens=policy.workload.min_tokens)
+        workload = policy.workload
+        tokens = int(workload.pad_tokens or 0)
+        return cls(
+            tokens=tokens,
+            words=tokens,
+            minimum_tokens=workload.min_tokens,
+            add_to="system_prompt" if workload.has_system_prompt else "last_tool",
+            new_conversations_only=workload.binds_thinking,
+        )
 
     def sentence(self) -> str:
-        return (
-            f"Add about {self.tokens:,} tokens of stable material, such as examples, to the end of the "
-            f"system prompt: {self.words:,} words are enough. That clears the minimum of "
-            f"{self.minimum_tokens:,} with a margin."
+        text = (
+            "the last tool's description" if self.add_to == "last_tool" else "the system prompt's last block"
+        )
+        return _joined(
+            f"Add about {self.tokens:,} tokens of text that never changes, such as examples, to the end of "
+            f"{text}: {self.words:,} words are enough.",
+            f"The model caches nothing shorter than {self.minimum_tokens:,} tokens.",
+            self.new_conversations_only and NEW_CONVERSATIONS_ONLY,
         )
 
     def summary(self) -> dict[str, Any]:
@@ -51,21 +86,30 @@ class SentBreakpoint(Struct, frozen=True, kw_only=True):
     byte: int | None
     # None for the provider's default, which need not be sent.
     ttl: str | None
+    # The tool at `path` takes no breakpoint. Insert a short, fixed system block here, and mark that instead.
+    new_block_path: str | None = None
 
     @classmethod
-    def of(cls, advised: Breakpoint, policy: Policy) -> Self:
+    def of(cls, advised: Breakpoint, policy: Policy, moved_to: OtherApi | None) -> Self:
+        workload = policy.workload
+        is_refused = (advised.where or "").startswith("tools") and "tool" in (
+            workload.endpoint.unmarkable or ()
+        )
         ttl_s = policy.head_ttl_s if advised.rule == "fixed" else policy.tail_ttl_s
         return cls(
             rule=advised.rule,
             where=advised.where,
             block=advised.block,
-            path=request_path(policy.workload, advised.where, advised.block),
+            path=request_path(workload, advised.where, advised.block),
             byte=advised.byte,
-            ttl=None if ttl_s == policy.workload.short_ttl_s else _ttl(ttl_s),
+            ttl=None if ttl_s == workload.short_ttl_s else _ttl(ttl_s),
+            new_block_path=(system_prompt_path(workload, moved_to) or "system[0]") if is_refused else None,
         )
 
     def __str__(self) -> str:
         place = _MOVING_RULES.get(self.rule) or self.path or self.where
+        if self.new_block_path:
+            place = f"that new {self.new_block_path}"
         if self.block is not None and place == self.where:
             place = f"block {self.block} of {place}"
         if self.byte is not None:
@@ -86,40 +130,62 @@ class TurnOn(Edit, frozen=True, kw_only=True, tag="turn_on"):
     # OpenAI's `prompt_cache_options.mode`, and whether the requests are in it already.
     cache_mode: Literal["implicit", "explicit"] | None
     keeps_mode: bool
+    move_to_api: OtherApi | None = None
+    # A moving breakpoint passes over these, back to the nearest block of another kind.
+    unmarkable: tuple[BlockKind, ...] = ()
+    # Whether that happens in the recorded calls.
+    steps_back: bool = False
+    new_conversations_only: bool = False
 
     @classmethod
     def of(cls, policy: Policy) -> Self:
         workload = policy.workload
-        wanted = [SentBreakpoint.of(it, policy) for it in policy.breakpoints]
+        api = _api_for(policy)
+        wanted = [SentBreakpoint.of(it, policy, api) for it in policy.breakpoints]
         has_mode = workload.cache_kind == "implicit"
         # OpenAI's own breakpoint follows a conversation, even one whose history the request does not carry.
         implicit = has_mode and wanted[-1].rule == "last_block"
         return cls(
-            form=breakpoint_form(workload),
+            form=breakpoint_form(workload, api),
             breakpoints=tuple(it for it in wanted if it.rule == "fixed" or not implicit),
             left_to_provider=tuple(it for it in wanted if it.rule != "fixed" and implicit),
             cache_mode="implicit" if implicit else "explicit" if has_mode else None,
             keeps_mode=implicit and workload.in_implicit_mode,
+            move_to_api=api,
+            unmarkable=tuple(workload.endpoint.unmarkable or ()),
+            steps_back=policy.steps_back and not implicit,
+            new_conversations_only=workload.binds_thinking and any(it.byte for it in wanted),
         )
 
     def sentence(self) -> str:
         if not self.breakpoints:
-            return f"Set {_mode(self.cache_mode)}, and send no breakpoints."
-        sentence = f"Put {self.form} on {' and on '.join(map(str, self.breakpoints))}{self.ending}"
-        if self.cache_mode:
-            sentence += f" {'Keep' if self.keeps_mode else 'Set'} {_mode(self.cache_mode)}."
-        if any(it.path == "instructions" for it in self.breakpoints):
-            sentence += (
-                " `instructions` takes no breakpoint: move its text into a developer message, and mark that."
-            )
-        return sentence
+            return after_moving(self.move_to_api, f"Set {_mode(self.cache_mode)}, and send no breakpoints.")
+        added = next((it.new_block_path for it in self.breakpoints if it.new_block_path), None)
+        block = "system block" if added == "system[0]" else "developer message"
+        places = " and ".join(f"{self.form.preposition} {it}" for it in self.breakpoints)
+        *others, last = [_KINDS[kind] for kind in self.unmarkable if kind != "tool"] or [""]
+        refused = f"{', '.join(others)} or {last}" if others else last
+        sentence = _joined(
+            added
+            and f"Tools take no breakpoint here, so insert a short {block} that never changes as {added}.",
+            added == "input[0]" and "Move any `instructions` into a message behind it.",
+            f"Put {self.form} {places}{self.ending}",
+            self.steps_back
+            and f"No breakpoint can go on {refused}: use the nearest earlier block that is none of these.",
+            self.cache_mode and f"{'Keep' if self.keeps_mode else 'Set'} {_mode(self.cache_mode)}.",
+            any(it.path == "instructions" for it in self.breakpoints)
+            and "`instructions` takes no breakpoint: move its text into a developer message, and mark that.",
+            self.new_conversations_only and NEW_CONVERSATIONS_ONLY,
+        )
+        return after_moving(self.move_to_api, sentence)
 
     def summary(self) -> dict[str, Any]:
-        wanted = self.breakpoints + self.left_to_provider
-        return {
-            "where": wanted[-1].where if all(it.rule == "fixed" for it in wanted) else "messages",
-            "markers": tuple(Breakpoint(it.rule, it.where, it.block, it.byte) for it in wanted),
-        }
+        wanted = tuple(
+            Breakpoint(it.rule, "system" if it.new_block_path else it.where, it.block, it.byte)
+            for it in self.breakpoints + self.left_to_provider
+        )
+        all_fixed = all(it.rule == "fixed" for it in wanted)
+        return {"where": wanted[-1].where if all_fixed else "messages", "markers": wanted}
 
 
 class TurnOff(Edit, frozen=True, kw_only=True, tag="turn_off"):
@@ -130,6 +196,7 @@ class TurnOff(Edit, frozen=True, kw_only=True, tag="turn_off"):
     cache_mode: Literal["explicit"] | None
     # A name at the top of a prompt looks like new content, and only the text can show otherwise.
     nothing_was_read: bool
+    move_to_api: OtherApi | None = None
 
     @classmethod
     def of(cls, policy: Policy) -> Self:
@@ -140,6 +207,7 @@ class TurnOff(Edit, frozen=True, kw_only=True, tag="turn_off"):
             form=None if named_cache else breakpoint_form(workload),
             cache_mode="explicit" if has_mode else None,
             nothing_was_read=not workload.reported_reads,
+            move_to_api=api_to_move_to(workload, "breakpoints"),
         )
 
     def sentence(self) -> str:
@@ -151,8 +219,8 @@ class TurnOff(Edit, frozen=True, kw_only=True, tag="turn_off"):
         if self.cache_mode:
             sentence = f"Set {_mode(self.cache_mode)} and send no breakpoints."
         if self.nothing_was_read:
-            sentence += " If the prompts should share a start, `explain --diff` shows where they part."
-        return sentence
+            sentence += " If the prompts should share a start, `explain --diff` shows where they differ."
+        return after_moving(self.move_to_api, sentence)
 
 
 class MoveBreakpoint(TurnOn, frozen=True, kw_only=True, tag="move_breakpoint"):
@@ -169,36 +237,50 @@ class ChangeTtl(Edit, frozen=True, kw_only=True, tag="change_ttl"):
     form: BreakpointForm | None
     # Whether `prompt_cache_options.ttl` is to be `moving_ttl` too.
     in_options: bool
-    move_to_api: Literal["openai.responses"] | None
+    move_to_api: OtherApi | None
     # The requests ask for it already, and something on the way drops it.
     already_asked: bool
+    # The field of the request as a whole that is to be `moving_ttl`, if it has one.
+    path: TtlField | None = None
 
     @classmethod
     def of(cls, policy: Policy) -> Self:
-        workload = policy.workload
+        workload, path = policy.workload, policy.workload.endpoint.ttl_field
         fixed, moving = _ttl(policy.head_ttl_s), _ttl(policy.tail_ttl_s)
-        on_chat = workload.cache_kind == "implicit" and workload.api == "openai.chat"
+        if path == "prompt_cache_retention":
+            fixed = moving = "in_memory" if policy.head_ttl_s == workload.short_ttl_s else "24h"
+        api = _api_for(policy)
         return cls(
             fixed_ttl=fixed,
             moving_ttl=moving,
-            form=breakpoint_form(workload) if workload.takes_breakpoints else None,
-            in_options=workload.cache_kind != "explicit",
-            move_to_api="openai.responses" if on_chat and fixed == moving == "12h" else None,
-            already_asked=workload.asks_long_ttl and policy.extends_ttl,
+            form=breakpoint_form(workload, api) if workload.takes_breakpoints else None,
+            in_options=path == "prompt_cache_options.ttl",
+            move_to_api=api,
+            already_asked=workload.asks_long_ttl and policy.takes_up_long_ttl and api is None,
+            path=path,
         )
 
     def sentence(self) -> str:
-        ttl = f'"ttl": "{self.fixed_ttl}"'
         if self.already_asked:
             return (
                 f'The requests ask for "{self.fixed_ttl}" and do not get it: check the gateway and account.'
             )
+        return after_moving(self.move_to_api, self._setting())
+
+    def _setting(self) -> str:
+        ttl = f'"ttl": "{self.fixed_ttl}"'
         if self.fixed_ttl != self.moving_ttl:
-            return f'Set {ttl} on the fixed breakpoints, and "{self.moving_ttl}" on the one that moves.'
-        if not self.in_options:
-            return f"Set {ttl} on every breakpoint."
-        start = "Move to the Responses API, and set" if self.move_to_api else "Set"
-        return f"{start} {ttl} in prompt_cache_options{' and on every breakpoint' if self.form else ''}."
+            return (
+                f'Set {ttl} on the breakpoints that stay in place, and "{self.moving_ttl}" on those that '
+                "move with the conversation."
+            )
+        if self.path == "prompt_cache_retention":
+            return f'Set "{self.path}": "{self.fixed_ttl}" in every request. It costs nothing extra.'
+        if self.path == "cache_control.ttl":
+            return f'Set "cache_control": {{"type": "ephemeral", {ttl}}} at the top level of every request.'
+        if self.in_options:
+            return f"Set {ttl} in prompt_cache_options{' and on every breakpoint' if self.form else ''}."
+        return f"Set {ttl} on every breakpoint."
 
 
 class KeepWarm(Edit, frozen=True, kw_only=True, tag="keep_warm"):
@@ -206,26 +288,37 @@ class KeepWarm(Edit, frozen=True, kw_only=True, tag="keep_warm"):
 
     every_s: int
     max_refreshes: int
-    # A refresh is the last request again, with the field at `path` set to true or to its least value.
+    # A refresh is the last request again, with the field at `path` set to `value`.
     refresh: Literal["prewarm", "least_output"]
     path: str | None
+    value: bool | int = 1
+    move_to_api: OtherApi | None = None
 
     @classmethod
     def of(cls, policy: Policy) -> Self:
-        prewarms = policy.workload.cache_kind == "implicit"
+        workload = policy.workload
+        least_output, api = workload.endpoint.least_output, _api_for(policy)
+        prewarms = least_output is None
         return cls(
             every_s=policy.refresh_every_s or 0,
             max_refreshes=policy.max_refreshes or 0,
             refresh="prewarm" if prewarms else "least_output",
-            path="prompt_cache_options.prewarm" if prewarms else output_limit_path(policy.workload),
+            path="prompt_cache_options.prewarm" if prewarms else output_limit_path(workload, api),
+            value=True if least_output is None else least_output,
+            move_to_api=api,
         )
 
     def sentence(self) -> str:
-        how = '"prewarm": true' if self.refresh == "prewarm" else "the least output allowed"
-        return (
-            f"During a pause, resend the last request with {how} every {self.every_s / 60:g} min, "
-            f"at most {self.max_refreshes} in a row."
+        wait = f"{self.every_s / 60:g} min"
+        setting = f"{self.path or 'the output limit'} set to {json.dumps(self.value)}"
+        sentence = _joined(
+            f"When {wait} pass with no request, send the last one again with {setting} and streaming off.",
+            "Do this only once in each pause."
+            if self.max_refreshes == 1
+            else f"Repeat every {wait} while the pause lasts, up to {self.max_refreshes} times in all.",
+            self.value == 0 and "Use 1 in place of 0 if the request forces a tool or an output format.",
         )
+        return after_moving(self.move_to_api, sentence)
 
     def summary(self) -> dict[str, Any]:
         return {"refresh_every_s": self.every_s, "max_refreshes": self.max_refreshes}
@@ -235,7 +328,25 @@ class WarmFirst(Edit, frozen=True, kw_only=True, tag="warm_first"):
     title = "Warm before a fan-out"
 
     def sentence(self) -> str:
-        return "In a fan-out, send one request for each shared prefix, and the rest once it answers."
+        return (
+            "When several requests that start alike go out together, send one first, and the rest once its "
+            "answer begins."
+        )
+
+
+def _api_for(policy: Policy) -> OtherApi | None:
+    """The API that the policy as a whole needs, so that all of its edits are in one API's terms."""
+    needs: dict[Feature, object] = {
+        "breakpoints": policy.actions & {"turn_on", "move_breakpoint"},
+        "long_ttl": policy.takes_up_long_ttl,
+        "refresh": policy.max_refreshes,
+    }
+    return api_to_move_to(policy.workload, *(feature for feature, is_needed in needs.items() if is_needed))
+
+
+def _joined(*sentences: str | bool | None) -> str:
+    """Those that apply."""
+    return " ".join(it for it in sentences if isinstance(it, str))
 
 
 def _mode(mode: str | None) -> str:

@@ -10,12 +10,21 @@ WITH shared_ends AS (
     WHERE p.workload IN (SELECT workload FROM layouts WHERE fixed_rule = 'split')
 ),
 
+-- An automatic cache gives all of a request's entries the one TTL that it names.
+long_requests AS (
+    SELECT DISTINCT p.call_number
+    FROM repaired_positions AS p
+    INNER JOIN traffic AS t ON p.call_number = t.call_number
+    WHERE t.is_automatic AND p.has_long_ttl
+),
+
 proposed AS (
     SELECT
         coalesce(l.layout, 0) AS layout,
         coalesce(l.fixed_rule, 'as_sent') = 'as_sent' AS is_as_sent,
         p.call_number, p.workload, p.bytes, p.step, p.prefix, p.tokens, p.sent_tokens, p.tolerance, p.age_s,
-        p.until_next_s, p.ends_head, p.is_fixed, p.is_breakpoint, p.has_long_ttl, p.was_marked,
+        p.until_next_s, p.ends_head, p.is_fixed, p.is_breakpoint, p.was_marked,
+        p.has_long_ttl OR r.call_number IS NOT NULL AS has_long_ttl,
         p.is_shared_between_services, t.min_tokens, t.max_cached_tokens,
         l.marks_previous_turn,
         CASE
@@ -42,6 +51,7 @@ proposed AS (
         p.unhashed_bytes / 2 * p.sent_tokens / p.bytes AS tokens_to_midway
     FROM repaired_positions AS p
     INNER JOIN traffic AS t ON p.call_number = t.call_number
+    LEFT JOIN long_requests AS r ON p.call_number = r.call_number
     LEFT JOIN shared_ends AS e ON p.repair_set = e.repair_set AND p.call_number = e.call_number
     LEFT JOIN layouts AS l ON p.workload = l.workload AND p.repair_set = l.repair_set
     LEFT JOIN fixed_breakpoints AS b

@@ -51,6 +51,7 @@ WHERE (NOT o.waits OR g.by_waiting)
         WHEN o.ttl = 'short' THEN g.pays_for_long_ttl
         WHEN w.long_ttl_s = w.short_ttl_s THEN FALSE
         WHEN o.refreshes > 0 THEN g.beyond_long_ttl AND g.long_lapse_s <= kept_warm_s
-        WHEN o.ttl = 'mixed' THEN g.has_fixed_and_moving AND (g.by_long_ttl OR g.pays_for_long_ttl)
+        -- Without breakpoints, a request has one TTL.
+        WHEN o.ttl = 'mixed' THEN w.takes_breakpoints AND g.has_fixed_and_moving AND (g.by_long_ttl OR g.pays_for_long_ttl)
         ELSE g.by_long_ttl
     END
