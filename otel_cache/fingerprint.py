@@ -204,8 +204,18 @@ class Fingerprint(Struct, array_like=True, gc=False):
             (_unpack if found.encoding == ENCODING else _unpack_first_encoding)(found)
             found = msgspec.convert(astuple(found), Fingerprint)
         # The types are checked last, so a wrong one can fail in any of these ways.
-        except (ValueError, TypeError, LookupError, AttributeError, RecursionError, struct.error) as error:
+        except (
+            ValueError,
+            TypeError,
+            LookupError,
+            AttributeError,
+            OverflowError,
+            RecursionError,
+            struct.error,
+        ) as error:
             raise ValueError(f"not a fingerprint: {error}") from None
+        if found.encoding == ENCODING and None in _added_fields(found):
+            raise ValueError("not a fingerprint: a field is missing")
         for lists in _PARALLEL_LISTS:
             if len({len(each) for each in lists(found) if each is not None}) > 1:
                 raise ValueError("not a fingerprint: its lists differ in length")
@@ -213,6 +223,7 @@ class Fingerprint(Struct, array_like=True, gc=False):
 
 
 _FIELDS = Fingerprint.__struct_fields__
+_added_fields = attrgetter(*_FIELDS[_FIELDS.index("encoding") : _FIELDS.index("has_thinking_budget")])
 _PARALLEL_LISTS = [
     attrgetter(*(name for name in _FIELDS if name.startswith("point_"))),
     attrgetter("tool_hashes", "tool_sizes"),
@@ -226,6 +237,12 @@ _decode = msgspec.msgpack.Decoder(list).decode
 def _pack(whole: Any) -> Any:
     """Leaves out what `_unpack` can work out. The fields no longer have their declared types."""
     shared = _first_section_positions(whole)
+    gaps = list(map(sub, whole.point_bytes, [0, *whole.point_bytes]))
+    # Inside a block, a place is as far from the one before it as the position is.
+    places = [
+        None if place > _BYTE_UNIT and place == before + _BYTE_UNIT * gap else place
+        for before, place, gap in zip([0, *whole.point_place], whole.point_place, gaps, strict=False)
+    ]
     return replace(
         whole,
         head_hash=None,
@@ -235,7 +252,9 @@ def _pack(whole: Any) -> Any:
         point_stable=_join(whole.point_stable, HASH_BYTES),
         point_values=_changes(whole.point_values),
         point_order=_changes(whole.point_order),
-        point_bytes=list(map(sub, whole.point_bytes, [0, *whole.point_bytes])),
+        point_bytes=gaps,
+        point_step=None if whole.point_step == whole.point_block else whole.point_step,
+        point_place=places,
         point_section_stable=_join(whole.point_section_stable[shared:], _SECTION_HASH_BYTES),
         point_section_values=_changes(whole.point_section_values[shared:]),
         tool_hashes=_join(whole.tool_hashes, _PIECE_HASH_BYTES),
@@ -248,7 +267,13 @@ def _unpack(found: Any) -> None:
     found.point_stable = stable = _divide(found.point_stable, HASH_BYTES)
     found.point_values = values = _repeats(found.point_values, len(stable))
     found.point_order = _repeats(found.point_order, len(stable))
-    found.point_bytes = list(accumulate(found.point_bytes))
+    gaps, place = msgspec.convert(found.point_bytes, list[int]), 0
+    found.point_bytes = list(accumulate(gaps))
+    found.point_step = found.point_step or found.point_block
+    found.point_place = [
+        place := place + _BYTE_UNIT * gap if sent is None else sent
+        for sent, gap in zip(found.point_place, gaps, strict=True)
+    ]
     found.tool_hashes = _divide(found.tool_hashes, _PIECE_HASH_BYTES)
     found.piece_hashes = _divide(found.piece_hashes, _PIECE_HASH_BYTES)
 

@@ -20,7 +20,7 @@ from otel_cache.prompt.blocks import (
     purpose_of,
 )
 from otel_cache.prompt.masking import PLACEHOLDER, Masked, mask_times, mask_values
-from otel_cache.prompt.pieces import NO_PIECES, Pieces
+from otel_cache.prompt.pieces import NO_PIECES, Pieces, power_of_two
 
 DIGEST_BYTES = 8
 # A text this long gets digests inside it too, from the offset below on.
@@ -261,11 +261,6 @@ def spread(weights: Sequence[int]) -> list[int]:
     if not ends or not ends[-1]:
         return []
     return [bisect_right(ends, ends[-1] * (sample + 0.5) / SAMPLES) for sample in range(SAMPLES)]
-
-
-def power_of_two(limit: int) -> int:
-    """The largest one that is not above the limit, and at least 1."""
-    return 1 << max(limit.bit_length() - 1, 0)
 
 
 def _digest(block: Block, data: bytes | memoryview) -> bytes:

@@ -24,12 +24,17 @@ _DATA_SHARE = 1 / 3
 # One line of values never makes data, even in a block that holds little else.
 _ONE_LINE = 120
 _MOST_REPEATS = 8
+# As long as the number of an item in a list, with its full stop.
+_SHORT_VALUE = 3
 
 
 class Masked(Struct, gc=False):
     text: bytes
     # One for each placeholder in the text.
     values: list[bytes]
+    # If short values were left in for being frequent, the form that masks them too. Any passage can tip
+    # their count, which must not change the pieces of the text around it.
+    for_pieces: "Masked | None" = None
 
 
 def mask_values(text: bytes) -> Masked:
@@ -76,7 +81,14 @@ def _mask(text: bytes, classes: bytes, find: Callable[[int], int], allowance: in
 
 def _keeping_frequent(kept: list[bytes], values: list[bytes]) -> Masked:
     """Leaves in a value that comes again and again, as an order's number does: no repair could move it."""
-    counts = Counter(values)
-    marks = [value if counts[value] > _MOST_REPEATS else PLACEHOLDER for value in values]
+    frequent = {value for value, count in Counter(values).items() if count > _MOST_REPEATS}
+    masked = _leaving_in(frequent, kept, values)
+    if (long := {value for value in frequent if len(value) > _SHORT_VALUE}) != frequent:
+        masked.for_pieces = _leaving_in(long, kept, values)
+    return masked
+
+
+def _leaving_in(chosen: set[bytes], kept: list[bytes], values: list[bytes]) -> Masked:
+    marks = [value if value in chosen else PLACEHOLDER for value in values]
     text = b"".join(chain.from_iterable(zip(kept, [*marks, b""], strict=True)))
-    return Masked(text, [value for value in values if counts[value] <= _MOST_REPEATS])
+    return Masked(text, [value for value in values if value not in chosen])

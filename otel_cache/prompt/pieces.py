@@ -20,22 +20,25 @@ from otel_cache.prompt.blocks import TEXT, PlacedBlock
 from otel_cache.prompt.masking import PLACEHOLDER, Masked
 
 # Several words, so that no piece's size is the length of one.
-MIN_PIECE = 32
+_MIN_PIECE = 32
 # A text this short is never split.
 _SHORT = 256
-# The longest piece is the section's size, rounded down to a power of two, and halved this many times.
-_HALVINGS = 3
+# The limit on a piece's length is this share of the power of two below its section's size. So sections of
+# about the same size have the same limit, and some 30 pieces.
+_LIMIT_SHARE = 3 / 32
+_LOWEST_LIMIT = 384
 _RANKED_BYTES = 24
 # Of very many blocks, so many first ones get a piece, and then the largest.
 _FIRST_BLOCKS = 8
 
+_PARAGRAPH = re.compile(rb"\n\n\n*")
 _LINE = re.compile(rb"\n\n*")
 # In prose, in Chinese and Japanese, and in JSON.
 _SENTENCE = re.compile("[.!?] |\u3002|\uff01|\uff1f|},|\\\\n".encode())
 _WORD = re.compile(" |,|\u3001|\uff0c".encode())
 # One character in sixteen, for text that has no other breaks.
 _CHARACTER = re.compile(rb"[0@P`p\x80\x90\xa0\xb0](?![\x80-\xbf])")
-_BREAKS = _LINE, _SENTENCE, _WORD, _CHARACTER
+_BREAKS = _PARAGRAPH, _LINE, _SENTENCE, _WORD, _CHARACTER
 # Names and notes stand at the ends. So many lines or sentences from the top and the bottom are boundaries.
 _TOP = {_LINE: (1, 2, 4), _SENTENCE: (1,)}
 _BOTTOM = {_LINE: (1, 2, 3, 4), _SENTENCE: (1,)}
@@ -65,14 +68,20 @@ class _Stretch(Struct, kw_only=True, order=True, gc=False):
     ranks: Sequence[int] = ()
 
 
+def power_of_two(limit: int) -> int:
+    """The largest one that is not above the limit, and at least 1."""
+    return 1 << max(limit.bit_length() - 1, 0)
+
+
 def hash_piece(masked_text: bytes, key: HashKey) -> int:
     return key.hash(b"piece" + xxh3_64_digest(masked_text)) % PIECE_HASH_RANGE
 
 
 def hash_pieces(blocks: list[PlacedBlock], masks: list[Masked], key: HashKey) -> Pieces:
     """The pieces of one section. Those of a block add up to its size."""
+    masks = [masked.for_pieces or masked for masked in masks]
     sizes = [placed.block.size for placed in blocks]
-    longest = max(1 << sum(sizes).bit_length() >> _HALVINGS + 1, _SHORT)
+    longest = max(int(power_of_two(sum(sizes)) * _LIMIT_SHARE), _LOWEST_LIMIT)
     by_priority = sorted(range(len(blocks)), key=lambda at: (at >= _FIRST_BLOCKS, -sizes[at]))
     kept = sorted(by_priority[:MAX_SECTION_PIECES])
     texts = {
@@ -115,18 +124,18 @@ def _boundaries(texts: dict[int, bytes], longest: int, allowance: int) -> dict[i
     for block, offset in _near_the_ends(texts, longest):
         offsets = found[block]
         at = bisect_left(offsets, offset)
-        if allowance and offsets[at - 1] + MIN_PIECE <= offset <= offsets[at] - MIN_PIECE:
+        if allowance and offsets[at - 1] + _MIN_PIECE <= offset <= offsets[at] - _MIN_PIECE:
             offsets.insert(at, offset)
             allowance -= 1
     return found
 
 
 def _split(stretch: _Stretch, text: bytes) -> list[_Stretch]:
-    """Two parts, divided at the coarsest kind of break that it has. None if it has no break."""
+    """Two parts, divided at the coarsest kind of break that it has. No parts if it has no break."""
     level, breaks, ranks = stretch.level, stretch.breaks, stretch.ranks
     start, end = stretch.start, stretch.end
-    while (first := bisect_left(breaks, start + MIN_PIECE)) >= (
-        last := bisect_right(breaks, end - MIN_PIECE)
+    while (first := bisect_left(breaks, start + _MIN_PIECE)) >= (
+        last := bisect_right(breaks, end - _MIN_PIECE)
     ):
         level += 1
         if level == len(_BREAKS):

@@ -32,13 +32,12 @@ from otel_cache.prompt.digests import (
     digest_opening,
     hash_of_block,
     mask_opening,
-    power_of_two,
     sample_values,
     spread,
 )
 from otel_cache.prompt.masking import mask_values
 from otel_cache.prompt.parse import Prompt
-from otel_cache.prompt.pieces import NO_PIECES, Pieces, hash_piece, hash_pieces
+from otel_cache.prompt.pieces import NO_PIECES, Pieces, hash_piece, hash_pieces, power_of_two
 
 # Up to so many tools, or system blocks, each one gets a position.
 _FEW_TOOLS, _FEW_SYSTEM_BLOCKS = 6, 8

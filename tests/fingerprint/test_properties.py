@@ -2,14 +2,19 @@
 
 import copy
 import json
+from base64 import b64decode, b64encode
+from operator import attrgetter, eq
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import msgpack
 
-from otel_cache.fingerprint import MARKED, Fingerprint, unpack_place
+from otel_cache.fingerprint import MARKED, MESSAGES, SECTION_NAMES, Fingerprint, unpack_place
 from tests.support.prints import exact_hashes, fingerprint
 
 MARKER = {"type": "ephemeral"}
+system_of = attrgetter("system_hash", "system_values_hash", "system_bytes")
 words = st.text('abc 019:-é\n"\\/', min_size=1, max_size=30)
 texts = words | st.builds(lambda word, times: word * times, words, st.sampled_from([100, 700]))
 text_blocks = st.builds(lambda text: {"type": "text", "text": text}, texts)
@@ -104,3 +109,58 @@ def test_positions_run_forwards_and_survive_the_span(request):
     places = [unpack_place(place)[:3] for place in prints.point_place]
     assert places == sorted(places)
     assert Fingerprint.from_text(prints.to_text()) == prints
+
+
+def own_hashes(prints, section):
+    places = map(unpack_place, prints.point_place)
+    hashes = zip(places, prints.point_section_stable, prints.point_section_values, strict=True)
+    return [it for it in hashes if it[0].section == section]
+
+
+@given(requests(), requests())
+def test_a_sections_hashes_do_not_depend_on_the_others(request, other):
+    prints = fingerprint(request)
+    for section, name in enumerate(SECTION_NAMES):
+        mixed = fingerprint(other | {name: request[name]})
+        assert own_hashes(mixed, section) == own_hashes(prints, section)
+        if name == "system":
+            assert system_of(mixed) == system_of(prints)
+            assert bool(prints.system_hash) == bool(prints.system_bytes) == bool(request["system"])
+        elif name == "messages":
+            assert mixed.first_block_hash == prints.first_block_hash != 0
+
+
+@given(requests())
+def test_a_sections_hashes_tell_its_text_from_its_values(request):
+    def opening_with(text):
+        first = {"role": "user", "content": text}
+        prints = fingerprint(request | {"system": text, "messages": [first, *request["messages"]]})
+        return prints.system_hash, prints.system_values_hash, *own_hashes(prints, MESSAGES)[-1][1:]
+
+    first, later, reworded = map(opening_with, ("It is 09:05", "It is 09:06", "Now 09:05"))
+    assert list(map(eq, first, later)) == [True, False, True, False]
+    assert list(map(eq, first, reworded)) == [False, True, False, True]
+
+
+@given(requests(), st.randoms(use_true_random=False))
+def test_damaged_text_is_refused(request, rng):
+    text = fingerprint(request).to_text()
+    fields = msgpack.decode(b64decode(text))
+
+    def with_field(name, value):
+        at = Fingerprint.__struct_fields__.index(name)
+        return b64encode(msgpack.encode([*fields[:at], value, *fields[at + 1 :]])).decode()
+
+    for damaged in (
+        text[: rng.randrange(len(text) - 2)],
+        text[:20] + "****" + text[24:],
+        with_field(rng.choice(Fingerprint.__struct_fields__[:12]), -1.5),
+        with_field("encoding", rng.choice([1, 3])),
+        with_field(rng.choice(["point_stable", "tool_hashes", "piece_hashes"]), bytes(1201)),
+        with_field(rng.choice(["point_kind", "point_flags", "tool_sizes", "piece_sizes"]), [1] * 200),
+        with_field(
+            rng.choice(["point_kind", "point_place", "tool_sizes", "piece_sizes", "system_bytes"]), None
+        ),
+    ):
+        with pytest.raises(ValueError, match="not a fingerprint"):
+            Fingerprint.from_text(damaged)

@@ -190,6 +190,7 @@ def test_the_size_is_bounded_however_long_the_request():
     huge = claude([{"text": RULES, **MARKER}] * 500, messages, tools=[tool(f"t{at}") for at in range(1000)])
     assert len(fingerprint(usual).to_text()) < 1700
     assert len(Fingerprint.from_text(fingerprint(huge).to_text()).point_stable) < 100
+    assert len(fingerprint(huge).to_text()) < 8192
 
 
 def test_hashes_under_another_key_share_nothing():
@@ -236,3 +237,63 @@ def test_a_key_that_cannot_be_kept_is_random_and_said_so(tmp_path, monkeypatch, 
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "file"))
     assert load_hash_key() != load_hash_key()
     assert "Set OTEL_CACHE_HASH_KEY" in caplog.text
+
+
+def chat(model, content="Hi", **fields):
+    body = {"model": model, "messages": [{"role": "user", "content": content}]}
+    return fingerprint(body | fields, "openai.chat")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"tool_choice": "required"},
+        {"thinking": {"type": "adaptive"}},
+        {"reasoning": {"max_tokens": 2000}},
+        {"reasoning_effort": "low"},
+        {"content": [{"type": "image_url", "image_url": {"url": "data:image/png;base64,iVBORw0K"}}]},
+    ],
+)
+def test_claude_in_the_chat_format_has_claudes_cache_key(fields):
+    prints = chat("anthropic/claude-sonnet-4.6", **fields)
+    assert (prints.tools_settings, prints.system_settings, bool(prints.message_settings)) == (0, 0, True)
+
+
+def test_what_is_not_in_the_cache_key_changes_nothing():
+    assert chat("gpt-5", tool_choice="required") == chat("gpt-5")
+    routed = chat("anthropic/claude-sonnet-4.6", tool_choice="auto", provider={"order": ["anthropic"]})
+    assert routed == chat("anthropic/claude-sonnet-4.6")
+
+
+def test_a_gateways_billing_header_is_dropped_unless_other_text_has_joined_it():
+    def system(*texts):
+        messages = [{"role": "system", "content": list(texts)}]
+        return chat("anthropic/claude-sonnet-4.6", messages=messages).system_bytes
+
+    header = "x-anthropic-billing-header: cc_version=2"
+    assert system(header, RULES) == len(RULES) + 1
+    assert system(f"{header}\n{RULES}") == len(header) + len(RULES) + 2
+
+
+@pytest.mark.parametrize(("retention", "is_long"), [("24h", True), ("in_memory", False)])
+def test_a_day_of_retention_asks_for_the_long_ttl(retention, is_long):
+    assert bool(chat("gpt-5.4", prompt_cache_retention=retention).point_flags[-1] & LONG_TTL) == is_long
+
+
+BUDGET = {"type": "enabled", "budget_tokens": 4000}
+
+
+@pytest.mark.parametrize(
+    ("api", "fields", "expected"),
+    [
+        ("anthropic.messages", {"thinking": BUDGET}, True),
+        ("anthropic.messages", {"thinking": {"type": "adaptive"}}, False),
+        ("bedrock.converse", {"additionalModelRequestFields": {"thinking": BUDGET}}, True),
+        ("openai.chat", {"thinking": BUDGET}, True),
+        ("openai.chat", {"reasoning": {"max_tokens": 4000}}, True),
+        ("openai.chat", {"reasoning_effort": "none"}, False),
+        ("openai.chat", {"model": "gpt-5", "reasoning_effort": "low"}, False),
+    ],
+)
+def test_a_thinking_budget_is_noted(api, fields, expected):
+    assert fingerprint(claude() | fields, api).has_thinking_budget is expected
