@@ -11,12 +11,14 @@ from statistics import median, quantiles
 from tempfile import TemporaryDirectory
 
 from otel_cache.hash_key import KEY_VARIABLE
-from tests.closed_loop.judging import has_padding, has_split, is_close, is_in_range
+from tests.closed_loop import fault_mixtures
+from tests.closed_loop.judging import REPAIRS, advised, has_padding, has_split, is_close, is_in_range
 from tests.closed_loop.mixtures import followed_plans
 from tests.evidence import measures, traces
 
 # The tests use other seeds.
 SEEDS = range(1000, 1300)
+HEALTHY_SEEDS = range(1000, 1036)
 
 
 def mooncake(data: Path, scratch: Path) -> None:
@@ -80,6 +82,24 @@ def closed_loop(data: Path, scratch: Path) -> None:
         )
 
 
+def reported_faults(data: Path, scratch: Path) -> None:
+    tried = fault_mixtures.trials(scratch / "faults", map(fault_mixtures.mixture, SEEDS))
+    planned = [trial for trial in tried if trial.plan]
+    print(f"Reported faults: {len(tried)} mixtures, {len(planned)} with a plan")
+    for action in ("all", *sorted(REPAIRS)):
+        own = [it for it in planned if action in ("all", *(step["action"] for step in it.plan["steps"]))]
+        near = sum(it.is_near for it in own)
+        held = sum(it.is_near or is_in_range(it.plan, it.real_usd) for it in own)
+        print(
+            f"  {action}: {len(own)} plans, {near} within 5% or 1.5% of the bill, "
+            f"{held - near} only in range, {len(own) - held} outside, "
+            f"{sum(it.real_usd <= 0 for it in own)} saved nothing"
+        )
+    healthy = fault_mixtures.trials(scratch / "healthy", map(fault_mixtures.look_alike, HEALTHY_SEEDS))
+    repaired = sum(bool(advised(it.verdict) & REPAIRS) for it in healthy)
+    print(f"  healthy look-alikes: {repaired} of {len(healthy)} get a repair")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a directory that holds traces/ and exchanges/")
@@ -87,5 +107,5 @@ if __name__ == "__main__":
     # A few keyed bits decide which values are taken to vary, so the figures depend a little on the key.
     os.environ[KEY_VARIABLE] = "evidence"
     with TemporaryDirectory() as directory:
-        for measure in (closed_loop, recordings, mooncake, claude_code):
+        for measure in (closed_loop, reported_faults, recordings, mooncake, claude_code):
             measure(data_directory, Path(directory))

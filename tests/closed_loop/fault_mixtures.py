@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from otel_cache.hash_key import KEY_VARIABLE
 from tests.closed_loop import faults as fault
-from tests.closed_loop.judging import advised, faults, is_in_range, is_near, judge, rerun
+from tests.closed_loop.judging import advised, is_near, judge, rerun, summary
 from tests.support import workloads as urls
 from tests.support.workloads import Workload, bill, calls_of, clock, send_all, sends_of
 
@@ -230,19 +230,20 @@ class Trial(NamedTuple):
 
     @property
     def is_near(self):
-        return is_near(self.plan, self.real_usd, bill(self.log))
+        return is_near(self.plan["saving_usd"], self.real_usd, bill(self.log))
+
+    def lost_usd(self):
+        """What the faults add to the bill, apart from the full price of any tokens that they add."""
+        healthy = self.mixture.log_without_faults()
+        added_usd = _uncached_usd(self.log) - _uncached_usd(healthy)
+        return bill(self.log) - bill(healthy) - max(0, added_usd)
 
     def __str__(self):
-        causes = ", ".join(f"{it['cause']} ${it['cost_usd']:.3f}" for it in faults(self.verdict)) or "none"
-        told = f"{self.mixture}\n  bill ${bill(self.log):.3f}; causes: {causes}\n  "
-        if not self.plan:
-            return told + self.verdict["action"]
-        low, promised, high = (self.plan[f"saving{end}_usd"] for end in ("_low", "", "_high"))
-        result = "near" if self.is_near else "IN RANGE" if is_in_range(self.plan, self.real_usd) else "WRONG"
-        return told + (
-            f"{' + '.join(step['action'] for step in self.plan['steps'])}: promised ${promised:.3f} "
-            f"({low:.3f} to {high:.3f}), real ${self.real_usd:.3f}: {result}"
-        )
+        return f"{self.mixture}\n{summary(self.verdict, self.plan and self.real_usd)}"
+
+
+def _uncached_usd(log):
+    return sum(entry.usage.uncached_cost_usd for entry in log)
 
 
 def trials(db, mixtures):

@@ -5,11 +5,17 @@ from dataclasses import replace
 
 from otel_cache.advice.verdict import verdicts
 from otel_cache.query.session import open_session
-from tests.closed_loop.advice import follow
+from tests.closed_loop import advice
 from tests.closed_loop.draft import Request
 from tests.support.workloads import bill, send_all, store
 
 NO_FAULT = ("first_seen",)
+REPAIRS = set(advice.REPAIRS)
+# The causes that blame what the application sends.
+ACCUSATIONS = {
+    *("volatile_value", "volatile_text", "reordered", "tool_set_changed"),
+    *("edited", "history_trimmed", "scope_changed", "settings_changed"),
+}
 
 
 def judge(db, calls, **options):
@@ -44,7 +50,7 @@ def rerun(log, changes, **provider_options):
             headers=it.headers,
             reply="" if it.is_refresh else sends[it.number].reply,
         )
-        for it in follow(requests, json.dumps(changes))
+        for it in advice.follow(requests, json.dumps(changes))
     ]
     return send_all(edited, **provider_options)
 
@@ -57,9 +63,9 @@ def is_close(promise, real_usd):
     return abs(promise["saving_usd"] - real_usd) <= 0.03 * real_usd
 
 
-def is_near(promise, real_usd, bill_usd):
+def is_near(promised_usd, real_usd, bill_usd):
     """The tolerance for a repair, whose tokens are estimated from sizes."""
-    return abs(promise["saving_usd"] - real_usd) <= max(0.05 * real_usd, 0.015 * bill_usd)
+    return abs(promised_usd - real_usd) <= max(0.05 * real_usd, 0.015 * bill_usd)
 
 
 def is_in_range(promise, real_usd):
@@ -89,3 +95,19 @@ def advised(verdict):
     """Every action that the verdict recommends, alone or in its plan."""
     steps = verdict["plan"]["steps"] if verdict["plan"] else []
     return {row["action"] for row in verdict["fixes"] + steps}
+
+
+def summary(verdict, real_usd):
+    """Two lines: what was found, and how the plan turned out."""
+    bill_usd, plan = verdict["input_cost_usd"], verdict["plan"]
+    causes = (f"{row['cause']} at {row['where']} ${row['cost_usd']:.4f}" for row in faults(verdict))
+    found = f"  bill ${bill_usd:.4f}; causes: {', '.join(causes) or 'none'}\n  "
+    if not plan:
+        return found + verdict["action"]
+    low, promised, high = (plan[f"saving{end}_usd"] for end in ("_low", "", "_high"))
+    rough = "IN RANGE" if is_in_range(plan, real_usd) else "WRONG"
+    return found + (
+        f"{' + '.join(step['action'] for step in plan['steps'])}: promised ${promised:.4f} "
+        f"({low:.4f} to {high:.4f}), real ${real_usd:.4f}: "
+        f"{'near' if is_near(promised, real_usd, bill_usd) else rough}"
+    )
