@@ -35,10 +35,12 @@ _PARAGRAPH = re.compile(rb"\n\n\n*")
 _LINE = re.compile(rb"\n\n*")
 # In prose, in Chinese and Japanese, and in JSON.
 _SENTENCE = re.compile("[.!?] |\u3002|\uff01|\uff1f|},|\\\\n".encode())
+# Hashing at every word of a long line is slow, so a few words are tried first.
+_SOME_WORDS = re.compile(rb" (?=l)")
 _WORD = re.compile(" |,|\u3001|\uff0c".encode())
 # One character in sixteen, for text that has no other breaks.
 _CHARACTER = re.compile(rb"[0@P`p\x80\x90\xa0\xb0](?![\x80-\xbf])")
-_BREAKS = _PARAGRAPH, _LINE, _SENTENCE, _WORD, _CHARACTER
+_BREAKS = _PARAGRAPH, _LINE, _SENTENCE, _SOME_WORDS, _WORD, _CHARACTER
 # Names and notes stand at the ends. So many lines or sentences from the top and the bottom are boundaries.
 _TOP = {_LINE: (1, 2, 4), _SENTENCE: (1,)}
 _BOTTOM = {_LINE: (1, 2, 3, 4), _SENTENCE: (1,)}
