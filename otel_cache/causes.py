@@ -17,6 +17,17 @@ CAUSES = {
         explanation="A time, id or number changes inside an otherwise stable prefix.",
         advice="Move the changing value behind the last breakpoint, into the newest message.",
     ),
+    "volatile_text": CauseWords(
+        title="Varying text comes first",
+        explanation="Text that varies, such as a name, a memory or the question, "
+        "stands ahead of text that repeats.",
+        advice="Put the fixed text first, and what varies behind it.",
+    ),
+    "tool_set_changed": CauseWords(
+        title="The tools vary",
+        explanation="The calls send different sets of tools, which spoils everything behind them.",
+        advice="Send one fixed list of tools.",
+    ),
     "reordered": CauseWords(
         title="The order changes",
         explanation="The same tools or schema keys came in another order.",
@@ -64,8 +75,8 @@ CAUSES = {
         advice="Put {breakpoint} on the last block that calls share.",
     ),
     "scope_changed": CauseWords(
-        title="Another host or cache key",
-        explanation="The host, region, workspace or cache key changed.",
+        title="Another host, account or cache key",
+        explanation="The host, region, account, upstream or cache key changed.",
         advice="Send calls that share a prefix to one deployment, with one cache key.",
     ),
     "settings_changed": CauseWords(
@@ -84,6 +95,12 @@ CAUSES = {
         explanation="Earlier content changed.",
         advice="Only append to a conversation; `explain --diff` shows what changed.",
     ),
+    "thinking_dropped": CauseWords(
+        title="The provider drops thinking",
+        explanation="This model drops the thinking of earlier turns when a new question follows, "
+        "so the history behind it is written again.",
+        advice="Nothing in the request prevents it. Newer models keep their thinking.",
+    ),
     "first_seen": CauseWords(
         title="New content (no fault)", explanation="New content, which no cache could hold.", advice=None
     ),
@@ -94,6 +111,20 @@ DETAILS = {
     "thinking_removed": (
         "Thinking blocks were removed from earlier turns.",
         "Send each assistant message back as it came, thinking included.",
+    ),
+    "images_removed": ("Images were removed from earlier turns.", "Keep the images that were sent."),
+    "tool_results_changed": (
+        "Tool results in earlier turns were shortened or replaced.",
+        "Leave tool results as they were first sent.",
+    ),
+    "block_removed": (
+        "A block, such as a reminder, was removed from an earlier turn.",
+        "Leave it in the turn that it was sent with.",
+    ),
+    "ids_changed": ("Earlier tool calls got new ids.", "Keep each tool call's id."),
+    "arguments_changed": (
+        "The arguments of earlier tool calls were serialised in another way.",
+        "Send the arguments back as the model wrote them.",
     ),
     "tools_removed": (
         "The tools were removed, and the history behind them was lost too.",

@@ -23,13 +23,26 @@ CREATE OR REPLACE MACRO prompt_cost(
 CREATE OR REPLACE MACRO short_hash(long_hash) AS CAST(long_hash >> 16 AS BIGINT);
 
 -- Calls share a cache only within one scope. `partition_hash` covers the request's cache key.
-CREATE OR REPLACE MACRO cache_scope(host, region, workspace, partition_hash) AS
-    short_hash(hash(coalesce(host, ''), coalesce(region, ''), coalesce(workspace, ''), coalesce(partition_hash, 0)));
+CREATE OR REPLACE MACRO cache_scope(host, region, workspace, upstream, account, partition_hash) AS
+    short_hash(hash(
+        coalesce(host, ''), coalesce(region, ''), coalesce(workspace, ''), coalesce(upstream, ''),
+        coalesce(account, ''), coalesce(partition_hash, 0)
+    ));
+
+-- Each of the three covers the settings of the sections before it too.
+CREATE OR REPLACE MACRO section_settings(section, tools_settings, system_settings, message_settings) AS
+    CASE section WHEN 'tools' THEN tools_settings WHEN 'system' THEN system_settings ELSE message_settings END;
 
 CREATE OR REPLACE MACRO seconds(microseconds) AS microseconds / 1e6;
 CREATE OR REPLACE MACRO to_the_millisecond(duration_s) AS round(duration_s, 3);
 
--- The two of a position's flags that its price depends on. `all_positions` decodes the rest.
+-- The parts of a packed place, and the flags that are needed before `all_positions` decodes the rest.
+CREATE OR REPLACE MACRO section_of(place) AS
+    CASE place % 10 WHEN 0 THEN 'tools' WHEN 1 THEN 'system' ELSE 'messages' END;
+CREATE OR REPLACE MACRO item_of(place) AS place // 10 % 1000000;
+CREATE OR REPLACE MACRO block_of(place) AS place // 10000000 % 10000;
+CREATE OR REPLACE MACRO byte_of(place) AS place // 100000000000;
+CREATE OR REPLACE MACRO has_head_end_flag(flags) AS flags & 8 <> 0;
 CREATE OR REPLACE MACRO has_breakpoint_flag(flags) AS flags & 1 <> 0;
 CREATE OR REPLACE MACRO has_long_ttl_flag(flags) AS flags & 2 <> 0;
 CREATE OR REPLACE MACRO is_long_breakpoint(flags) AS has_breakpoint_flag(flags) AND has_long_ttl_flag(flags);
@@ -40,6 +53,9 @@ CREATE OR REPLACE MACRO place_path(section, item) AS section || coalesce('[' || 
 -- Only a message has blocks within it.
 CREATE OR REPLACE MACRO message_block(section, block) AS CASE WHEN section = 'messages' THEN block END;
 CREATE OR REPLACE MACRO section_number(section) AS list_position(['tools', 'system', 'messages'], section);
+
+-- How many different hashes a tool can have.
+CREATE OR REPLACE MACRO tool_hash_range() AS 16777216;
 
 -- A number from 0 up to 1 that is random across calls, and the same for a call on every run and database.
 CREATE OR REPLACE MACRO lot_of(call_key) AS call_key % 1000 / 1000;

@@ -42,7 +42,8 @@ def describe_cause(row: Row, workload: Workload) -> tuple[str, str | None]:
         explanation = _NO_KNOWN_TTL
     for action in ACTIONS.values():
         if row["cause"] in action.mends and (remedy := action.remedy(workload, row["detail"])):
-            advice = remedy
+            # It is finished text, whose braces are no fields.
+            advice = remedy.replace("{", "{{").replace("}", "}}")
     advice = _for_this_cache(row, workload) or advice
     facts = {
         "breakpoint": breakpoint_form(workload),

@@ -14,7 +14,9 @@ from msgspec import Struct
 from otel_cache.errors import OtelCacheError
 
 LAYERS = ("staging", "repairs", "models", "reports")
-REPAIR_COLUMNS = "call_number, bytes, replaces, new_hash, tokens, added_tokens, uncertain_tokens"
+REPAIR_COLUMNS = (
+    "call_number, bytes, replaces, new_hash, tokens, added_tokens, added_tolerance, uncertain_tokens"
+)
 
 # A header's value may go on over indented lines.
 _HEADER = re.compile(r"^-- (Question|Row|Key|Kept as|Only if|Otherwise): (.*(?:\n--   .*)*)", re.MULTILINE)

@@ -151,7 +151,7 @@ class ParallelEngine(DuckEngine):
         self._attempt(
             lambda: self.connection.execute(
                 "ATTACH ':memory:' AS spare; USE spare; DETACH memory;"
-                f"ATTACH {literal(path)} AS memory ({options}); USE memory;"
+                f"ATTACH {literal(path)} AS memory ({options}); USE memory; DETACH spare;"
                 "SET enable_optimistic_write = false"
             )
         )

@@ -7,6 +7,7 @@ SELECT
     0 AS new_hash,
     p.tokens + w.pad_tokens AS tokens,
     w.pad_tokens AS added_tokens,
+    w.pad_tokens * getvariable('padding_tolerance_share') AS added_tolerance,
     0 AS uncertain_tokens
 FROM positions AS p
 INNER JOIN workloads AS w ON p.workload = w.workload

@@ -1,5 +1,6 @@
--- Question: What would the prompts be with their tools sorted, and their varying values behind the last breakpoint?
--- Row: a position of a workload whose values or tool order vary.
+-- Question: What would the prompts be with their tools sorted, and with the values and text that vary moved back?
+-- Row: a position of a workload in which any of those vary. Values go behind the last breakpoint. Text goes into the
+--   turn in which it is new, behind any fixed text there, and stays.
 -- Key: call_number, bytes
 WITH unstable AS (
     SELECT
@@ -10,26 +11,61 @@ WITH unstable AS (
         w.workload IN (SELECT workload FROM unstable_places WHERE section = 'tools') AS has_unstable_tools
     FROM workloads AS w
     INNER JOIN value_samples AS v ON w.workload = v.workload
-    -- A change or two among many calls are deploys, and no fault.
-    WHERE w.unstable_calls / w.calls > getvariable('unstable_min_share')
+    WHERE w.workload IN (SELECT workload FROM hidden_values) OR (
+        -- A change or two among many calls are deploys, and no fault.
+        w.unstable_calls / w.calls > getvariable('unstable_min_share')
         AND (w.unstable_calls > 1 OR w.calls <= getvariable('lone_change_max_calls'))
         -- The values must vary within the period: the calls after a fix differ from those before it, too.
         AND w.workload IN (SELECT workload FROM unstable_places)
+    )
     GROUP BY w.workload
+),
+
+placed AS (
+    SELECT
+        p.call_number, p.bytes, p.tokens, p.in_head, p.is_last_block, x.system_template, x.message_template,
+        x.new_bytes, x.carried_bytes, x.system_bytes, b.blocks_past_fixed,
+        u.workload IS NOT NULL AS moves_values,
+        t.total_tokens / t.total_bytes AS tokens_per_byte,
+        coalesce(
+            CASE WHEN NOT p.in_tools OR u.has_unstable_tools THEN t.masked_head_bytes * u.head_share ELSE 0 END
+            + CASE WHEN p.in_head THEN 0 ELSE t.masked_message_bytes * u.message_share END,
+            0
+        ) AS values_bytes,
+        -- A template names the end of each of its blocks, and all that follows them.
+        x.system_template IS NOT NULL AND CASE
+            WHEN p.in_tools THEN t.is_system_first ELSE NOT p.in_head OR b.call_number IS NOT NULL
+        END AS renames_system,
+        NOT p.in_head AND b.call_number IS NOT NULL AS renames_message,
+        CASE
+            WHEN NOT renames_system THEN 0 WHEN p.in_head AND NOT p.in_tools THEN b.moved_bytes ELSE x.system_bytes
+        END + CASE WHEN renames_message THEN b.moved_bytes ELSE 0 END AS moved_bytes
+    FROM positions AS p
+    INNER JOIN traffic AS t ON p.call_number = t.call_number
+    LEFT JOIN unstable AS u ON p.workload = u.workload
+    LEFT JOIN text_faults AS x ON p.call_number = x.call_number
+    LEFT JOIN spoiled_blocks AS b
+        ON p.call_number = b.call_number AND p.section = b.section AND p.item = b.item AND p.block = b.block
+        AND p.inner_byte = 0
+    WHERE u.workload IS NOT NULL OR x.call_number IS NOT NULL
 )
 
 SELECT
-    p.call_number, p.bytes,
-    'values,order' AS replaces,
-    0 AS new_hash,
-    p.tokens - t.total_tokens / t.total_bytes * (
-        CASE WHEN p.section <> 'tools' OR u.has_unstable_tools THEN t.masked_head_bytes * u.head_share ELSE 0 END
-        + CASE WHEN p.bytes > d.head_bytes THEN t.masked_message_bytes * u.message_share ELSE 0 END
+    call_number, bytes,
+    CASE WHEN moves_values THEN 'values,order' ELSE '' END
+        || CASE WHEN renames_system THEN ',system' ELSE '' END
+        || CASE WHEN renames_message THEN ',history' ELSE '' END AS replaces,
+    CASE
+        WHEN renames_system THEN short_hash(hash(system_template, CASE WHEN in_head THEN blocks_past_fixed END)) ELSE 0
+    END + CASE WHEN renames_message THEN short_hash(hash(message_template, blocks_past_fixed, 1)) ELSE 0 END
+        AS new_hash,
+    tokens + tokens_per_byte * (
+        coalesce(CASE
+            WHEN in_head OR renames_message THEN 0 WHEN is_last_block THEN carried_bytes + new_bytes ELSE carried_bytes
+        END, 0) - coalesce(moved_bytes, 0) - values_bytes
     ) AS tokens,
-    0 AS added_tokens,
+    coalesce(tokens_per_byte * (carried_bytes + new_bytes - system_bytes), 0) AS added_tokens,
+    0 AS added_tolerance,
     -- A value moves with the words around it.
-    getvariable('moved_phrase_tokens') AS uncertain_tokens
-FROM positions AS p
-INNER JOIN unstable AS u ON p.workload = u.workload
-INNER JOIN traffic AS t ON p.call_number = t.call_number
-INNER JOIN depths AS d ON p.call_number = d.call_number
+    CASE WHEN moves_values THEN getvariable('moved_phrase_tokens') ELSE 0 END AS uncertain_tokens
+FROM placed

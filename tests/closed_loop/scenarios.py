@@ -179,12 +179,12 @@ scenario("stripped-markers", HEAD | {"honored": False}, "not_honored", "keep")
 scenario("random-misses", AUTOMATIC | {"conversations": 120}, "unexplained", "keep", miss_rate=0.3)
 
 # A conversation that loses its history
-scenario("sliding-window", CHATS | BOTH | {"alter": alter.sliding_window, "turns": 14, "conversations": 5}, "history_trimmed", {"keep", "move_breakpoint"})
-scenario("rewritten-summary", CHATS | BOTH | {"alter": alter.rewritten_summary}, "edited", "move_breakpoint", where="messages[0]", expert=(place(SYSTEM),))
-scenario("changing-budget", CHATS | BOTH | {"alter": alter.thinking_budget}, "settings_changed", "move_breakpoint", expert=(place(SYSTEM),))
+scenario("sliding-window", CHATS | BOTH | {"alter": alter.sliding_window, "turns": 14, "conversations": 5}, "history_trimmed", "trim_in_steps")
+scenario("rewritten-summary", CHATS | BOTH | {"alter": alter.rewritten_summary}, "edited", "append_only", where="messages[0]", estimated=True, expert=(place(SYSTEM),))
+scenario("changing-budget", CHATS | BOTH | {"alter": alter.thinking_budget}, "settings_changed", "pin_settings", expert=(place(SYSTEM),))
 scenario("changing-model", CHATS | BOTH | {"alter": alter.model_switch, "turns": 4}, "settings_changed", {"keep", "move_breakpoint"})
-scenario("changing-region", CHATS | BOTH | BEDROCK | {"alter": alter.host_per_turn, "turns": 6}, "scope_changed", "move_breakpoint")
-scenario("changing-cache-key", CHATS | GPT | {"alter": alter.cache_key_per_call}, "scope_changed", "turn_off")
+scenario("changing-region", CHATS | BOTH | BEDROCK | {"alter": alter.host_per_turn, "turns": 6}, "scope_changed", "pin_scope")
+scenario("changing-cache-key", CHATS | GPT | {"alter": alter.cache_key_per_call}, "scope_changed", "pin_scope")
 
 # Two faults in one prompt
 scenario("clock-and-unmarked", {"volatile": clock}, *VOLATILE, also=("turn_on",), expert=(STABILIZE, place(SYSTEM)))

@@ -142,10 +142,10 @@ def verdicts(logs, tmp_path_factory):
     ("name", "cause", "where"),
     [
         ("long_jump", "look_back", "messages"),
-        ("tools_removed", "edited", "tools"),
+        ("tools_removed", "tool_set_changed", "tools"),
         ("tools_swapped", "reordered", "tools"),
         ("properties_swapped", "reordered", "tools"),
-        ("tool_edited", "edited", "tools"),
+        ("tool_edited", "tool_set_changed", "tools"),
         ("thinking_dropped", "edited", "messages[1]"),
         ("clock_on_top", "volatile_value", "system[0]"),
         ("two_hosts", "scope_changed", ""),
@@ -168,7 +168,9 @@ def test_a_long_jump_gets_an_intermediate_breakpoint(verdicts):
 
 
 def test_removing_the_tools_is_charged_with_the_history(verdicts):
-    assert tokens_of(verdicts["tools_removed"], "edited") == pytest.approx(2000 + 5 * 1500, rel=0.05)
+    assert tokens_of(verdicts["tools_removed"], "tool_set_changed") == pytest.approx(
+        2000 + 5 * 1500, rel=0.05
+    )
 
 
 def test_a_clock_costs_a_quarter_more_and_no_ttl_helps(verdicts):

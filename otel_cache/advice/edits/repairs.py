@@ -2,30 +2,64 @@
 
 from typing import Any, Literal, Self
 
-from msgspec import Struct
+from msgspec.structs import asdict
 
-from otel_cache.advice.apis import request_path
+from otel_cache.advice.apis import BreakpointForm, breakpoint_form, request_path
 from otel_cache.advice.edits.base import Edit
 from otel_cache.advice.policies import Policy
+from otel_cache.reports.faults import Place
 from otel_cache.reports.workload import Workload
 
+# By the `detail` of an edit of the history: its name in the JSON, and what to do instead.
+_EDITS = {
+    "thinking_removed": ("thinking", "keep the thinking blocks"),
+    "images_removed": ("images", "keep the images"),
+    "tool_results_changed": ("tool_results", "leave the tool results whole"),
+    "block_removed": ("dropped_block", "leave a reminder or note in the turn that it was sent with"),
+    "ids_changed": ("ids", "keep the ids of tool calls"),
+    "arguments_changed": ("arguments", "do not serialise the arguments of tool calls again"),
+    None: ("text", "do not rewrite their text"),
+}
+_SCOPES = {
+    "host": "host",
+    "region": "region",
+    "workspace": "workspace or organisation",
+    "account": "API key",
+    "upstream": "upstream provider",
+    "cache_key": "cache key",
+}
+# The settings that spoil the cache from each section on.
+_SETTINGS = {
+    "tools": "output format, reasoning effort, verbosity and service tier",
+    "system": "speed",
+    "messages": "tool choice, thinking settings and beta flags",
+}
 
-class VaryingPlace(Struct, frozen=True, kw_only=True):
-    where: str
-    block: int | None
+
+class VaryingPlace(Place, frozen=True, kw_only=True):
     path: str | None
-    # None for the whole block.
-    byte_range: tuple[int, int] | None
+
+    def __str__(self) -> str:
+        start, end = self.byte_range or (0, 0)
+        spoils = f", ahead of {self.spoiled_bytes:,} bytes of fixed text" if self.spoiled_bytes else ""
+        return (
+            f"About {self.varying_bytes or 0:,} bytes vary in {self.path or self.where}, "
+            f"between bytes {start:,} and {end:,}{spoils}."
+        )
 
 
 class StabilizePrefix(Edit, frozen=True, kw_only=True, tag="stabilize_prefix"):
     title = "Stabilize the prefix"
-    mends = ("volatile_value", "reordered")
+    mends = ("volatile_value", "reordered", "volatile_text")
     may_harm_others = False
 
     places: tuple[VaryingPlace, ...]
     sort_tools: bool
+    # Where values go. Text goes into the user's message of the turn in which it is new, and stays there.
     move_to: Literal["behind_last_breakpoint", "end_of_prompt"]
+    # The provider's own breakpoint would land behind the moved text, so the fixed text needs its own.
+    marks_fixed_text: bool
+    form: BreakpointForm | None
 
     @classmethod
     def of(cls, policy: Policy) -> Self:
@@ -38,31 +72,179 @@ class StabilizePrefix(Edit, frozen=True, kw_only=True, tag="stabilize_prefix"):
     @classmethod
     def for_workload(cls, workload: Workload) -> Self:
         places = tuple(
-            VaryingPlace(
-                where=it.where,
-                block=it.block,
-                path=request_path(workload, it.where, it.block),
-                byte_range=it.byte_range,
-            )
+            VaryingPlace(**asdict(it), path=request_path(workload, it.where, it.block))
             for it in workload.faults.unstable_at
         )
+        marks = workload.in_implicit_mode and any(it.part == "message" for it in places)
         return cls(
             places=places,
             sort_tools=any(place.where == "tools" for place in places),
             move_to="behind_last_breakpoint" if workload.takes_breakpoints else "end_of_prompt",
+            marks_fixed_text=marks,
+            form=breakpoint_form(workload) if marks else None,
         )
 
     def sentence(self) -> str:
-        blocks = " and ".join(dict.fromkeys(it.path or it.where for it in self.places if it.where != "tools"))
+        return " ".join([*self._on_tools(), *self._on_text(), *self._on_values()])
+
+    def _on_tools(self) -> list[str]:
+        return [
+            "Send the tools sorted by name, with fixed key order and no changing values in them."
+        ] * self.sort_tools
+
+    def _on_text(self) -> list[str]:
+        places = [it for it in self.places if it.varies == "text"]
+        if not places:
+            return []
+        remedy = "Move that text behind the fixed text, as a block of its own."
+        if any(it.part == "system" for it in places):
+            remedy = (
+                "Move that text into the user's message, behind any fixed text there, "
+                "and leave it in that message on later turns."
+            )
+        sentences = [*map(str, places), remedy]
+        if self.marks_fixed_text:
+            sentences.append(f"Put {self.form} on the fixed text.")
+        elif self.move_to == "behind_last_breakpoint" and any(it.part == "message" for it in places):
+            sentences.append("A breakpoint belongs on the fixed text, not on what follows it.")
+        return sentences
+
+    def _on_values(self) -> list[str]:
+        places = [it.path or it.where for it in self.places if it.varies == "values" and it.where != "tools"]
+        if not places and self.places:
+            return []
         target = (
             "to the end of the prompt" if self.move_to == "end_of_prompt" else "behind the last breakpoint"
         )
-        tools = "Send the tools sorted by name, with fixed key order and no changing values in them."
-        values = f"Move every time, id or number that changes in {blocks or 'the prefix'} {target}."
-        if not self.sort_tools:
-            return values
-        return f"{tools} {values}" if blocks else tools
+        blocks = " and ".join(dict.fromkeys(places)) or "the prefix"
+        return [f"Move every time, id or number that changes in {blocks} {target}."]
 
     def summary(self) -> dict[str, Any]:
         # A varying value outranks the tools' order, as it does among the causes.
         return {"where": min((place.where for place in self.places), key="tools".__eq__, default=None)}
+
+
+class FixTools(Edit, frozen=True, kw_only=True, tag="fix_tools"):
+    title = "Send one list of tools"
+    mends = ("tool_set_changed",)
+    adds_tokens = True
+
+    tools: int
+    tokens: int
+    path: str | None
+
+    @classmethod
+    def of(cls, policy: Policy) -> Self:
+        faults = policy.workload.faults
+        path = request_path(policy.workload, "tools", None)
+        return cls(tools=faults.union_tools or 0, tokens=faults.union_tokens or 0, path=path)
+
+    def sentence(self) -> str:
+        return (
+            f"Send the same list of tools with every call, from the first turn on and in one order: all "
+            f"{self.tools:,} that these calls use, about {self.tokens:,} tokens. Say in the message which "
+            "of them apply."
+        )
+
+    def summary(self) -> dict[str, Any]:
+        return {"where": "tools"}
+
+
+class AppendOnly(Edit, frozen=True, kw_only=True, tag="append_only"):
+    title = "Only add to the history"
+    mends = ("edited",)
+    adds_tokens = True
+
+    changes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, policy: Policy) -> Self:
+        return cls(changes=tuple(_EDITS[detail][0] for detail in policy.workload.faults.edit_kinds))
+
+    def sentence(self) -> str:
+        instead = dict(_EDITS.values())
+        remedies = "; ".join(instead[change] for change in self.changes)
+        return f"Send earlier turns exactly as they were first sent{remedies and ': '}{remedies}."
+
+    def summary(self) -> dict[str, Any]:
+        return {"where": "messages"}
+
+
+class TrimInSteps(Edit, frozen=True, kw_only=True, tag="trim_in_steps"):
+    title = "Trim the history in steps"
+    mends = ("history_trimmed",)
+    adds_tokens = True
+
+    trim_at_messages: int
+    keep_messages: int
+
+    @classmethod
+    def of(cls, policy: Policy) -> Self:
+        faults = policy.workload.faults
+        return cls(trim_at_messages=faults.trim_at_messages or 0, keep_messages=faults.keep_messages or 0)
+
+    def sentence(self) -> str:
+        return (
+            f"Do not drop the oldest messages on every turn. Let the history grow, and when it would reach "
+            f"{self.trim_at_messages:,} messages, cut it back to the newest {self.keep_messages:,}."
+        )
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "where": "messages",
+            "trim_at_messages": self.trim_at_messages,
+            "keep_messages": self.keep_messages,
+        }
+
+
+class PinScope(Edit, frozen=True, kw_only=True, tag="pin_scope"):
+    title = "Keep calls on one cache"
+    mends = ("scope_changed",)
+    may_harm_others = False
+
+    varies: tuple[str, ...]
+    within: Literal["conversation", "route"]
+
+    @classmethod
+    def of(cls, policy: Policy) -> Self:
+        return cls.for_workload(policy.workload)
+
+    @classmethod
+    def remedy(cls, workload: Workload, detail: str | None) -> str | None:
+        return cls.for_workload(workload).sentence() if workload.faults.scope_varies else None
+
+    @classmethod
+    def for_workload(cls, workload: Workload) -> Self:
+        within_conversation = workload.faults.pins_conversations
+        return cls(
+            varies=tuple(workload.faults.scope_varies),
+            within="conversation" if within_conversation else "route",
+        )
+
+    def sentence(self) -> str:
+        names = " and ".join(_SCOPES[it] for it in self.varies)
+        remedy = f"Send all of these calls with the same {names}."
+        if self.within == "conversation":
+            remedy = f"Keep each conversation on the {names} of its first call."
+        if "upstream" in self.varies:
+            remedy += ' On OpenRouter, name the reply\'s `provider` in "provider": {"order": [...]}.'
+        return f"Each {names} has a cache of its own. {remedy}"
+
+
+class PinSettings(Edit, frozen=True, kw_only=True, tag="pin_settings"):
+    title = "Keep the settings fixed"
+    mends = ("settings_changed",)
+    may_harm_others = False
+
+    # The first section that a change of them spoils.
+    level: str
+
+    @classmethod
+    def of(cls, policy: Policy) -> Self:
+        return cls(level=policy.workload.faults.settings_level or "messages")
+
+    def sentence(self) -> str:
+        return (
+            f"Keep the {_SETTINGS[self.level]} the same for a whole conversation. "
+            f"One of them changes between turns, which spoils the cache from the {self.level} on."
+        )

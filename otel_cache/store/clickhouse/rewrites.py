@@ -33,6 +33,7 @@ _TEMPLATES: dict[type[exp.Expr] | str, str] = {
     "epoch_us": "toUnixTimestamp64Micro(toDateTime64(a, 6, 'UTC'))",
     "list_position": "nullIf(toInt64(indexOf(a, b)), 0)",
     "list_reverse": "arrayReverse(a)",
+    exp.ArrayMax: "arrayMax(a)",
     "list_sum": "arraySum(a)",
     "xor": "bitXor(a, b)",
 }

@@ -20,9 +20,20 @@ SELECT
     c.key_id, c.approximate, c.cache_mode, c.partition_hash, c.tools_settings, c.system_settings,
     c.message_settings, c.message_count, c.previous_message_count, c.turn_hash, c.previous_turn_hash,
     c.conversation_hash, c.thinking_blocks, c.previous_thinking_blocks, c.masked_bytes, c.masked_message_bytes,
-    c.masked_sample, c.head_hash, c.own_head_points, c.tools_bytes, c.point_stable, c.point_values,
+    c.masked_sample, c.head_hash, c.exact_head_hash, c.own_head_points, c.tools_bytes, c.point_stable, c.point_values,
     c.point_order, c.point_bytes, c.point_place, c.point_flags,
-    CASE WHEN c.look_back_unit = 'step' THEN c.point_step ELSE c.point_block END AS point_step
+    CASE WHEN c.look_back_unit = 'step' THEN c.point_step ELSE c.point_block END AS point_step,
+    -- What the second encoding adds.
+    c.encoding, c.system_hash, c.system_values_hash, c.has_thinking_budget,
+    c.history_blocks, c.image_blocks, c.tool_result_bytes, c.tool_ids_hash, c.tool_arguments_hash,
+    c.previous_history_blocks, c.previous_image_blocks, c.previous_tool_result_bytes, c.previous_tool_ids_hash,
+    c.previous_tool_arguments_hash,
+    c.point_section_stable, c.point_section_values, c.point_kind,
+    c.tool_count, c.tool_hashes, c.tool_sizes, c.piece_hashes, c.piece_sizes, c.piece_places,
+    -- Where its tools and its head end.
+    list_position(c.point_bytes, c.tools_bytes) AS tools_position,
+    coalesce(c.point_bytes[list_position(list_transform(c.point_flags, lambda it: has_head_end_flag(it)), TRUE)], 0)
+        AS head_bytes
 FROM nearby_calls AS c
 INNER JOIN strata AS s ON c.stratum = s.stratum
 LEFT JOIN sampled_calls AS x ON c.call_key = x.call_key

@@ -7,9 +7,12 @@ WITH sent AS NOT MATERIALIZED (
         r.stratum, r.number_in_stratum, r.sample_round, r.side,
         unnest(list_concat(c.point_stable, [
             -- The head as the provider saw it.
-            c.exact_head_hash + c.message_settings + cache_scope(c.host, c.region, c.workspace, c.partition_hash),
+            c.exact_head_hash + c.message_settings
+                + cache_scope(c.host, c.region, c.workspace, c.upstream, c.account, c.partition_hash),
             -- The links between turns.
             c.turn_hash,
+            coalesce(c.first_block_hash + c.message_count, c.turn_hash),
+            coalesce(c.first_block_hash + c.previous_message_count, c.turn_hash),
             coalesce(c.previous_turn_hash, c.conversation_hash, c.turn_hash),
             short_hash(hash(coalesce(c.response_id, c.span_id))),
             short_hash(hash(coalesce(c.previous_response_id, c.span_id)))

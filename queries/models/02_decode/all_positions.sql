@@ -3,18 +3,18 @@
 -- Key: call_number, bytes
 -- Kept as: view
 --
--- otel_cache/fingerprint.py packs flags and places into numbers, and only this pack takes them apart. Two flags are
--- macros, since prices need them too.
+-- otel_cache/fingerprint.py packs flags, kinds and places into numbers. Only this stage takes them apart.
 WITH spread AS (
     SELECT
-        t.call_number,
-        t.in_implicit_mode,
+        t.call_number, t.in_implicit_mode, t.is_system_first, t.tools_bytes, t.head_bytes,
+        t.system_hash, t.system_values_hash,
         t.scope_id + t.model_id + t.message_settings AS cache_id,
         generate_subscripts(c.point_bytes, 1) AS number,
-        unnest(c.point_bytes) AS bytes,
+        unnest(c.point_bytes) AS request_bytes,
         unnest(c.point_flags) AS flags,
-        unnest(c.point_stable) AS content_hash,
-        c.point_bytes, c.point_step, c.point_place, c.point_values, c.point_order
+        unnest(c.point_stable) AS stable_hash,
+        c.point_bytes, c.point_step, c.point_place, c.point_values, c.point_order, c.point_section_stable,
+        c.point_section_values, c.point_kind
     FROM replayed_calls AS c
     INNER JOIN traffic AS t ON c.call_key = t.call_key
     WHERE t.has_hashes
@@ -23,38 +23,53 @@ WITH spread AS (
 -- Unlike an unnested list, one that is looked up costs nothing for the packs that do not read it.
 looked_up AS (
     SELECT
-        call_number, in_implicit_mode, cache_id, bytes, flags, content_hash,
-        coalesce(point_bytes[number - 1], 0) AS previous_bytes,
-        point_step[number] AS step,
-        point_place[number] AS place,
-        point_order[number] AS order_hash,
-        point_values[number] AS values_hash,
-        coalesce(point_values[number - 1], 0) AS previous_values_hash,
-        coalesce(point_values[number + 1], values_hash) AS next_values_hash
+        *,
+        request_bytes <= head_bytes AS in_head,
+        request_bytes <= tools_bytes AS in_tools,
+        -- The fingerprint has the tools first. Where the provider has not, the two sections change places.
+        is_system_first AND in_head AS is_moved,
+        CASE WHEN NOT is_moved THEN 0 WHEN in_tools THEN head_bytes - tools_bytes ELSE -tools_bytes END AS moved_bytes,
+        point_place[number] AS place
     FROM spread
 )
 
 SELECT
-    call_number, cache_id, bytes, previous_bytes, step,
+    call_number, cache_id, in_head, in_tools,
+    request_bytes + moved_bytes AS bytes,
+    coalesce(point_bytes[number - 1], 0) + moved_bytes AS previous_bytes,
+    point_step[number] AS step,
 
-    -- Three hashes of the prefix: with its values masked and its tools sorted; those values; that order.
-    content_hash, values_hash, order_hash,
+    -- Two hashes of its own section alone, up to here: with the values masked, and of those values.
+    point_section_stable[number] AS section_hash,
+    point_section_values[number] AS section_values_hash,
+    -- Three hashes of the whole prefix: with its values masked and its tools sorted; those values; that order.
+    CASE WHEN NOT is_moved THEN stable_hash WHEN in_tools THEN system_hash + stable_hash ELSE section_hash END
+        AS content_hash,
+    CASE
+        WHEN NOT is_moved THEN point_values[number]
+        WHEN in_tools THEN system_values_hash + point_values[number]
+        ELSE section_values_hash
+    END AS values_hash,
+    CASE WHEN is_moved AND NOT in_tools THEN 0 ELSE point_order[number] END AS order_hash,
     -- The hash of the values is a sum over the blocks, so its growth stands for those since the last position.
-    (values_hash - previous_values_hash) & 281474976710655 AS added_values_hash,
-    values_hash <> next_values_hash AS precedes_value,
+    (point_values[number] - coalesce(point_values[number - 1], 0)) & 281474976710655 AS added_values_hash,
+    coalesce(point_values[number] <> point_values[number + 1], FALSE) AS precedes_value,
 
     -- Its place. `inner_byte` is 0 at the end of a block.
-    CASE place % 10 WHEN 0 THEN 'tools' WHEN 1 THEN 'system' ELSE 'messages' END AS section,
-    place // 10 % 1000000 AS item,
-    place // 10000000 % 10000 AS block,
-    place // 100000000000 AS inner_byte,
+    section_of(place) AS section,
+    item_of(place) AS item,
+    block_of(place) AS block,
+    byte_of(place) AS inner_byte,
+    ['tool', 'system', 'user', 'tool_result', 'assistant', 'tool_call', 'thinking', 'turn_scoped'][point_kind[number]]
+        AS block_kind,
     -- Inside a block, how much further shared text may run unnoticed.
     flags // 4096 * 64 AS unhashed_bytes,
 
     has_breakpoint_flag(flags) OR (in_implicit_mode AND flags & 4 <> 0) AS is_breakpoint,
     has_breakpoint_flag(flags) OR flags & 4 <> 0 AS may_be_breakpoint,
     has_long_ttl_flag(flags) AS asks_long_ttl,
-    flags & 8 <> 0 AS ends_head,
+    request_bytes = tools_bytes AS ends_tools,
+    bytes = head_bytes AS ends_head,
     flags & 1024 <> 0 AS in_opening,
     -- It stands for all the history that the provider keeps.
     flags & 2048 <> 0 AS is_held_history,

@@ -13,9 +13,11 @@ numbered AS (
 )
 
 SELECT
-    n.call_number, c.call_key, c.fold, c.is_selected,
+    n.call_number, c.call_key, c.stratum, c.fold, c.is_selected,
     c.is_selected AND c.has_usage AS is_judged,
     c.key_id IS NOT NULL AS has_hashes,
+    -- Its sections have hashes of their own, and its opening has pieces.
+    coalesce(c.encoding > 1, FALSE) AS has_sections,
     short_hash(hash(c.service)) AS service_id,
     short_hash(hash(c.service, coalesce(c.route, ''))) AS route_id,
     h.head_hash AS common_head,
@@ -27,7 +29,10 @@ SELECT
     seconds(c.start_us + greatest(coalesce(c.ttft_us, c.duration_us, getvariable('assumed_ttft_us')), 1)) AS ready_s,
 
     -- Which cache it uses.
-    cache_scope(c.host, c.region, c.workspace, c.partition_hash) AS scope_id,
+    cache_scope(
+        c.host, c.region, c.workspace, c.upstream, CASE WHEN a.stratum IS NOT NULL THEN c.account END, c.partition_hash
+    ) AS scope_id,
+    a.stratum IS NOT NULL AS has_separate_accounts,
     short_hash(hash(coalesce(c.provider, ''), coalesce(c.model, ''))) AS model_id,
     c.tools_settings, c.system_settings, c.message_settings,
 
@@ -35,6 +40,9 @@ SELECT
     coalesce(c.cache_kind, 'automatic') IN ('explicit', 'implicit') AS takes_breakpoints,
     coalesce(c.cache_kind, 'automatic') = 'automatic' AND coalesce(c.cache_mode, '') <> 'off' AS is_automatic,
     coalesce(c.cache_kind, '') = 'implicit' AND coalesce(c.cache_mode, '') <> 'explicit' AS in_implicit_mode,
+    has_sections AND c.tools_bytes BETWEEN 1 AND c.head_bytes - 1
+        AND coalesce(c.first_section = 'system', o.stratum IS NOT NULL) AS is_system_first,
+    coalesce(c.drops_thinking, FALSE) AS drops_thinking,
     -- Whatever the provider cached was long enough, whatever the catalog says.
     least(coalesce(c.min_tokens, getvariable('assumed_min_tokens')), s.cached_tokens) AS min_tokens,
     c.max_cached_tokens,
@@ -65,11 +73,17 @@ SELECT
         c.input_tokens
     ) AS total_tokens,
     c.point_bytes[-1] AS total_bytes,
+    c.head_hash, c.head_bytes, c.system_hash, c.system_values_hash, c.tool_count, c.has_thinking_budget,
+    coalesce(c.point_stable[c.tools_position], 0) AS tools_hash,
+    coalesce(c.point_values[c.tools_position], 0) AS tools_values_hash,
     c.tools_bytes, c.masked_bytes AS masked_head_bytes, c.masked_message_bytes, c.masked_sample,
     c.message_count, c.previous_message_count, c.turn_hash, c.previous_turn_hash,
+    coalesce(c.image_blocks > 0, FALSE) AS has_images,
     c.thinking_blocks, c.previous_thinking_blocks,
     c.previous_response_id IS NOT NULL OR c.conversation_hash IS NOT NULL AS has_held_history
 FROM replayed_calls AS c
 INNER JOIN numbered AS n ON c.call_key = n.call_key
 INNER JOIN smallest AS s ON c.stratum = s.stratum
+LEFT JOIN separate_accounts AS a ON c.stratum = a.stratum
+LEFT JOIN system_first_strata AS o ON c.stratum = o.stratum
 LEFT JOIN common_heads AS h ON c.stratum = h.stratum AND c.head_hash = h.head_hash

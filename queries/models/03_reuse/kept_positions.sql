@@ -17,9 +17,10 @@ WITH branches AS (
 
 dropping_routes AS (
     SELECT DISTINCT t.route_id
-    FROM forks AS f
-    INNER JOIN traffic AS t ON f.call_number = t.call_number
-    WHERE f.drops_previous_end
+    FROM traffic AS t
+    LEFT JOIN forks AS f ON t.call_number = f.call_number
+    LEFT JOIN turn_links AS l ON t.call_number = l.call_number
+    WHERE f.drops_previous_end OR l.history IN ('dropped_message', 'dropped_block', 'rewrote_end')
 ),
 
 call_facts AS (
@@ -28,9 +29,12 @@ call_facts AS (
         coalesce(f.fork_bytes, 0) AS fork_bytes,
         coalesce(f.has_varying_values, FALSE) AS has_varying_values,
         coalesce(f.may_read_less, FALSE) AS may_read_less,
-        d.route_id IS NOT NULL AS route_drops_ends
+        d.route_id IS NOT NULL AS route_drops_ends,
+        coalesce(l.history = 'dropped_message', FALSE) AS dropped_message,
+        coalesce(l.history = 'dropped_block', FALSE) AS dropped_block
     FROM traffic AS t
     LEFT JOIN forks AS f ON t.call_number = f.call_number
+    LEFT JOIN turn_links AS l ON t.call_number = l.call_number
     LEFT JOIN dropping_routes AS d ON t.route_id = d.route_id
 ),
 
@@ -41,7 +45,12 @@ kept AS (
         p.section, p.item, p.block, p.inner_byte, p.unhashed_bytes,
         p.is_breakpoint, p.asks_long_ttl, p.ends_head, p.in_opening, p.is_held_history,
         p.is_last_block, p.is_before_last_block, p.is_before_last_message,
-        p.was_last_block, p.was_before_last_block, p.was_before_last_message
+        p.in_head, p.in_tools, p.ends_tools, p.section_hash, p.section_values_hash, p.block_kind,
+        p.was_last_block,
+        -- The fingerprint takes the previous request to have ended with what this one still has of it.
+        CASE WHEN c.dropped_message OR c.dropped_block THEN p.was_last_block ELSE p.was_before_last_block END
+            AS was_before_last_block,
+        CASE WHEN c.dropped_message THEN p.was_last_block ELSE p.was_before_last_message END AS was_before_last_message
     FROM all_positions AS p
     INNER JOIN call_facts AS c ON p.call_number = c.call_number
     -- Where a breakpoint is, or usually goes.
@@ -78,9 +87,7 @@ named AS (
         CASE WHEN k.is_held_history THEN coalesce(h.values_hash, 0) ELSE k.values_hash END AS values_hash,
         CASE WHEN k.is_held_history THEN coalesce(h.order_hash, 0) ELSE k.order_hash END AS order_hash,
         t.scope_id + t.model_id AS cache_hash,
-        CASE k.section
-            WHEN 'tools' THEN t.tools_settings WHEN 'system' THEN t.system_settings ELSE t.message_settings
-        END AS settings_hash
+        section_settings(k.section, t.tools_settings, t.system_settings, t.message_settings) AS settings_hash
     FROM kept AS k
     INNER JOIN traffic AS t ON k.call_number = t.call_number
     LEFT JOIN held_history AS h ON k.call_number = h.call_number

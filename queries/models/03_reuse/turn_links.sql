@@ -1,32 +1,35 @@
--- Question: Which call was the previous turn of each conversation? No session id is needed.
--- Row: a call whose previous turn, or an earlier sending of the same history, was recorded.
+-- Question: What did each turn do with the history of the one before it?
+-- Row: a call with a previous turn. Its `history` is one of:
+--   kept               it sent all of it again
+--   dropped_message    all but the last message
+--   dropped_block      all but the last block
+--   rewrote_end        all but the last message, which it changed
+--   trimmed            it left out the oldest messages
+--   edited             it changed something else
+--   unknown            the heads differ, and the first encoding cannot see behind that
 -- Key: call_number
--- Kept as: view
-WITH turns AS (
-    SELECT service_id, turn_hash, min(call_number) AS first_call, min(start_s) AS first_s
-    FROM traffic
-    WHERE has_hashes
-    GROUP BY service_id, turn_hash
-),
-
-candidates AS (
-    SELECT t.call_number, turns.first_call AS previous_call, FALSE AS resends_history
-    FROM traffic AS t
-    INNER JOIN turns ON t.service_id = turns.service_id AND t.previous_turn_hash = turns.turn_hash
-    WHERE turns.first_s <= t.start_s AND turns.first_call <> t.call_number
-    UNION ALL
-    -- A lone question recurs by chance; a question together with the answer before it does not.
-    SELECT t.call_number, turns.first_call, TRUE
-    FROM traffic AS t
-    INNER JOIN turns ON t.service_id = turns.service_id AND t.turn_hash = turns.turn_hash
-    WHERE turns.first_s < t.start_s AND t.previous_turn_hash IS NOT NULL
-    UNION ALL
-    SELECT call_number, previous_call, FALSE FROM held_history
-)
-
 SELECT
-    c.call_number,
-    arg_max(c.previous_call, c.resends_history) AS previous_call,
-    bool_or(c.resends_history) AS resends_history
-FROM candidates AS c
-GROUP BY c.call_number
+    l.call_number, l.previous_call, l.resends_history,
+    CASE
+        WHEN l.resends_history OR t.has_held_history OR k.previous_prompt_hash = earlier_keys.prompt_hash
+            OR k.previous_history_hash = earlier_keys.history_hash THEN 'kept'
+        WHEN k.previous_history_hash = earlier_keys.before_last_message_hash THEN 'dropped_message'
+        WHEN k.previous_history_hash = earlier_keys.before_last_block_hash THEN 'dropped_block'
+        WHEN k.previous_before_last_message_hash = earlier_keys.before_last_message_hash THEN 'rewrote_end'
+        -- One message less behind the same start is a reminder that went.
+        WHEN earlier.message_count - t.previous_message_count
+            > CASE WHEN k.first_block_hash = earlier_keys.first_block_hash THEN 1 ELSE 0 END THEN 'trimmed'
+        WHEN (t.has_sections AND earlier.has_sections) OR t.head_hash = earlier.head_hash THEN 'edited'
+        ELSE 'unknown'
+    END AS history,
+    earlier.message_count - t.previous_message_count AS dropped_messages,
+    t.scope_id <> earlier.scope_id AS changes_scope,
+    t.model_id = earlier.model_id AND t.message_settings <> earlier.message_settings AS changes_settings,
+    t.has_sections AND earlier.has_sections AND t.tools_hash <> earlier.tools_hash AS changes_tools,
+    t.has_sections AND earlier.has_sections AND NOT t.has_held_history AND t.system_hash <> earlier.system_hash
+        AS changes_system
+FROM previous_turns AS l
+INNER JOIN traffic AS t ON l.call_number = t.call_number
+INNER JOIN traffic AS earlier ON l.previous_call = earlier.call_number
+LEFT JOIN turn_keys AS k ON l.call_number = k.call_number
+LEFT JOIN turn_keys AS earlier_keys ON l.previous_call = earlier_keys.call_number

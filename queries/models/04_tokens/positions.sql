@@ -3,9 +3,9 @@
 -- Key: call_number, bytes
 SELECT
     p.call_number, t.workload, p.bytes, p.step, n.tokens, n.tolerance,
-    p.section, p.item, p.block, p.inner_byte, p.unhashed_bytes,
+    p.section, p.item, p.block, p.inner_byte, p.unhashed_bytes, p.block_kind,
     p.prefix, p.masked_prefix, p.added_values_hash <> 0 AS adds_value,
-    p.ends_head, p.in_opening, p.is_held_history,
+    p.in_tools, p.in_head, p.ends_tools, p.ends_head, p.in_opening, p.is_held_history,
     p.is_last_block, p.is_before_last_block, p.is_before_last_message,
     p.was_last_block, p.was_before_last_block, p.was_before_last_message,
     -- A breakpoint here stays in place from turn to turn.

@@ -24,6 +24,8 @@ SELECT
     to_the_millisecond(arg_max(p.age_s, CASE WHEN p.age_s IS NOT NULL THEN p.bytes END)) AS gap_s,
 
     max(CASE WHEN p.age_s IS NOT NULL THEN p.tokens ELSE 0 END) AS exact_depth,
+    -- The prompt parts from the earlier ones somewhere before this depth.
+    min(CASE WHEN p.age_s IS NULL THEN p.tokens + p.tolerance END) AS first_new_depth,
     max(CASE WHEN p.age_s <= c.short_ttl_s THEN p.tokens ELSE 0 END) AS exact_short_ttl_depth,
     max(CASE WHEN p.masked_age_s IS NOT NULL THEN p.tokens ELSE 0 END) AS masked_depth,
     coalesce(arg_max(p.tolerance, CASE WHEN p.masked_age_s IS NOT NULL THEN p.bytes END), 0) AS masked_tolerance,

@@ -10,14 +10,15 @@ WITH varying AS (
         CASE WHEN p.section <> 'tools' THEN p.block END AS block,
         min(greatest(p.inner_byte - p.added_bytes, 0)) AS from_byte,
         max(p.inner_byte) AS to_byte,
-        CASE WHEN p.section = 'tools' THEN min(p.values_hash + p.order_hash) <> max(p.values_hash + p.order_hash)
+        CASE WHEN p.section = 'tools'
+            THEN min(t.tools_values_hash + p.order_hash) <> max(t.tools_values_hash + p.order_hash)
             ELSE min(p.added_values_hash) <> max(p.added_values_hash) END AS varies
     FROM kept_positions AS p
     INNER JOIN traffic AS t ON p.call_number = t.call_number
     INNER JOIN depths AS d ON p.call_number = d.call_number
     WHERE t.is_selected AND t.workload IN (SELECT workload FROM workloads WHERE unstable_calls > 0)
         AND p.bytes <= d.common_masked_bytes
-        AND CASE WHEN p.section = 'tools' THEN p.bytes = t.tools_bytes ELSE p.added_values_hash <> 0 END
+        AND CASE WHEN p.section = 'tools' THEN p.ends_tools ELSE p.added_values_hash <> 0 END
     GROUP BY t.workload, p.content_hash, p.section, p.item, p.block
 )
 

@@ -4,6 +4,7 @@
 SELECT
     p.repair_set, p.call_number,
     sum(CASE WHEN p.is_last_block THEN p.added_tokens ELSE 0 END) AS added_tokens,
+    max(p.added_tolerance) AS added_tolerance,
     max(p.uncertain_tokens) AS uncertain_tokens,
     max(CASE WHEN coalesce(p.age_s, p.until_next_s) IS NOT NULL THEN p.bytes ELSE 0 END) AS shared_bytes
 FROM repaired_positions AS p

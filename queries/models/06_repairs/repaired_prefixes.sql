@@ -10,10 +10,13 @@ WITH combined AS (
         bool_or(r.replaces LIKE '%settings%') AS replaces_settings,
         bool_or(r.replaces LIKE '%values%') AS replaces_values,
         bool_or(r.replaces LIKE '%order%') AS replaces_order,
-        bool_or(r.replaces LIKE '%content%') AS replaces_content,
+        bool_or(r.replaces LIKE '%tools%') AS replaces_tools,
+        bool_or(r.replaces LIKE '%system%') AS replaces_system,
+        bool_or(r.replaces LIKE '%history%') AS replaces_history,
         coalesce(sum(r.new_hash), 0) AS new_hashes,
         p.tokens + coalesce(sum(r.tokens - p.tokens), 0) AS tokens,
         coalesce(sum(r.added_tokens), 0) AS added_tokens,
+        coalesce(sum(r.added_tolerance), 0) AS added_tolerance,
         coalesce(sum(r.uncertain_tokens), 0) AS uncertain_tokens
     FROM positions AS p
     INNER JOIN repair_options AS o ON p.workload = o.workload
@@ -25,24 +28,30 @@ WITH combined AS (
 
 renamed AS (
     SELECT
-        c.repair_set, c.call_number, c.bytes, c.tokens, c.added_tokens, c.uncertain_tokens, t.start_s, t.service_id,
+        c.repair_set, c.call_number, c.bytes, c.tokens, c.added_tokens, c.added_tolerance, c.uncertain_tokens,
+        t.start_s, t.service_id, k.is_breakpoint,
         CAST(
-            k.prefix + c.new_hashes
-            - CASE WHEN c.replaces_scope THEN t.scope_id ELSE 0 END
-            - CASE WHEN c.replaces_settings THEN k.settings_hash ELSE 0 END
-            - CASE WHEN c.replaces_values THEN k.values_hash ELSE 0 END
-            - CASE WHEN c.replaces_order THEN k.order_hash ELSE 0 END
-            - CASE WHEN c.replaces_content THEN k.content_hash ELSE 0 END
+            k.model_term + c.new_hashes
+            + CASE WHEN c.replaces_scope THEN 0 ELSE k.scope_term END
+            + CASE WHEN c.replaces_settings THEN 0 ELSE k.settings_term END
+            + CASE WHEN c.replaces_values THEN 0 ELSE k.values_term END
+            + CASE WHEN c.replaces_order THEN 0 ELSE k.order_term END
+            + CASE WHEN c.replaces_tools THEN 0 ELSE k.tools_term END
+            + CASE WHEN c.replaces_system THEN 0 ELSE k.system_term END
+            + CASE WHEN c.replaces_history THEN 0 ELSE k.history_term END
         AS BIGINT) AS prefix
     FROM combined AS c
-    INNER JOIN kept_positions AS k ON c.call_number = k.call_number AND c.bytes = k.bytes
+    INNER JOIN prefix_terms AS k ON c.call_number = k.call_number AND c.bytes = k.bytes
     INNER JOIN traffic AS t ON c.call_number = t.call_number
 )
 
 SELECT
-    repair_set, call_number, bytes, prefix, tokens, added_tokens, uncertain_tokens,
+    repair_set, call_number, bytes, prefix, tokens, added_tokens, added_tolerance, uncertain_tokens,
     start_s - lag(start_s) OVER same_prefix AS age_s,
-    lead(start_s) OVER same_prefix - start_s AS until_next_s
+    lead(start_s) OVER same_prefix - start_s AS until_next_s,
+    bool_or(is_breakpoint) OVER same_prefix AS was_marked
 FROM renamed
 -- Each service makes its own repairs.
-WINDOW same_prefix AS (PARTITION BY prefix, repair_set, service_id ORDER BY call_number)
+WINDOW same_prefix AS (
+    PARTITION BY prefix, repair_set, service_id ORDER BY call_number ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
+)

@@ -7,7 +7,9 @@ WITH breaks AS (
     FROM diagnoses
     WHERE unstable_end > repeat_end AND unstable_cause = 'volatile_value'
     UNION ALL
-    SELECT call_number, 'turn', same_content_bytes FROM diagnoses WHERE turn_end > unstable_end
+    SELECT call_number, 'turn', same_content_bytes
+    FROM diagnoses
+    WHERE turn_end > unstable_end AND turn_cause IN ('history_trimmed', 'edited')
 ),
 
 bracketed AS (
@@ -63,3 +65,8 @@ FROM located AS l
 LEFT JOIN usual_places AS u ON l.workload = u.workload
 LEFT JOIN positions AS v ON l.call_number = v.call_number AND l.first_value_bytes = v.bytes
 WHERE NOT l.is_the_place
+UNION ALL
+SELECT x.call_number, 'turn', x.section, x.item, x.block, x.from_byte, x.to_byte
+FROM text_faults AS x
+INNER JOIN diagnoses AS g ON x.call_number = g.call_number
+WHERE g.turn_cause = 'volatile_text'

@@ -39,14 +39,17 @@ slices AS (
     UNION ALL
     SELECT
         c.call_number, c.slice, c.from_token, c.to_token, c.cause, c.detail,
-        CASE WHEN c.cause = 'reordered' OR c.detail IN ('tools_removed', 'tools_added') THEN 'tools' ELSE b.section END,
+        CASE
+            WHEN c.cause IN ('reordered', 'tool_set_changed') OR c.detail IN ('tools_removed', 'tools_added')
+                THEN 'tools'
+            ELSE b.section
+        END,
         b.item, b.block, b.from_byte, b.to_byte,
-        c.slice = 'turn' AND b.section = 'messages'
+        c.cause IN ('history_trimmed', 'edited') AND b.section = 'messages'
     FROM changes AS c
     -- The other causes lie in the tools as a whole, or outside the prompt.
     LEFT JOIN break_places AS b
         ON c.call_number = b.call_number AND c.slice = b.slice
-        AND c.cause IN ('volatile_value', 'history_trimmed', 'edited')
         AND coalesce(c.detail, '') NOT IN ('tools_removed', 'tools_added')
     UNION ALL
     SELECT

@@ -5,7 +5,7 @@
 SELECT
     p.call_number, p.workload, s.layout, s.ttl, s.waits, s.refreshes,
     t.total_tokens + c.added_tokens AS total_tokens,
-    c.added_tokens, c.uncertain_tokens,
+    c.added_tolerance, c.uncertain_tokens,
     coalesce(u.write_end, 0) AS write_end,
     coalesce(CASE s.ttl
         WHEN 'today' THEN u.long_write_end WHEN 'mixed' THEN u.fixed_write_end WHEN 'long' THEN u.write_end

@@ -21,8 +21,7 @@ WITH priced AS (
         u.read_tolerance * (t.write_price - t.read_price) AS may_be_cheaper_usd,
         least(u.read_tolerance, u.read_end * (1 - 1 / getvariable('max_density_ratio')))
             * (t.write_price - t.read_price)
-            + abs(u.added_tokens) * getvariable('added_tokens_tolerance_share')
-                * CASE WHEN u.read_end > 0 THEN t.read_price ELSE t.write_price END
+            + u.added_tolerance * CASE WHEN u.read_end > 0 THEN t.read_price ELSE t.write_price END
             -- What a repair may add to a turn is written once, and read from the history once for each earlier turn.
             + u.uncertain_tokens * (t.write_price + t.read_price * (t.message_count // 2)) AS may_be_dearer_usd
     FROM policy_uses AS u

@@ -1,0 +1,76 @@
+-- Question: Which calls share their system text and not their tools, and how large is the union of those?
+-- Row: a call of such a group.
+-- Key: call_number
+-- Only if: SELECT 1 FROM traffic WHERE has_sections GROUP BY stratum HAVING min(tools_hash) <> max(tools_hash)
+-- Otherwise: SELECT call_number, stratum AS tool_group, start_s AS group_age_s, FALSE AS is_switch,
+--   start_s AS union_tools, start_s AS union_bytes FROM traffic WHERE FALSE
+WITH grouped AS (
+    SELECT
+        t.call_number, t.call_key, t.tools_hash, t.tools_bytes, t.tool_count, t.previous_message_count, t.start_s,
+        short_hash(hash(t.stratum, coalesce(x.system_template, t.system_hash))) AS tool_group
+    FROM traffic AS t
+    LEFT JOIN text_faults AS x ON t.call_number = x.call_number
+    WHERE t.has_sections
+),
+
+switches AS (
+    SELECT
+        *,
+        tools_hash <> lag(tools_hash) OVER in_time AS is_switch,
+        start_s - lag(start_s) OVER in_time AS group_age_s
+    FROM grouped
+    WINDOW in_time AS (PARTITION BY tool_group ORDER BY call_number)
+),
+
+-- A deploy changes the tools too, but once.
+varying AS (
+    SELECT tool_group, max(tool_count) AS most_tools, max(tools_bytes) AS most_bytes
+    FROM switches
+    GROUP BY tool_group
+    HAVING count(CASE WHEN is_switch THEN 1 END) > greatest(
+        getvariable('switches_min_share') * count(CASE WHEN previous_message_count = 0 THEN 1 END), 1
+    )
+),
+
+listed AS (
+    SELECT
+        s.tool_group,
+        -- A call with many tools lists those with the smallest hashes, so all calls agree below the least such limit.
+        CASE WHEN c.tool_count > len(c.tool_hashes) THEN list_max(c.tool_hashes) ELSE tool_hash_range() END
+            AS listed_to,
+        unnest(c.tool_hashes) AS tool_hash,
+        unnest(c.tool_sizes) AS bytes
+    FROM replayed_calls AS c
+    INNER JOIN (
+        SELECT tool_group, min(call_key) AS call_key
+        FROM grouped
+        WHERE tool_group IN (SELECT tool_group FROM varying)
+        GROUP BY tool_group, tools_hash
+    ) AS s ON c.call_key = s.call_key
+),
+
+tools AS (
+    SELECT
+        l.tool_group, l.tool_hash, max(l.bytes) AS bytes,
+        min(min(l.listed_to)) OVER (PARTITION BY l.tool_group) AS agreed_to
+    FROM listed AS l
+    GROUP BY l.tool_group, l.tool_hash
+),
+
+unions AS (
+    SELECT
+        t.tool_group,
+        count(*) * tool_hash_range() / max(t.agreed_to) AS tools,
+        sum(t.bytes) * tool_hash_range() / max(t.agreed_to) AS bytes
+    FROM tools AS t
+    WHERE t.tool_hash <= t.agreed_to
+    GROUP BY t.tool_group
+)
+
+SELECT
+    s.call_number, s.tool_group, s.group_age_s, s.is_switch,
+    greatest(u.tools, v.most_tools) AS union_tools,
+    greatest(u.bytes, v.most_bytes) AS union_bytes
+FROM switches AS s
+INNER JOIN varying AS v ON s.tool_group = v.tool_group
+INNER JOIN unions AS u ON s.tool_group = u.tool_group

@@ -1,0 +1,20 @@
+-- Question: Of which pieces is each variant of a varying part made?
+-- Row: a piece of a variant. `variant_number` puts a part's variants in an order that has nothing to do with them.
+-- Key: stratum, part, variant, piece_number
+-- Kept as: view
+WITH variants AS (
+    SELECT
+        v.stratum, v.part, v.variant,
+        arg_min(v.call_key, v.call_number) AS call_key,
+        arg_min(v.first_item, v.call_number) AS first_item,
+        row_number() OVER (PARTITION BY v.stratum, v.part ORDER BY v.variant) AS variant_number
+    FROM varying_parts AS v
+    GROUP BY v.stratum, v.part, v.variant
+)
+
+SELECT
+    v.stratum, v.part, v.variant, v.variant_number,
+    p.piece_number, p.piece_hash, p.bytes, p.section, p.item, p.block, p.from_byte
+FROM all_pieces AS p
+INNER JOIN variants AS v ON p.call_key = v.call_key
+WHERE coalesce(p.section = 'messages' AND p.item >= v.first_item, FALSE) = (v.part = 'message')
