@@ -10,6 +10,7 @@ from msgspec import Struct
 from otel_cache.query.period import format_time, to_datetime
 from otel_cache.query.session import Session
 from otel_cache.regressions import statistics
+from otel_cache.regressions.growth import Move
 from otel_cache.regressions.statistics import Series, Sums, level
 from otel_cache.store.engine import Row
 
@@ -149,9 +150,18 @@ class _Search(Struct, frozen=True):
 
     def _at_any_time(self, rows: list[Row]) -> ChangePoint | None:
         stretches = [rows[start:end] for start, end in pairwise(_stretch_edges(self._costs(rows)))]
-        if len(stretches) <= 1:
+        # Each holds the slices from one change to the next.
+        phases = stretches[:1]
+        for previous, stretch in pairwise(stretches):
+            step = level(self._costs(stretch)) - level(self._costs(previous))
+            move = Move(earlier=phases[-1], later=stretch, step=step, relative_cost=self.relative_cost)
+            if move.comes_from_growth():
+                phases[-1] = phases[-1] + stretch
+            else:
+                phases.append(stretch)
+        if len(phases) <= 1:
             return None
-        *_, before, after = stretches
+        *_, before, after = phases
         since_us, at_us = before[0]["first_us"], self._moment(before, after)
         if at_us <= since_us:
             return None

@@ -8,6 +8,7 @@ WITH numbered AS (
         start_us,
         CAST(input_tokens AS DOUBLE) AS tokens,
         CAST(cache_read_tokens AS DOUBLE) AS reads,
+        CASE WHEN input_tokens < min_tokens THEN 1 END AS too_short,
         input_cost_usd AS cost,
         uncached_cost_usd AS uncached,
         (row_number() OVER (PARTITION BY service ORDER BY start_us, call_key) - 1) * 200
@@ -22,6 +23,7 @@ SELECT
     min(start_us) AS first_us,
     max(start_us) AS last_us,
     count(*) AS calls,
+    count(too_short) AS short_calls,
     count(cost) AS priced_calls,
     sum(tokens) AS tokens_sum,
     sum(reads) AS reads_sum,

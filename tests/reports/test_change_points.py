@@ -21,7 +21,64 @@ def traffic(service, *phases, **fields):
             minute += 1
 
 
+def conversations(service, reads, starts, turns, head=2000):
+    """A turn a minute, from each of the starts. `reads` gives a call's input and read tokens."""
+    chance = random.Random(service)
+    for start in starts:
+        added = []
+        for turn in range(turns):
+            added.append(chance.randrange(200, 400))
+            total, read = reads(head, added, start + turn)
+            read = read if turn or start > starts[0] else 0
+            written = total - read if total >= 1024 else 0
+            yield call(service, total, read, written, (start + turn) * 60 + chance.random())
+
+
+def appended(head, added, minute):
+    return head + sum(added), head + sum(added[:-1])
+
+
+def window(head, added, minute):
+    return (head + sum(added[-12:]), head) if len(added) > 12 else appended(head, added, minute)
+
+
+def window_without_head(head, added, minute):
+    return (head + sum(added[-12:]), 0) if len(added) > 12 else appended(head, added, minute)
+
+
+def head_only(head, added, minute):
+    return head + sum(added), head
+
+
+def past_the_minimum(head, added, minute):
+    total = head + sum(added) // 6
+    return total, read if (read := head + sum(added[:-1]) // 6) >= 1024 else 0
+
+
+def clock(head, added, minute):
+    return head + sum(added), 0
+
+
+def switching(before, after, at):
+    return lambda head, added, minute: (before if minute < at else after)(head, added, minute)
+
+
+def growing_calls():
+    shapes = {"one": [0], "together": [0] * 20, "staggered": [0, 5, 10], "again": [0, 1, 70, 71, 140]}
+    for name, starts in shapes.items():
+        for reads in (window, window_without_head, head_only):
+            yield from conversations(f"steady-{reads.__name__}-{name}", reads, starts, 60)
+        yield from conversations(f"steady-minimum-{name}", past_the_minimum, starts, 60, head=100)
+    yield from conversations("clock-in-one-conversation", switching(appended, clock, 60), [0], 120)
+    yield from conversations("clock-removed", switching(clock, appended, 60), [0], 120)
+    yield from conversations("window-removed", switching(window, appended, 100), [0, 1, 100, 101], 60)
+    yield from conversations("window-added", switching(appended, window, 100), [0, 1, 100, 101], 60)
+    yield from conversations("clock-while-starting", switching(appended, clock, 30), range(0, 40, 4), 40)
+    yield from conversations("clock-then-window", switching(clock, window, 100), [0, 1, 100, 101], 60)
+
+
 def all_calls():
+    yield from growing_calls()
     yield from traffic("broke", (1234, 1), (777, 0))
     yield from traffic("dipped", (400, 0.9), (400, 0.6))
     yield from traffic("mended", (300, 1), (100, 0), (60, 1))
@@ -70,6 +127,12 @@ def minute_of(change):
         ("unpriced", 40, False),
         ("turned-off", 120, True),
         ("within-version", 100, False),
+        ("clock-in-one-conversation", pytest.approx(60, abs=1), False),
+        ("clock-removed", pytest.approx(60, abs=1), True),
+        ("window-removed", pytest.approx(100, abs=2), True),
+        ("window-added", pytest.approx(112, abs=2), False),
+        ("clock-while-starting", pytest.approx(30, abs=1), False),
+        ("clock-then-window", pytest.approx(100, abs=2), True),
     ],
 )
 def test_the_latest_change_is_found_in_time(changes, service, minute, improved):
