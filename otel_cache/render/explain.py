@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from otel_cache.advice.findings import Finding
 from otel_cache.causes import CAUSES
 from otel_cache.prompt.diff import Difference
+from otel_cache.render.faults import breaks_prefix, one_for_each_fault
 from otel_cache.render.numbers import percent, plural, tokens, usd
-from otel_cache.render.output import console, facts, styled, table
+from otel_cache.render.output import console, facts, note, styled, table
 from otel_cache.reports.trace import Miss, TracedCall
 from otel_cache.reports.workload import FROM_A_SAMPLE
 
@@ -18,13 +19,15 @@ def print_findings(services: Mapping[str, Sequence[Finding]], limit: int) -> Non
         if index:
             console().print()
         _print_service(service, findings, limit)
+    if any(it.where and breaks_prefix(it.cause) for findings in services.values() for it in findings):
+        note("To see the text that changes: otel-cache run --show-diffs -- COMMAND")
     if any(finding.estimated for findings in services.values() for finding in findings):
         console().print(styled(FROM_A_SAMPLE, "dim"))
 
 
 def _print_service(service: str, findings: Sequence[Finding], limit: int) -> None:
     screen = console()
-    faults = [finding for finding in findings if finding.cause != "first_seen"]
+    faults = one_for_each_fault(finding for finding in findings if finding.cause != "first_seen")
     new = sum(finding.tokens for finding in findings if finding.cause == "first_seen")
     unread = new + sum(finding.tokens for finding in faults)
     summary = f"{tokens(unread)} input tokens were not read; {tokens(new)} of them were new content."

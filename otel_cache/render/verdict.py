@@ -7,7 +7,7 @@ from otel_cache.advice.findings import Cause
 from otel_cache.advice.plan import WORTHWHILE, Estimate, Plan
 from otel_cache.advice.verdict import Verdict
 from otel_cache.render.numbers import duration, number, percent, plural, tokens, usd
-from otel_cache.render.output import STATUS_STYLES, console, facts, styled, table
+from otel_cache.render.output import COLUMN_GAP, STATUS_STYLES, console, facts, styled, table
 from otel_cache.reports.totals import Totals, ratio
 from otel_cache.reports.workload import FROM_A_SAMPLE
 
@@ -19,6 +19,8 @@ _TOP_CAUSES = 3
 _NOTABLE = 0.01
 _TOP_FIXES = 3
 _TOP_CHANGES = 4
+# Advice of more than two lines at 80 columns reads better with a blank line after it.
+_PARAGRAPH_LETTERS = 130
 _NAMES_LISTED = 3
 # A narrower range than this share of the saving is not worth a reader's time.
 _WIDE_RANGE = 0.03
@@ -70,7 +72,10 @@ def print_service(verdict: Verdict) -> None:
     if verdict.plan:
         sections.append(_now_and_after(verdict, verdict.plan))
     if advice := _advice(verdict):
-        sections.append(facts(advice))
+        grid = facts(advice)
+        if any(len(str(text)) > _PARAGRAPH_LETTERS for _, text in advice):
+            grid.padding = (0, COLUMN_GAP, 1, 0)
+        sections.append(grid)
     screen = console()
     for section in sections:
         screen.print(section)
@@ -175,15 +180,19 @@ def _advice(verdict: Verdict) -> list[tuple[str, object]]:
 
 def _changes(verdict: Verdict, plan: Plan) -> list[tuple[str, object]]:
     routes: dict[str, list[str]] = {}
+    first_of_action: dict[str, str] = {}
     for change in plan.changes:
         routes.setdefault(change.advice, []).append(change.route or change.model or "")
+        first_of_action.setdefault(change.action, change.advice)
+    # The promised saving needs every action, so each is spelled out at least once.
+    shown = [it for index, it in enumerate(routes) if index < _TOP_CHANGES or it in first_of_action.values()]
     mixed = len({(finding.route, finding.model) for finding in verdict.findings}) > 1
     lines: list[tuple[str, object]] = [
-        ("Then" if index else "Do this first", f"{advice} ({_listed(names)})" if mixed else advice)
-        for index, (advice, names) in enumerate(list(routes.items())[:_TOP_CHANGES])
+        ("Then" if index else "Do this first", f"{advice} ({_listed(routes[advice])})" if mixed else advice)
+        for index, advice in enumerate(shown)
     ]
-    if len(routes) > _TOP_CHANGES:
-        lines.append(("And", f"{len(routes) - _TOP_CHANGES} more changes: see --format json."))
+    if len(routes) > len(shown):
+        lines.append(("And", f"{plural(len(routes) - len(shown), 'more change')}: see --format json."))
     if verdict.action not in [fix.action for fix in verdict.fixes]:
         lines.append(("Note", "Make these changes together: the first does not pay alone."))
     if verdict.monthly_saving_usd is not None:

@@ -18,7 +18,7 @@ from otel_cache.render.text import printable
 from otel_cache.render.verdict import headline, saving_range
 from otel_cache.reports.totals import ratio
 
-_ACTION_TITLES = {"keep": "Keep as it is"} | {
+_ACTION_TITLES = {"keep": "Keep as it is", "look_into": "Look into the misses"} | {
     action: edit.title or action for action, edit in ACTIONS.items()
 }
 

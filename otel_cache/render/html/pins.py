@@ -10,9 +10,9 @@ from otel_cache.advice.plan import WORTHWHILE
 from otel_cache.advice.policies import Breakpoint
 from otel_cache.advice.verdict import Verdict
 from otel_cache.causes import CAUSES
+from otel_cache.render.faults import breaks_prefix, one_for_each_fault
 from otel_cache.reports.prompt_map import PromptMap
 
-_BREAKS = ("volatile_value", "reordered", "edited", "history_trimmed")
 _MOST_BREAKS = 3
 # A part is shared if this much of it would repeat in a stable prompt.
 _SHARED = 0.5
@@ -74,9 +74,8 @@ def prompt_pins(prompt: PromptMap, verdict: Verdict) -> dict[str, list[Pin]]:
     workload = prompt.workload
     breaks = [
         finding
-        for finding in verdict.findings
-        if finding.workload == workload.workload
-        and finding.cause in _BREAKS
+        for finding in one_for_each_fault(it for it in verdict.findings if it.workload == workload.workload)
+        if breaks_prefix(finding.cause)
         and finding.where
         and (finding.cost_usd is None or finding.cost_usd >= WORTHWHILE * (workload.billed_usd or 0))
     ]
