@@ -25,7 +25,8 @@ def start() -> None:
 
     # Read now: an application may clear its environment.
     text = os.environ[SETTINGS_VARIABLE]
-    spool = json.loads(text)["spool"]
+    settings = json.loads(text)
+    spool = settings["spool"]
 
     def record(client: ModuleType) -> None:
         if watcher not in sys.meta_path:
@@ -37,6 +38,10 @@ def start() -> None:
             from otel_cache.launch.output import SpoolOutput
 
             add_outputs([SpoolOutput(text, on_bypass=partial(mark, spool, SPOOL_BYPASSED))])
+            if address := settings.get("diffs_socket"):
+                from otel_cache.launch.diffs.sender import send_requests
+
+                send_requests(address)
         except Exception as error:
             print(f"otel-cache: cannot record calls from {sys.executable}: {error}", file=sys.stderr)
 

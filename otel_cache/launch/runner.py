@@ -27,6 +27,7 @@ from otel_cache.launch.spool import Settings
 from otel_cache.store import store_name
 
 if TYPE_CHECKING:
+    from otel_cache.launch.diffs.viewer import Viewer
     from otel_cache.launch.forward import Forwarder
 
 _HERE = Path(__file__).parent
@@ -42,6 +43,7 @@ def run(
     service: str | None,
     version: str | None,
     say: Callable[[str], None],
+    show_diffs: bool = False,
 ) -> int:
     """The application's exit code, negative for a signal."""
     location = store_name(db)
@@ -52,6 +54,7 @@ def run(
     drain = None
     with suppress(OSError):
         drain = Drain(location, say, forwarder.send if forwarder else None)
+    viewer = _open_viewer(say) if show_diffs else None
     settings = Settings(
         spool=str(drain.directory) if drain else os.devnull,
         db=location,
@@ -61,6 +64,7 @@ def run(
         forwards=forwarder is not None,
         import_roots=[str(_HERE.parents[1]), *(entry for entry in sys.path if entry.endswith("-packages"))],
         extension_suffix=EXTENSION_SUFFIXES[0],
+        diffs_socket=viewer.address if viewer else None,
     )
     search_path = os.pathsep.join(filter(None, [str(_HERE / "boot"), os.environ.get("PYTHONPATH")]))
     added = {SETTINGS_VARIABLE: msgspec.json.encode(settings).decode(), "PYTHONPATH": search_path}
@@ -71,10 +75,22 @@ def run(
         say(f"cannot run {command[0]}: {error.strerror}.{hint}")
         return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
     finally:
+        if viewer:
+            viewer.close()
         tally = drain.close() if drain else Tally(marks={SPOOL_BYPASSED})
     unsent = forwarder.close() if forwarder else 0
     say(closing_line(tally, db, drain.directory if drain else None, unsent))
     return code
+
+
+def _open_viewer(say: Callable[[str], None]) -> "Viewer | None":
+    from otel_cache.launch.diffs.viewer import Viewer
+
+    try:
+        return Viewer(say)
+    except OtelCacheError as error:
+        say(f"--show-diffs shows nothing: {error}.")
+        return None
 
 
 def _open_forwarder(say: Callable[[str], None]) -> "Forwarder | None":

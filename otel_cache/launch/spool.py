@@ -28,6 +28,8 @@ class Settings(Struct, kw_only=True):
     # For an application in another environment, which borrows our packages if it can load them.
     import_roots: list[str]
     extension_suffix: str
+    # With `--show-diffs` on a terminal: the socket at which `run` takes requests.
+    diffs_socket: str | None = None
 
 
 class HttpSpan(Struct, array_like=True):

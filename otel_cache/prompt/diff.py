@@ -1,6 +1,9 @@
 """Compares two requests on this machine, and shows the text at which their prefixes part."""
 
 import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate
 from os.path import commonprefix
 from pathlib import Path
 from typing import Any
@@ -8,10 +11,10 @@ from typing import Any
 from msgspec import Struct
 
 from otel_cache.errors import OtelCacheError
-from otel_cache.fingerprint import MESSAGES, SECTION_NAMES, SYSTEM, TOOLS, unpack_place
+from otel_cache.fingerprint import MESSAGES, SECTION_NAMES, SYSTEM, TOOLS, Place, unpack_place
 from otel_cache.prompt.blocks import Block, PlacedBlock, all_blocks, encode_sorted, with_sorted_keys
 from otel_cache.prompt.masking import mask_values
-from otel_cache.prompt.parse import Prompt, parse_prompt
+from otel_cache.prompt.parse import Prompt, count_system_messages, parse_prompt
 from otel_cache.wire.endpoints import recognize
 from otel_cache.wire.formats.base import BAD_JSON
 
@@ -34,34 +37,78 @@ class Difference(Struct, frozen=True, kw_only=True):
     # Whether a breakpoint of the first request, and so a cache entry, lies at or beyond the difference.
     before_marker: bool
 
+    @property
+    def place(self) -> str:
+        block = f", block {self.block}" if self.block else ""
+        byte = f", byte {self.byte:,}" if self.byte is not None else ""
+        return self.where + block + byte
+
+
+@dataclass
+class PromptText:
+    """A prompt with its text, which must never be stored or exported."""
+
+    prompt: Prompt = field(repr=False)
+
+    @cached_property
+    def blocks(self) -> list[PlacedBlock]:
+        return all_blocks(self.prompt)
+
+    @cached_property
+    def block_ends(self) -> list[int]:
+        """Where each block ends, in bytes of prompt."""
+        return list(accumulate(it.block.size for it in self.blocks))
+
+    @property
+    def size(self) -> int:
+        return self.block_ends[-1] if self.block_ends else 0
+
+    @cached_property
+    def head(self) -> list[Block]:
+        """The tools and the system prompt, which OpenAI's formats keep among the messages."""
+        first_turn = Place(MESSAGES, count_system_messages(self.prompt))
+        return [it.block for it in self.blocks if unpack_place(it.place) < first_turn]
+
+    @cached_property
+    def head_size(self) -> int:
+        return sum(block.size for block in self.head)
+
+    @cached_property
+    def breakpoint_ends(self) -> list[int]:
+        ends = {end for end, it in zip(self.block_ends, self.blocks, strict=True) if it.block.breakpoint}
+        return sorted(ends | ({self.size} if self.prompt.last_breakpoint else set()))
+
+    def difference(self, second: "PromptText", *, settings: bool = True) -> Difference | None:
+        """None if one prompt is the start of the other. Without `settings`, only the text is compared."""
+        olds, news = self.blocks, second.blocks
+        shared = 0
+        for index, (old, new) in enumerate(zip(olds, news, strict=False)):
+            # Where one request has moved on to its next message or section, it lacks the other's block.
+            place = min(unpack_place(new.place), unpack_place(old.place))
+            found = _changed_setting(self.prompt, second.prompt, place.section) if settings else None
+            if not found and (old.block.label, old.block.data) == (new.block.label, new.block.data):
+                shared += new.block.size
+                continue
+            if not found:
+                byte = len(commonprefix([old.block.data, new.block.data]))  # noqa: RUF071 (bytes, not paths)
+                shared += min(byte, new.block.size)
+                found = {
+                    "cause": _cause(olds[index:], news[index:], place.section),
+                    "where": f"{SECTION_NAMES[place.section]}[{place.item}]",
+                    "block": place.block if place.section == MESSAGES or place.block else None,
+                    "byte": byte,
+                    "before": _excerpt(old.block, byte),
+                    "after": _excerpt(new.block, byte),
+                }
+            marked = bool(self.prompt.last_breakpoint) or any(
+                later.block.breakpoint for later in olds[index:]
+            )
+            return Difference(**found, shared_bytes=shared, total_bytes=second.size, before_marker=marked)
+        return None
+
 
 def first_difference(api: str | None, body_a: bytes, body_b: bytes) -> Difference | None:
-    """None if one request's prompt is the start of the other's."""
-    first, second = _parse(api, body_a, "first"), _parse(api, body_b, "second")
-    olds, news = all_blocks(first), all_blocks(second)
-    total = sum(new.block.size for new in news)
-    shared = 0
-    for index, (old, new) in enumerate(zip(olds, news, strict=False)):
-        # Where the second request has already moved on to its next section, it lacks the first's block.
-        place = min(unpack_place(new.place), unpack_place(old.place), key=lambda it: it.section)
-        found = _changed_setting(first, second, place.section)
-        if not found and (old.block.label, old.block.data) == (new.block.label, new.block.data):
-            shared += new.block.size
-            continue
-        if not found:
-            byte = len(commonprefix([old.block.data, new.block.data]))  # noqa: RUF071 (bytes, not paths)
-            shared += min(byte, new.block.size)
-            found = {
-                "cause": _cause(olds[index:], news[index:], place.section),
-                "where": f"{SECTION_NAMES[place.section]}[{place.item}]",
-                "block": place.block if place.section == MESSAGES or place.block else None,
-                "byte": byte,
-                "before": _excerpt(old.block, byte),
-                "after": _excerpt(new.block, byte),
-            }
-        marked = bool(first.last_breakpoint) or any(later.block.breakpoint for later in olds[index:])
-        return Difference(**found, shared_bytes=shared, total_bytes=total, before_marker=marked)
-    return None
+    return PromptText(_parse(api, body_a, "first")).difference(PromptText(_parse(api, body_b, "second")))
 
 
 def read_request_file(path: Path) -> tuple[str | None, bytes]:

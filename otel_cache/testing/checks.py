@@ -4,16 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 from otel_cache.call import Call
 from otel_cache.catalog.lookup import Catalog, Target
 from otel_cache.causes import CAUSES
-from otel_cache.fingerprint import MESSAGES, SECTION_NAMES, Place, unpack_place
-from otel_cache.prompt.blocks import PlacedBlock, all_blocks
-from otel_cache.prompt.diff import Difference, first_difference
-from otel_cache.prompt.parse import Prompt, count_system_messages
+from otel_cache.fingerprint import MESSAGES, SECTION_NAMES, unpack_place
+from otel_cache.prompt.diff import Difference, PromptText
 from otel_cache.render.text import printable
 
 # English prose. Only a provider can count exactly.
@@ -22,41 +19,16 @@ _MOST_BREAKPOINTS = 4
 
 
 @dataclass
-class Request:
+class Request(PromptText):
     """A request that a test made, with its text. It never leaves the test's process."""
 
     number: int
     call: Call = field(repr=False)
     body: bytes = field(repr=False)
-    prompt: Prompt = field(repr=False)
 
     @property
     def route(self) -> str | None:
         return self.call.route
-
-    @cached_property
-    def blocks(self) -> list[PlacedBlock]:
-        return all_blocks(self.prompt)
-
-    @cached_property
-    def block_ends(self) -> list[int]:
-        """Where each block ends, in bytes of prompt."""
-        return list(accumulate(it.block.size for it in self.blocks))
-
-    @property
-    def size(self) -> int:
-        return self.block_ends[-1] if self.block_ends else 0
-
-    @cached_property
-    def head_size(self) -> int:
-        """The tools and the system prompt, which OpenAI's formats keep among the messages."""
-        first_turn = Place(MESSAGES, count_system_messages(self.prompt))
-        return sum(it.block.size for it in self.blocks if unpack_place(it.place) < first_turn)
-
-    @cached_property
-    def breakpoint_ends(self) -> list[int]:
-        ends = {end for end, it in zip(self.block_ends, self.blocks, strict=True) if it.block.breakpoint}
-        return sorted(ends | ({self.size} if self.prompt.last_breakpoint else set()))
 
     def __str__(self) -> str:
         return f"request {self.number} ({self.call.call_site or 'unknown caller'})"
@@ -64,13 +36,11 @@ class Request:
 
 def stability_faults(requests: Sequence[Request], *, history: bool) -> Iterator[str]:
     for earlier, later in pairwise(requests):
-        change = first_difference(earlier.call.api, earlier.body, later.body)
+        change = earlier.difference(later)
         if change and _breaks_cache(change, earlier, later, history):
-            block = f", block {change.block}" if change.block else ""
-            byte = f", byte {change.byte:,}" if change.byte is not None else ""
             yield (
                 f"The prompt of route {later.route!r} is not stable: "
-                f"{change.cause} in {change.where}{block}{byte}.\n"
+                f"{change.cause} in {change.place}.\n"
                 f"  - {printable(change.before)}\n  + {printable(change.after)}\n"
                 f"Between {earlier} and {later}.\n{_remedy(change.cause)}"
             )
@@ -138,7 +108,7 @@ def _why_not_cached(
 
     change = None
     if following and not following.call.previous_response_id:
-        change = first_difference(call.api, request.body, following.body)
+        change = request.difference(following)
     size = change.shared_bytes if change else request.size
     part = f"what it shares with {following}, up to {change.where}," if change else "its prompt"
     if rule.cache_kind == "explicit" or mode == "explicit":

@@ -106,7 +106,7 @@ class PromptCache:
             caller = find_caller()
             call.route, call.call_site = current_route() or caller.function, caller.site
             self._last_client = client
-            self.requests.append(Request(len(self.requests) + 1, call, body, prompt))
+            self.requests.append(Request(prompt, number=len(self.requests) + 1, call=call, body=body))
 
     def _wrap_botocore(self, client: ModuleType) -> None:
         """Where the request is built, because Stubber and moto answer before anything is sent."""

@@ -17,6 +17,7 @@ MARKED = {"role": "user", "content": [{"type": "text", "text": "c", "cache_contr
         ({"messages": [*TURNS[:2], MARKED]}, None),
         ({"tools": TOOLS[::-1]}, ("reordered", "tools[0]")),
         ({"tools": TOOLS[:1]}, ("edited", "tools[1]")),
+        ({"messages": [TURNS[0] | {"content": ["a", "note"]}, *TURNS[1:]]}, ("edited", "messages[0]")),
         ({"system": "Be brief."}, ("edited", "system[0]")),
         ({"messages": TURNS[2:]}, ("history_trimmed", "messages[0]")),
         ({"model": "claude-opus-5"}, ("settings_changed", "model")),

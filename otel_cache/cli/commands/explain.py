@@ -18,7 +18,10 @@ def command(
     trace: Annotated[str | None, typer.Option(metavar="ID", help="Walk one trace, call by call.")] = None,
     diff: Annotated[
         tuple[Path, Path] | None,
-        typer.Option(metavar="A.json B.json", help="Compare two request bodies, on this machine only."),
+        typer.Option(
+            metavar="A.json B.json",
+            help="Compare two request bodies, on this machine only. See also `run --show-diffs`.",
+        ),
     ] = None,
     limit: Annotated[int, typer.Option(min=1, help="Findings to show for each service.")] = 5,
     since: Since = None,

@@ -27,6 +27,13 @@ def command(
     service_version: Annotated[
         str | None, typer.Option(metavar="VERSION", help="The service's version, for `compare`.")
     ] = None,
+    show_diffs: Annotated[
+        bool,
+        typer.Option(
+            "--show-diffs",
+            help="Show the text at which a route's prompts part. On a terminal only; never stored.",
+        ),
+    ] = False,
     db: Db = None,
 ) -> None:
     """Run an unmodified Python program and record its LLM calls.
@@ -44,4 +51,6 @@ def command(
             with suppress(OSError):
                 os.write(2, f"otel-cache: {printable(message)}\n".encode(sys.stderr.encoding, "replace"))
 
-    exit_like(run(application, db=db, service=service, version=service_version, say=say))
+    exit_like(
+        run(application, db=db, service=service, version=service_version, say=say, show_diffs=show_diffs)
+    )
