@@ -30,7 +30,7 @@ class Policy(Struct, frozen=True, kw_only=True):
     below_usd: float = 0
     above_usd: float = 0
     breakpoints: tuple[Breakpoint, ...] = ()
-    # The moving breakpoint's place is often a block that takes none, so it goes on an earlier one.
+    # The moving breakpoint's place can be a block that takes none, so it goes on an earlier one.
     steps_back: bool = False
     head_ttl_s: int | None = None
     tail_ttl_s: int | None = None
@@ -120,6 +120,7 @@ def _policy(workload: Workload, row: Row, today: Row) -> Policy:
         below_usd=row["below_usd"] + error + lost_reads_usd,
         above_usd=row["above_usd"] + error,
         breakpoints=_breakpoints(row),
+        steps_back=row["steps_back"],
         head_ttl_s=workload.long_ttl_s if fixed_is_long else workload.short_ttl_s,
         tail_ttl_s=workload.long_ttl_s if moving_is_long else workload.short_ttl_s,
         refresh_every_s=row["refresh_every_s"] if row["refreshes"] else None,

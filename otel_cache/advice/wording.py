@@ -17,10 +17,12 @@ _BEST_EFFORT = (
 )
 _EVICTED = (
     "The server may have dropped the entry to make room for others. If you run it, give its cache more "
-    "memory (llama.cpp: --cache-ram and --parallel; vLLM: --gpu-memory-utilization). If it spreads calls "
-    "over several servers, keep each conversation on one."
+    "memory (llama.cpp: --cache-ram and --parallel; vLLM: --gpu-memory-utilization). If it is a gateway "
+    "to several servers, keep each conversation on one."
 )
-_ONE_TTL = "This model has no longer TTL. Send the calls that start alike closer together in time."
+_ONE_TTL = (
+    "The TTL cannot be extended on this model. Send the calls that start alike closer together in time."
+)
 _NO_KNOWN_TTL = "The entry had gone unused for a while{gap}, and how long this server keeps one is not known."
 _SWITCHED_OFF = "The request turns caching off. Remove that setting."
 _NO_CACHE = "This model has no prompt cache. Use one that has."
@@ -66,7 +68,11 @@ def _for_this_cache(row: Row, workload: Workload) -> str | None:
         case "expired" if workload.cache_kind is None and workload.has_unknown_host:
             return _EVICTED
         case "expired" if is_automatic and workload.long_ttl_s > workload.short_ttl_s:
-            return _ONE_TTL if workload.moving_is_long else "Ask for the longer TTL, if that pays."
+            return (
+                _ONE_TTL
+                if workload.moving_is_long
+                else f"Ask for the longer TTL in {workload.endpoint.ttl_field}."
+            )
         case "expired" if workload.long_ttl_s == workload.short_ttl_s:
             return _ONE_TTL
         case "not_marked" if is_automatic:

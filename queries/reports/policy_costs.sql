@@ -7,7 +7,8 @@ SELECT
     c.cost_usd, c.read_saving_usd, c.may_be_dearer_usd AS below_usd, c.may_be_cheaper_usd AS above_usd,
     c.sampling_usd, c.read_tokens AS tokens_read,
     s.keeps_ttl AS keeps_lifetime, s.refresh_every_s,
-    l.repairs, l.fixed_rule <> 'as_sent' AS moved, nullif(l.moving_rule, 'none') AS moving_rule, l.marks_previous_turn
+    l.repairs, l.fixed_rule <> 'as_sent' AS moved, nullif(l.moving_rule, 'none') AS moving_rule, l.marks_previous_turn,
+    l.steps_back
 FROM replayed_costs AS c
 INNER JOIN layouts AS l ON c.workload = l.workload AND c.layout = l.layout
 INNER JOIN schedules AS s

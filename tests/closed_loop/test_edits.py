@@ -100,16 +100,16 @@ def test_a_moved_value_is_still_sent(logs, plans):
     assert after["messages"][0]["content"] == [*before["messages"][0]["content"], text_block(f"{line}\n")]
 
 
-def test_a_path_never_leads_into_the_content_of_a_tool_call(tmp_path):
-    sends = list(Workload("calls", url=CHAT, model="gpt-6-sol", system_tokens=0).sends())
+def test_a_tool_call_takes_no_breakpoint_and_a_chat_path_ends_at_its_message(tmp_path):
+    sends = list(Workload("calls", url=CHAT, model="gpt-6-sol").sends())
     function = {"name": "save", "arguments": json.dumps({"notes": prose("notes", 3000)})}
     calls = [{"id": "a", "type": "function", "function": function}]
     for send in sends:
-        send.body["messages"].insert(0, {"role": "assistant", "content": "Saving.", "tool_calls": calls})
+        send.body["messages"].insert(1, {"role": "assistant", "content": "Saving.", "tool_calls": calls})
     plan = judge(tmp_path, calls_of(send_all(sends)))["calls"]["plan"]
     [place] = edit_of(plan)["breakpoints"]
-    assert (place["where"], place["block"], place["path"]) == ("messages[0]", 1, "messages[0]")
-    assert "on block 1 of messages[0]" in plan["changes"][0]["advice"]
+    assert (place["where"], place["block"], place["path"]) == ("messages[0]", 0, "messages[0]")
+    assert "on block 0 of messages[0]" in plan["changes"][0]["advice"]
 
 
 def test_a_path_is_in_the_apis_own_terms(plans):

@@ -21,8 +21,8 @@ from otel_cache.catalog.schema import BlockKind, Feature, OtherApi, TtlField
 
 _MOVING_RULES = {
     "last_block": "the last block of each request",
-    "before_last_block": "the block before each request's last",
-    "before_last_message": "the end of the message before each request's last",
+    "before_last_block": "the second-to-last block of each request",
+    "before_last_message": "the end of each request's second-to-last message",
     "previous_turn": "the block that the previous turn marked",
 }
 _KINDS = {
@@ -170,6 +170,7 @@ class TurnOn(Edit, frozen=True, kw_only=True, tag="turn_on"):
             and f"Tools take no breakpoint here, so insert a short {block} that never changes as {added}.",
             added == "input[0]" and "Move any `instructions` into a message behind it.",
             f"Put {self.form} {places}{self.ending}",
+            self.move_to_api and "The places are those of today's requests.",
             self.steps_back
             and f"No breakpoint can go on {refused}: use the nearest earlier block that is none of these.",
             self.cache_mode and f"{'Keep' if self.keeps_mode else 'Set'} {_mode(self.cache_mode)}.",

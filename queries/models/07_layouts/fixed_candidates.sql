@@ -19,7 +19,7 @@ WITH valued AS (
     INNER JOIN depths AS d ON p.call_number = d.call_number
     INNER JOIN call_states AS s ON p.call_number = s.call_number
     LEFT JOIN unmarkable_kinds AS u
-        ON p.workload = u.workload AND u.block_kind = CASE WHEN p.section = 'tools' THEN 'tool' END
+        ON p.workload = u.workload AND u.block_kind = CASE WHEN p.section = 'tools' THEN 'tool' ELSE p.block_kind END
     WHERE t.is_judged AND t.takes_breakpoints AND NOT p.is_held_history
         -- Where tools take no breakpoint, a short system block can be added behind the last one to take it.
         AND (u.block_kind IS NULL OR (p.section = 'tools' AND p.bytes = t.tools_bytes))

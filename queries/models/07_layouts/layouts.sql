@@ -9,14 +9,14 @@ WITH fixed_rules AS (
 ),
 
 moving_rules AS (
-    SELECT workload, repair_set, 'none' AS moving_rule FROM repair_options
+    SELECT workload, repair_set, 'none' AS moving_rule, FALSE AS steps_back FROM repair_options
     UNION ALL
-    SELECT workload, repair_set, moving_rule FROM moving_candidates
+    SELECT workload, repair_set, moving_rule, steps_back FROM moving_candidates
 ),
 
 combined AS (
     SELECT
-        o.workload, o.repair_set, o.repairs, f.fixed_rule, m.moving_rule,
+        o.workload, o.repair_set, o.repairs, f.fixed_rule, m.moving_rule, m.steps_back,
         -- OpenAI never looks back from a breakpoint. Claude does, but only so far.
         m.moving_rule <> 'none'
             AND coalesce(w.cache_kind = 'implicit' OR w.longest_turn_steps >= w.look_back_steps, FALSE)

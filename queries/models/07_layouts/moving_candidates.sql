@@ -1,6 +1,6 @@
 -- Question: Where could each workload put a breakpoint that follows its conversations?
 -- Row: a workload, a set of repairs and a rule: the last block if later turns ever repeat it, and a place just
---   before it if they repeat that more often.
+--   before it if they repeat that more often. `steps_back` says that the place can be a block that takes no breakpoint.
 -- Key: workload, repair_set, moving_rule
 -- Kept as: view
 WITH repeats AS (
@@ -8,16 +8,20 @@ WITH repeats AS (
         p.workload, p.repair_set,
         count(CASE WHEN p.is_last_block THEN 1 END) AS at_last_block,
         count(CASE WHEN p.is_before_last_block AND NOT p.in_opening THEN 1 END) AS before_last_block,
-        count(CASE WHEN p.is_before_last_message AND NOT p.in_opening THEN 1 END) AS before_last_message
+        count(CASE WHEN p.is_before_last_message AND NOT p.in_opening THEN 1 END) AS before_last_message,
+        bool_or(p.is_last_block AND u.block_kind IS NOT NULL) AS last_is_unmarkable,
+        bool_or((p.is_before_last_block OR p.is_before_last_message) AND NOT p.in_opening AND u.block_kind IS NOT NULL)
+            AS earlier_is_unmarkable
     FROM repaired_positions AS p
     INNER JOIN traffic AS t ON p.call_number = t.call_number
+    LEFT JOIN unmarkable_kinds AS u ON p.workload = u.workload AND p.block_kind = u.block_kind
     WHERE t.is_judged AND t.takes_breakpoints AND NOT p.is_held_history AND p.until_next_s IS NOT NULL
     GROUP BY p.workload, p.repair_set
 ),
 
 rules AS (
     SELECT
-        workload, repair_set,
+        workload, repair_set, last_is_unmarkable, earlier_is_unmarkable,
         unnest([
             CASE WHEN at_last_block > 0 THEN 'last_block' END,
             -- Of two places that are repeated about as often, the deeper one caches more.
@@ -32,4 +36,8 @@ rules AS (
     FROM repeats
 )
 
-SELECT workload, repair_set, moving_rule FROM rules WHERE moving_rule IS NOT NULL
+SELECT
+    workload, repair_set, moving_rule,
+    CASE WHEN moving_rule = 'last_block' THEN last_is_unmarkable ELSE earlier_is_unmarkable END AS steps_back
+FROM rules
+WHERE moving_rule IS NOT NULL

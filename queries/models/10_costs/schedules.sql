@@ -20,6 +20,10 @@ WITH gains AS (
     GROUP BY workload, layout
 ),
 
+budgeted AS (
+    SELECT DISTINCT workload FROM traffic WHERE has_thinking_budget
+),
+
 options AS (
     SELECT t.ttl, w.waits, r.refreshes
     FROM (SELECT unnest(['today', 'short', 'mixed', 'long']) AS ttl) AS t
@@ -40,11 +44,14 @@ SELECT
 FROM layouts AS l
 INNER JOIN workloads AS w ON l.workload = w.workload
 LEFT JOIN gains AS g ON l.workload = g.workload AND l.layout = g.layout
+LEFT JOIN budgeted AS b ON l.workload = b.workload
 CROSS JOIN options AS o
 WHERE (NOT o.waits OR g.by_waiting)
     AND CASE
         WHEN o.ttl = 'today' THEN TRUE
         WHEN o.refreshes > 0 AND NOT w.takes_breakpoints THEN FALSE
+        -- A refresh must allow more output than the thinking budget, and to drop the budget would miss the cache.
+        WHEN o.refreshes > 0 AND b.workload IS NOT NULL THEN FALSE
         WHEN o.refreshes > 0 AND g.longest_pause_s <= ttl_s + o.refreshes // 2 * refresh_every_s THEN FALSE
         WHEN o.ttl = 'short' AND o.refreshes > 0
             THEN (g.by_long_ttl OR g.beyond_long_ttl) AND g.short_lapse_s <= kept_warm_s

@@ -1,0 +1,275 @@
+"""Each edit is made to real requests, and the result must be one that the API accepts."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from otel_cache.demo.prompt import message
+from otel_cache.demo.text import prose
+from tests.closed_loop import alterations as alter
+from tests.closed_loop.judging import advised, is_close, judge
+from tests.support.workloads import CHAT, CONVERSE, MESSAGES, RESPONSES, bill, calls_of, clock, send_all
+from tests.valid_advice.edits import follow, marked
+from tests.valid_advice.sdks import is_valid
+from tests.valid_advice.traffic import as_gemini, every, long_tools, sends, unread
+
+AZURE = "https://shop.openai.azure.com/openai/v1/responses"
+CLAUDE_AS_CHAT = "https://api.anthropic.com/v1/chat/completions"
+MOONSHOT = "https://api.moonshot.ai/v1/chat/completions"
+LOCAL = "http://127.0.0.1:8080/v1/chat/completions"
+GPT, CLAUDE = "gpt-6.1-sol", "claude-sonnet-4-6"
+ONLY_TOOLS = {"tools": 4, "system_tokens": 0, "alter": long_tools}
+CHATS = {"conversations": 10, "turns": 6, "question_tokens": 250, "reply_tokens": 400}
+EXPLICIT = {"prompt_cache_options": {"mode": "explicit"}}
+BUDGET = {"max_tokens": 8000, "thinking": {"type": "enabled", "budget_tokens": 4000}}
+HOUR_ON_ALL = CHATS | {"system_tokens": 600, "conversations": 1, "turns": 10, "markers": {"last": "1h"}}
+OVER_AN_HOUR = {"system_tokens": 3000, "markers": {"system": "1h"}} | every(65 * 60)
+
+
+def reminders(prompt, turn):
+    """After each question stands a system message for that turn alone."""
+    reminder = message("system", "Answer briefly.") | {"clear_at": "next_user_message"}
+    prompt.messages = [
+        it for said in prompt.messages for it in ([said, reminder][: 1 + (said["role"] == "user")])
+    ]
+
+
+def examples(prompt, turn):
+    prompt.messages[:0] = [
+        message("user", prose("asked", 3000)),
+        message("assistant", prose("answered", 500)),
+    ]
+
+
+def thinking(prompt, turn):
+    for reply in prompt.messages[1::2]:
+        reply["content"].insert(0, {"type": "thinking", "thinking": "Let me see.", "signature": "c2lnbmVk"})
+
+
+def rewritten_rules(prompt, turn):
+    prompt.system[0]["text"] = prose(f"{turn.own}/{turn.number}", 3000)
+
+
+def whole(body):
+    return body
+
+
+# By service: its requests, and the part of each that is billed as a write.
+UNREAD = {
+    "gpt-tools": (sends("", RESPONSES, GPT, **ONLY_TOOLS), whole),
+    "gpt-chat-tools": (sends("", CHAT, GPT, **ONLY_TOOLS), whole),
+    "gpt-examples": (sends("", RESPONSES, GPT, alter=examples), whole),
+    "gpt-converse": (sends("", CONVERSE, f"us.openai.{GPT}"), whole),
+    "gpt-converse-unshared": (sends("", CONVERSE, f"us.openai.{GPT}", alter=alter.own_system_prompt), whole),
+    "claude-as-chat": (sends("", CLAUDE_AS_CHAT, "claude-sonnet-5-5"), None),
+    "nova-tools": (sends("", CONVERSE, "us.amazon.nova-pro-v1:0", **ONLY_TOOLS), None),
+    "claude-converse": (sends("", CONVERSE, f"us.anthropic.{CLAUDE}"), None),
+    "gpt-chat-pauses": (sends("", CHAT, GPT, conversations=8, **every(40 * 60)), whole),
+    "kimi": (sends("", MOONSHOT, "kimi-k3", **every(15 * 60)), whole),
+    "kimi-bedrock": (sends("", CONVERSE, "us.moonshotai.kimi-k3", **every(15 * 60)), whole),
+    "turn-scoped": (sends("", MESSAGES, "claude-opus-5-6", **CHATS, alter=reminders), None),
+    "azure": (sends("", AZURE, "gpt-5.4", **every(15 * 60)), None),
+    "azure-24h": (
+        sends("", AZURE, "gpt-5.4", settings={"prompt_cache_retention": "24h"}, **every(15 * 60)),
+        None,
+    ),
+    "azure-mini": (sends("", AZURE, "gpt-5.4-mini", **every(15 * 60)), None),
+    "gemini": ([as_gemini(it) for it in sends("", MESSAGES, "", **every(15 * 60))], None),
+    "local": (sends("", LOCAL, "tiny"), None),
+    "signed": (sends("", MESSAGES, "claude-sonnet-5-5", **CHATS, volatile=clock, alter=thinking), None),
+    "unsigned": (sends("", MESSAGES, CLAUDE, **CHATS, volatile=clock, alter=thinking), None),
+}
+# These go to the simulated provider.
+SIMULATED = {
+    "gpt-retrieval": sends("", RESPONSES, "gpt-6-sol", **CHATS, alter=alter.retrieved_context),
+    "gpt-chat-hours": sends("", CHAT, "gpt-6-sol", **CHATS, system_tokens=30_000, **every(4 * 3600)),
+    "budget": sends("", MESSAGES, CLAUDE, **OVER_AN_HOUR, settings=BUDGET),
+    "no-budget": sends("", MESSAGES, CLAUDE, **OVER_AN_HOUR),
+    "no-budget-converse": sends("", CONVERSE, f"us.anthropic.{CLAUDE}", **OVER_AN_HOUR),
+    "short-tools": sends("", MESSAGES, CLAUDE, tools=2, system_tokens=0, markers={"tools": "5m"}),
+    "hour-honoured": sends(
+        "", MESSAGES, "claude-sonnet-5-5", **HOUR_ON_ALL, pause_s=(320, 400), **every(3000)
+    ),
+    "rewritten-rules": sends("", MESSAGES, CLAUDE, **CHATS, markers={"last": "5m"}, alter=rewritten_rules),
+}
+SENT = {name: sent for name, (sent, _) in UNREAD.items()} | SIMULATED
+
+
+@pytest.fixture(scope="module")
+def verdicts(tmp_path_factory):
+    folder, calls = tmp_path_factory.mktemp("valid"), []
+    (folder / "config.toml").write_text('[[prices]]\nmodel = "tiny"\ninput = 100\nread = 10\n')
+    for name, sent in SENT.items():
+        named = [replace(it, service=name) for it in sent]
+        own = list(unread(named, UNREAD[name][1])) if name in UNREAD else calls_of(send_all(named))
+        for call in own:
+            # The services share their prompts, and must not share a cache.
+            call.workspace = name
+        calls += own
+    return judge(folder / "db", calls, config=folder / "config.toml")
+
+
+def changes_of(verdict, action=None):
+    estimate = next(it for it in verdict["fixes"] if it["action"] == action) if action else verdict["plan"]
+    return json.loads(json.dumps(estimate["changes"]))
+
+
+def followed(verdicts, name, action=None):
+    """The last request, once the plan or one fix is followed."""
+    url, body = follow(changes_of(verdicts[name], action), SENT[name][-1].url, SENT[name][-1].body)
+    assert is_valid(url, body)
+    return url, body
+
+
+def kinds_marked(body):
+    return [kind for kind, _ in marked(body)]
+
+
+def advice_on(verdict, cause):
+    return " ".join(it.advice for it in verdict["findings"] if it.cause == cause)
+
+
+def test_the_validators_refuse_what_the_apis_refuse():
+    tool = SENT["gpt-tools"][0].body["tools"][0] | {"prompt_cache_breakpoint": {"mode": "explicit"}}
+    converse, chat = SENT["claude-converse"][0], SENT["gpt-chat-pauses"][0].body
+    assert not is_valid(RESPONSES, SENT["gpt-tools"][0].body | {"tools": [tool]})
+    assert not is_valid(
+        converse.url, converse.body | {"system": [{"text": "a", "cachePoint": {"type": "default"}}]}
+    )
+    assert not is_valid(converse.url, converse.body | EXPLICIT)
+    assert not is_valid(converse.url, converse.body | {"inferenceConfig": {"maxTokens": 0}})
+    assert not is_valid(CHAT, chat | {"prompt_cache_options": {"ttl": "12h"}})
+    assert not is_valid(CHAT, chat | {"prompt_cache_options": {"prewarm": True}})
+
+
+# Moonshot has no SDK of its own, and OpenAI's types lack its TTL.
+@pytest.mark.parametrize("name", sorted(SENT.keys() - {"kimi"}))
+def test_every_plan_and_fix_gives_requests_that_the_sdk_accepts(name, verdicts):
+    for estimate in filter(None, [verdicts[name]["plan"], *verdicts[name]["fixes"]]):
+        changes = json.loads(json.dumps(estimate["changes"]))
+        for send in SENT[name][0], SENT[name][-1]:
+            assert is_valid(*follow(changes, send.url, send.body)), changes
+    assert is_valid(SENT[name][-1].url, SENT[name][-1].body)
+
+
+@pytest.mark.parametrize("name", ["gpt-tools", "gpt-chat-tools", "nova-tools"])
+def test_where_tools_take_no_breakpoint_a_system_block_is_added_to_take_it(name, verdicts):
+    _, body = followed(verdicts, name)
+    assert kinds_marked(body) == ["system"]
+    assert verdicts[name]["plan"]["saving_usd"] > 0.6 * verdicts[name]["input_cost_usd"]
+    assert "on tools[" not in changes_of(verdicts[name])[0]["advice"]
+
+
+def test_an_example_that_takes_no_breakpoint_does_not_hide_the_one_before_it(verdicts):
+    _, body = followed(verdicts, "gpt-examples")
+    assert kinds_marked(body) == ["system", "user"]
+
+
+def test_a_moving_breakpoint_passes_over_the_assistants_text_and_is_priced_so(verdicts):
+    verdict, sent = verdicts["gpt-retrieval"], SENT["gpt-retrieval"]
+    assert kinds_marked(followed(verdicts, "gpt-retrieval", "move_breakpoint")[1]) == [
+        "system",
+        "user",
+        "user",
+    ]
+    changes = changes_of(verdict, "move_breakpoint")
+    edited = [replace(it, body=follow(changes, it.url, it.body)[1]) for it in sent]
+    [fix] = [it for it in verdict["fixes"] if it["action"] == "move_breakpoint"]
+    assert is_close(fix, bill(send_all(sent)) - bill(send_all(edited)))
+    assert "the assistant's text" in changes[0]["advice"]
+
+
+@pytest.mark.parametrize(("name", "kinds"), [("gpt-converse", ["system"]), ("gpt-converse-unshared", [])])
+def test_gpt_on_converse_moves_to_responses(name, kinds, verdicts):
+    url, body = followed(verdicts, name)
+    assert url.endswith("/openai/v1/responses")
+    assert (kinds_marked(body), body["prompt_cache_options"]) == (kinds, {"mode": "explicit"})
+    assert "Responses API" in changes_of(verdicts[name])[0]["advice"]
+
+
+def test_claude_on_anthropics_chat_endpoint_moves_to_messages(verdicts):
+    url, body = followed(verdicts, "claude-as-chat")
+    assert (url, kinds_marked(body)) == (MESSAGES, ["system"])
+    assert "Messages API" in advice_on(verdicts["claude-as-chat"], "not_marked")
+
+
+def test_a_cache_point_follows_its_block(verdicts):
+    _, body = followed(verdicts, "claude-converse")
+    assert body["system"][1:] == [{"cachePoint": {"type": "default"}}]
+    assert "as a new list element after system[0]" in changes_of(verdicts["claude-converse"])[0]["advice"]
+
+
+def test_a_prewarm_moves_from_chat_to_responses(verdicts):
+    url, body = followed(verdicts, "gpt-chat-pauses")
+    assert (url, body["prompt_cache_options"]["prewarm"]) == (RESPONSES, True)
+    assert "prompt_cache_options.prewarm set to true" in changes_of(verdicts["gpt-chat-pauses"])[-1]["advice"]
+
+
+def test_twelve_hours_on_the_fixed_breakpoints_moves_from_chat_to_responses(verdicts):
+    url, body = followed(verdicts, "gpt-chat-hours")
+    assert (url, marked(body)[0][1]["ttl"]) == (RESPONSES, "12h")
+    assert all("Responses API" in it["advice"] for it in changes_of(verdicts["gpt-chat-hours"]))
+
+
+def test_kimi_has_one_ttl_for_the_request(verdicts):
+    [change], send = changes_of(verdicts["kimi"]), SENT["kimi"][0]
+    assert follow([change], send.url, send.body)[1] == send.body | {"prompt_cache_options": {"ttl": "1h"}}
+    assert "breakpoint" not in change["advice"]
+
+
+@pytest.mark.parametrize("name", ["kimi-bedrock", "azure-mini", "gemini"])
+def test_a_cache_with_nothing_to_set_gets_no_edit(name, verdicts):
+    assert advised(verdicts[name]) == set()
+
+
+def test_a_thinking_budget_rules_out_refreshes(verdicts):
+    assert "keep_warm" in advised(verdicts["no-budget"]) - advised(verdicts["budget"])
+
+
+def test_a_refresh_names_the_least_output_that_its_api_allows(verdicts):
+    assert followed(verdicts, "no-budget")[1]["max_tokens"] == 0
+    assert "max_tokens set to 0 and streaming off" in changes_of(verdicts["no-budget"])[-1]["advice"]
+    assert followed(verdicts, "no-budget-converse")[1]["inferenceConfig"] == {"maxTokens": 1}
+
+
+def test_a_turn_scoped_system_message_is_passed_over(verdicts):
+    _, body = followed(verdicts, "turn-scoped")
+    assert kinds_marked(body) == ["system", "user"]
+    assert "clear_at" in changes_of(verdicts["turn-scoped"])[0]["advice"]
+
+
+def test_azures_longer_retention_is_advised_and_then_believed(verdicts):
+    assert followed(verdicts, "azure")[1] == SENT["azure-24h"][-1].body
+    assert advised(verdicts["azure-24h"]) == set()
+    assert "expired" not in {it["cause"] for it in verdicts["azure-24h"]["causes"]}
+
+
+def test_with_no_system_prompt_the_padding_goes_ahead_of_the_breakpoint(verdicts):
+    sent, changes = SENT["short-tools"], changes_of(verdicts["short-tools"], "lengthen_prefix")
+    padded = send_all([replace(it, body=follow(changes, it.url, it.body)[1]) for it in sent])
+    assert all(entry.usage.read_tokens for entry in padded[1:])
+
+
+def test_a_ttl_that_was_honoured_is_not_called_unhonoured(verdicts):
+    shorter, refresh = changes_of(verdicts["hour-honoured"])
+    assert (shorter["advice"], refresh["action"]) == ('Set "ttl": "5m" on every breakpoint.', "keep_warm")
+
+
+def test_misses_on_an_unknown_server_are_not_blamed_on_a_cache_key(verdicts):
+    advice = " ".join(it.advice or "" for it in verdicts["local"]["findings"])
+    assert "more memory" in advice
+    assert "key" not in advice
+
+
+def test_appending_is_no_advice_on_a_system_prompt(verdicts):
+    advice = [it.advice for it in verdicts["rewritten-rules"]["findings"] if it.advice]
+    assert advice
+    assert not any("Only append" in it for it in advice)
+
+
+def test_under_signed_thinking_a_prompt_changes_in_new_conversations_only(verdicts):
+    assert "new conversations only" in advice_on(verdicts["signed"], "volatile_value")
+    assert "new conversations only" in " ".join(verdicts["signed"]["notes"])
+    assert "Move" in advice_on(verdicts["unsigned"], "volatile_value")
+    assert "new conversations" not in advice_on(verdicts["unsigned"], "volatile_value")
