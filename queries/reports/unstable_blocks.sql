@@ -10,7 +10,7 @@ WITH templates AS (
 usual_runs AS (
     SELECT
         r.stratum, r.part, r.template, r.section, r.item, r.block, r.from_byte, r.to_byte, r.next_fixed_hash,
-        r.varying_bytes, r.fixed_bytes_behind, r.fixed_neighbours,
+        r.varying_bytes, r.fixed_bytes_behind, r.shares_its_block,
         count(*) OVER (PARTITION BY r.stratum, r.part, r.template, r.next_fixed_hash) / v.variants AS share
     FROM varying_runs AS r
     INNER JOIN (
@@ -31,7 +31,7 @@ text_places AS (
     INNER JOIN templates AS t ON r.stratum = t.stratum AND r.part = t.part AND r.template = t.template
     -- A block of the first message behind all its fixed text is the question.
     WHERE r.share > getvariable('fixed_piece_min_share')
-        AND (r.part = 'system' OR r.fixed_bytes_behind > 0 OR r.fixed_neighbours > 0)
+        AND (r.part = 'system' OR r.fixed_bytes_behind > 0 OR r.shares_its_block)
     GROUP BY t.workload, r.part, r.section, r.item, r.block, r.next_fixed_hash
 ),
 

@@ -24,7 +24,9 @@ SELECT
     END AS history,
     earlier.message_count - t.previous_message_count AS dropped_messages,
     t.scope_id <> earlier.scope_id AS changes_scope,
-    t.model_id = earlier.model_id AND t.message_settings <> earlier.message_settings AS changes_settings,
+    -- The two encodings do not hash the settings of every API alike.
+    t.model_id = earlier.model_id AND t.message_settings <> earlier.message_settings
+        AND t.has_sections = earlier.has_sections AS changes_settings,
     t.has_sections AND earlier.has_sections AND t.tools_hash <> earlier.tools_hash AS changes_tools,
     t.has_sections AND earlier.has_sections AND NOT t.has_held_history AND t.system_hash <> earlier.system_hash
         AS changes_system

@@ -23,15 +23,20 @@ runs AS (
         min(p.from_byte) AS from_byte,
         max(p.from_byte + p.bytes) AS to_byte,
         max(p.block_bytes) AS block_bytes,
-        coalesce(max(p.fixed_piece_bytes), 0) AS fixed_piece_bytes
+        -- A piece that holds the edge of the varying text is half fixed on average, if it is of a usual length.
+        least(arg_min(p.bytes, p.piece_number), coalesce(max(p.fixed_piece_bytes), 0)) / 2 AS fixed_at_start,
+        least(arg_max(p.bytes, p.piece_number), coalesce(max(p.fixed_piece_bytes), 0)) / 2 AS fixed_at_end
     FROM pieces AS p
     WHERE NOT p.is_fixed
     GROUP BY p.stratum, p.part, p.variant, p.template, p.section, p.item, p.block, p.fixed_bytes_behind
 )
 
 SELECT
-    * EXCLUDE (block_bytes, fixed_piece_bytes),
-    CAST(from_byte > 0 AS INTEGER) + CAST(to_byte < block_bytes AS INTEGER) AS fixed_neighbours,
-    -- A piece that holds the edge of the varying text is half fixed, on average.
-    greatest(to_byte - from_byte - fixed_neighbours * fixed_piece_bytes / 2, (to_byte - from_byte) / 2) AS varying_bytes
+    * EXCLUDE (block_bytes, fixed_at_start, fixed_at_end),
+    from_byte > 0 OR to_byte < block_bytes AS shares_its_block,
+    greatest(
+        to_byte - from_byte - CASE WHEN from_byte > 0 THEN fixed_at_start ELSE 0 END
+            - CASE WHEN to_byte < block_bytes THEN fixed_at_end ELSE 0 END,
+        (to_byte - from_byte) / 2
+    ) AS varying_bytes
 FROM runs

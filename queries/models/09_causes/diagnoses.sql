@@ -61,6 +61,9 @@ sliced AS (
             WHEN s.is_unstable AND d.masked_depth > counts_as_read THEN least(d.masked_depth, t.billed_tokens)
         END) AS unstable_end,
         greatest(unstable_end, CASE
+            -- An upgrade changes a few hashes of the head and the settings, and that is no fault.
+            WHEN t.has_sections <> earlier.has_sections
+                AND (t.head_hash <> earlier.head_hash OR t.message_settings <> earlier.message_settings) THEN NULL
             WHEN turn_depth > counts_as_read THEN least(CAST(turn_depth AS BIGINT), t.billed_tokens)
         END) AS turn_end,
         coalesce(s.previous_call, d.most_similar_call) AS compared_call
@@ -68,6 +71,7 @@ sliced AS (
     INNER JOIN faults AS f ON t.call_number = f.call_number
     INNER JOIN depths AS d ON t.call_number = d.call_number
     INNER JOIN call_states AS s ON t.call_number = s.call_number
+    LEFT JOIN traffic AS earlier ON coalesce(s.previous_call, d.most_similar_call) = earlier.call_number
 )
 
 SELECT
