@@ -85,7 +85,9 @@ class DuckSession:
         kind = "TABLE" if materialize else "VIEW"
         if self._kinds.get(name, kind) != kind:
             self.drop(name)
-        self.run(f"CREATE OR REPLACE {kind} {identifier(name)} AS\n{sql.strip().removesuffix(';')}")
+        # A view is bound wherever it is read. Binding it here too would take a fifth of a small report's time.
+        options = "" if materialize else " WITH (DEFER_BINDING)"
+        self.run(f"CREATE OR REPLACE {kind} {identifier(name)}{options} AS\n{sql.strip().removesuffix(';')}")
         self._kinds[name] = kind
 
     def define_macro(self, statement: str) -> None:
