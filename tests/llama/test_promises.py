@@ -21,8 +21,10 @@ FAULTS = {
     "clock in the middle": ("volatile_value", "messages[0]", "stabilize_prefix"),
     "clock in the middle, Responses": ("volatile_value", "messages[0]", "stabilize_prefix"),
     "clock, tools first": ("volatile_value", "messages[0]", "stabilize_prefix"),
+    "clock, tools last": ("volatile_value", "messages[0]", "stabilize_prefix"),
     "shuffled tools, tools first": ("reordered", "tools", "stabilize_prefix"),
     "shuffled tools, tools last": ("reordered", "tools", "stabilize_prefix"),
+    "sliding window": ("history_trimmed", "messages[1]", "trim_in_steps"),
 }
 
 
@@ -48,7 +50,7 @@ def test_the_fault_is_named_and_placed_and_gets_its_repair(name, trial_of):
     assert verdict["action"] == action
 
 
-@pytest.mark.parametrize("name", [name for name in FAULTS if name.startswith(("clock on top", "shuffled"))])
+@pytest.mark.parametrize("name", [it for it in FAULTS if "middle" not in it and it != "clock, tools first"])
 def test_the_plan_keeps_its_promise(name, trial_of):
     trial = trial_of(name)
     assert trial.verdict["plan"], trial.verdict["causes"]
@@ -63,7 +65,18 @@ def test_sound_prompts_get_no_repair(name, trial_of):
     assert verdict["action"] == "keep"
 
 
+@pytest.mark.parametrize("name", ["shuffled tools, tools first", "shuffled tools, tools last"])
+def test_the_templates_order_is_not_taken_for_unrecorded_callers(name, trial_of):
+    assert trial_of(name).verdict["coverage"] == "complete"
+
+
 def test_eviction_is_not_blamed_on_the_prompt(trial_of):
     verdict = trial_of("eviction").verdict
     assert [row["cause"] for row in faults(verdict)] == ["unexplained"]
     assert advised(verdict) == set()
+
+
+def test_eviction_is_not_blamed_on_a_cache_key(trial_of):
+    advice = trial_of("eviction").advice
+    assert advice
+    assert [sentence for sentence in advice if "cache key" in sentence] == []
