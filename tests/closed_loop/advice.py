@@ -72,21 +72,24 @@ def lengthen_prefix(edit, drafts):
 
 
 def place_breakpoints(edit, drafts):
+    marked_last = {}
     for draft in drafts:
         draft.unmark(edit["form"])
         draft.placed = True
-        found = [(it, _find(draft, it, edit["breakpoints"][-1]["rule"])) for it in edit["breakpoints"]]
+        earlier = marked_last.get(draft.conversation)
+        found = [(it, _find(edit, draft, it, earlier)) for it in edit["breakpoints"]]
         for breakpoint, block in found:
             if block is not None and breakpoint["byte"] and draft.siblings(block):
                 draft.split(block, moving.byte_today(draft, block, breakpoint["byte"]))
             if block is not None:
                 draft.mark(block, edit["form"], breakpoint["ttl"])
+                marked_last[draft.conversation] = content_of(block)
         if edit["cache_mode"]:
             draft.set("prompt_cache_options.mode", edit["cache_mode"])
 
 
-def _find(draft, breakpoint, moving_rule):
-    """None if this request has no such block."""
+def _find(edit, draft, breakpoint, marked_last):
+    """None if this request has no such block. `marked_last` is what its conversation's last turn marked."""
     rule, message_count = breakpoint["rule"], len(draft.messages)
     if rule == "fixed":
         on_the_server = "previous_response_id" in draft.body and breakpoint["path"].startswith("input")
@@ -95,7 +98,10 @@ def _find(draft, breakpoint, moving_rule):
         replies = [at for at, it in enumerate(draft.messages) if is_reply(it)]
         if not replies:
             return None
-        rule, message_count = moving_rule, max(at for at in replies if at - 1 not in replies)
+        rule = edit["breakpoints"][-1]["rule"]
+        message_count = max(at for at in replies if at - 1 not in replies)
+        if same := [block for block in draft.blocks(message_count) if content_of(block) == marked_last]:
+            return same[-1]
     blocks = draft.blocks(message_count)
     earlier = {
         "last_block": blocks,

@@ -28,18 +28,21 @@ def _unmarked(run):
 
 
 def _as_first_sent(first, today):
-    """With today's breakpoints. A block that has not changed stays the same object, so paths lead to it."""
-    first, blocks_today = copy.deepcopy(first), _blocks(today)
-    for message in first:
-        blocks = blocks_of(message)
+    """Today's blocks stand in for those that they came from, so that paths and breakpoints lead to them."""
+    first, blocks_today, changed = copy.deepcopy(first), _blocks(today), []
+    for blocks in map(blocks_of, first):
         for at, block in enumerate(blocks):
             # As text, since the order of keys counts.
             texts = [json.dumps(content_of(it)) for it in blocks_today]
             if (text := json.dumps(block)) in texts:
                 blocks[at] = blocks_today.pop(texts.index(text))
-    for changed in blocks_today:
-        for last in _blocks(first)[-1:]:
-            last.update(unmark(changed))
+            else:
+                changed.append((blocks, at))
+    for (blocks, at), block in zip(reversed(changed), reversed(blocks_today), strict=False):
+        restored = blocks[at] | unmark(block)
+        block.clear()
+        block.update(restored)
+        blocks[at] = block
     return first
 
 

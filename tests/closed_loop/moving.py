@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from itertools import groupby
 from typing import NamedTuple
 
-from tests.closed_loop.draft import blocks_of, content_of, is_tool_output
+from tests.closed_loop.draft import blocks_of, content_of, is_tool_output, unmark
 
 # A time, id or number, and a line that holds one.
 VALUE = re.compile(r"\S*\d\S*")
@@ -157,7 +157,10 @@ def _insert(draft, run, text, fixed_bytes):
     blocks, at = blocks_of(run[0]), 0
     while at < len(blocks) and (fixed_bytes > 0 or not blocks[at].get("text")):
         if "text" in blocks[at]:
-            draft.split(blocks[at], fixed_bytes)
+            rest = draft.split(blocks[at], fixed_bytes)
+            if rest and any(it.holder is blocks[at] for it in draft.moved):
+                # It held varying text too, so its breakpoint stays on the fixed part.
+                blocks[at].update(unmark(rest))
             fixed_bytes -= len(blocks[at]["text"].encode())
         at += 1
     return blocks.insert(at, draft.text_block(text))

@@ -10,8 +10,8 @@ from tests.closed_loop import faults as fault
 from tests.closed_loop.draft import Draft, Request, blocks_of
 from tests.closed_loop.fault_mixtures import CLAUDE, FAULTS, OPENAI, TARGETS, Mixture
 from tests.closed_loop.judging import real_saving, rerun
-from tests.closed_loop.scenarios import SPELLINGS
-from tests.support.workloads import MESSAGES, bill, run
+from tests.closed_loop.scenarios import FIRST_MESSAGE, SPELLINGS, place
+from tests.support.workloads import CHAT, MESSAGES, bill, run
 
 FEW = {"conversations": 2, "turns": 7}
 APIS = ("messages", "converse", "invoke", "responses", "chat", "gemini")
@@ -161,3 +161,29 @@ def test_pinned_settings_cost_what_constant_ones_do(target):
     mended = rerun(log, changes(target, "pin_settings", level="messages"))
     assert bill(mended) == pytest.approx(bill(log_of(target, conversations=1)))
     assert bill(mended) < bill(log)
+
+
+def test_the_previous_turns_breakpoint_is_found_after_a_last_block_is_dropped():
+    log = log_of("chat", fault.last_block, shape="chat", conversations=1)
+    edit = SPELLINGS[CHAT] | place("previous_turn", "before_last_block")
+    usages = [entry.usage for entry in rerun(log, changes("chat", **edit))]
+    assert [it.read_tokens for it in usages[1:]] == [it.read_tokens + it.write_tokens for it in usages[:-1]]
+
+
+def test_a_path_leads_to_a_block_that_appending_has_restored():
+    memory = partial(fault.varying_text, kind="memory", spot="bottom", per="call", in_message=True)
+    log = log_of("messages", fault.document, memory, shape="chat", conversations=1)
+    split = SPELLINGS[MESSAGES] | place(FIRST_MESSAGE | {"byte": 20_000}, "last_block")
+    mended = rerun(log, changes("messages", "append_only") + changes("messages", **split))
+    assert {len(entry.send.body["messages"][0]["content"][0]["text"]) for entry in mended} == {20_000}
+
+
+def test_a_breakpoint_stays_on_the_document_that_text_has_left():
+    name = partial(NAME, in_message=True)
+    log = log_of("messages", fault.document, name, shape="chat", conversations=5, turns=1)
+    for entry in rerun(log, move_text("messages", "messages[0].content[0]", [0, 100])):
+        assert ["cache_control" in it for it in entry.send.body["messages"][0]["content"]] == [
+            True,
+            False,
+            False,
+        ]
