@@ -4,10 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
+from otel_cache.advice.clients import closed_client, in_client, needs_of
 from otel_cache.advice.edits import ACTIONS
 from otel_cache.advice.edits.base import Edit, Prompts
+from otel_cache.advice.findings import Finding
 from otel_cache.advice.policies import Breakpoint, Policy
 from otel_cache.reports.workload import Workload
 
@@ -15,6 +17,8 @@ from otel_cache.reports.workload import Workload
 WORTHWHILE = 0.02
 # A further breakpoint must save this share, so that a simpler layout wins a near tie.
 _WORTH_A_BREAKPOINT = 0.001
+# Refresh requests take code and a timer, so they must save this many times what a TTL setting would.
+_WORTH_REFRESHING = 1.2
 
 
 class Change(Struct, frozen=True, kw_only=True):
@@ -63,10 +67,12 @@ class Plan(Estimate, frozen=True, kw_only=True):
 class Planner:
     """`options` holds each workload's policies, with keeping things as they are among them."""
 
-    def __init__(self, options: list[list[Policy]], cost_usd: float, replay_bias: float) -> None:
+    def __init__(
+        self, options: list[list[Policy]], findings: list[Finding], cost_usd: float, replay_bias: float
+    ) -> None:
         if unknown := {action for own in options for it in own for action in it.actions} - ACTIONS.keys():
             raise LookupError(f"queries/repairs/{min(unknown)}.sql needs a class in advice/edits/repairs.py")
-        self.options, self.cost_usd = options, cost_usd
+        self.options, self.findings, self.cost_usd = options, findings, cost_usd
         self.least_saving_usd = max(WORTHWHILE, replay_bias) * cost_usd
         self.on_route: dict[int, list[Workload]] = defaultdict(list)
         for keep, *_ in options:
@@ -100,9 +106,7 @@ class Planner:
 
     def _best(self, allowed: set[str]) -> list[Policy]:
         """The policies that change something, largest saving first."""
-        best = [
-            max((it for it in policies if it.actions <= allowed), key=_merit) for policies in self.options
-        ]
+        best = [_choose(policies, allowed) for policies in self.options]
         return sorted((policy for policy in best if policy.actions), key=lambda policy: -policy.saving_usd)
 
     def _money(self, chosen: list[Policy]) -> dict[str, float]:
@@ -118,14 +122,14 @@ class Planner:
         return [change for action in ACTIONS for change in self._changes_by(action, chosen)]
 
     def _changes_by(self, action: str, chosen: list[Policy]) -> Iterator[Change]:
-        edits = [(policy, ACTIONS[action].of(policy)) for policy in chosen if action in policy.actions]
+        edits = [(policy, _edit(action, policy)) for policy in chosen if action in policy.actions]
         alike = Counter((policy.workload.stratum, edit.advice) for policy, edit in edits)
         for policy, edit in edits:
             workload = policy.workload
             on_route = self.on_route[workload.stratum]
             for_all = alike[workload.stratum, edit.advice] == len(on_route)
-            if workload.shares_route and edit.may_harm_others and not for_all:
-                edit = replace(edit, only_for=_prompts(workload, on_route))
+            if workload.shares_route and edit.may_harm_others and not (for_all or closed_client(workload)):
+                edit = replace(edit, only_for=_prompts(workload, on_route, self.findings))
             yield Change(
                 route=workload.route,
                 model=workload.model,
@@ -139,11 +143,39 @@ class Planner:
             )
 
 
-def _prompts(workload: Workload, on_route: list[Workload]) -> Prompts:
+def _choose(policies: list[Policy], allowed: set[str]) -> Policy:
+    def best_without(*actions: str) -> Policy:
+        left = allowed.difference(actions)
+        return max((it for it in policies if it.actions <= left), key=_merit)
+
+    best = best_without()
+    if "keep_warm" not in best.actions:
+        return best
+    by_ttl, neither_usd = best_without("keep_warm"), best_without("keep_warm", "change_ttl").saving_usd
+    is_worth_it = best.saving_usd - neither_usd > _WORTH_REFRESHING * (by_ttl.saving_usd - neither_usd)
+    return best if is_worth_it else by_ttl
+
+
+def _edit(action: str, policy: Policy) -> Edit:
+    edit = ACTIONS[action].of(policy)
+    return replace(edit, client=in_client(policy.workload, needs_of(action, policy, asdict(edit))))
+
+
+def _prompts(workload: Workload, on_route: list[Workload], findings: list[Finding]) -> Prompts:
     """A workload with no prompt of its own is what the route's common prompts leave."""
     named = [workload] if workload.prompt else on_route
-    ids = tuple(it.prompt for it in named if it.prompt)
-    return Prompts(ids=ids, all_others=not workload.prompt, head_tokens=workload.head_tokens)
+    calls = {it.workload: it.calls for it in on_route}
+    own = [it for it in findings if it.workload == workload.workload]
+    elsewhere = {it.call_site for it in findings if it.workload in calls.keys() - {workload.workload}}
+    sites = {it.call_site for it in own}
+    return Prompts(
+        ids=tuple(it.prompt for it in named if it.prompt),
+        all_others=not workload.prompt,
+        head_tokens=workload.head_tokens,
+        share_of_calls=workload.calls / sum(calls.values()),
+        call_site=own[0].call_site if len(sites) == 1 and sites.isdisjoint(elsewhere) else None,
+        example_trace_id=own[0].trace_ids[0] if own else None,
+    )
 
 
 def _saving(chosen: list[Policy]) -> float:

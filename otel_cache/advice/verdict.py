@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from otel_cache.advice.caveats import against_rule_of_thumb, data_notes, why_gaps_mislead
+from otel_cache.advice.closed_clients import closed_client_notes, with_client_advice, within_reach
 from otel_cache.advice.edits import ACTIONS
 from otel_cache.advice.findings import Cause, Finding, merge_causes, service_findings
 from otel_cache.advice.plan import WORTHWHILE, Fix, Plan, Planner
@@ -132,10 +133,12 @@ def _verdict(
         for policies, caveat in zip(options, caveats, strict=True)
     ]
     bias = _share_of_bill(workloads, lambda it: it.bias_usd) or 0
-    planner = Planner(trusted + _explicit_cache_options(totals, workloads), totals.input_cost_usd or 0, bias)
+    findings = [with_client_advice(finding, workloads) for finding in findings]
+    offered = within_reach(trusted) + _explicit_cache_options(totals, workloads)
+    planner = Planner(offered, findings, totals.input_cost_usd or 0, bias)
     plan = planner.plan()
     notes = [caveat for caveat in dict.fromkeys(caveats) if caveat]
-    notes += data_notes(workloads, evidence)
+    notes += data_notes(workloads, evidence) + closed_client_notes(workloads)
     withheld = any(caveats) or bias > _LARGE_BIAS
     if not withheld and (departure := against_rule_of_thumb(gaps, plan, workloads)):
         notes.append(departure)

@@ -14,7 +14,7 @@ from otel_cache.attributes import from_attributes
 from otel_cache.call import Call
 from otel_cache.hash_key import HashKey
 from otel_cache.spans.content import read_content
-from otel_cache.spans.dialects import CALL_OPERATIONS, PROVIDERS, Dialect, dialect_of, facts_of
+from otel_cache.spans.dialects import CALL_OPERATIONS, PROVIDERS, Dialect, client_of, dialect_of, facts_of
 from otel_cache.spans.record import SpanRecord, UnusableSpanError, flag, microseconds, text
 from otel_cache.spans.usage import read_usage
 from otel_cache.store.schema import FIRST_COLUMNS
@@ -115,6 +115,7 @@ def _foreign_call(span: SpanRecord, key: HashKey) -> Call | None:
     call = Call(
         source=dialect.name,
         distance=dialect.distance,
+        client=client_of(span.scope, dialect),
         route=text(fact("route")),
         call_site=text(f"{facts['file']}:{facts['line']}") if "file" in facts and "line" in facts else None,
         ttft_us=microseconds(fact("ttft_s"), 10**6) or microseconds(fact("ttft_ms"), 1000),

@@ -1,5 +1,6 @@
 """How each instrumentation describes a call. A new dialect is a row in DIALECTS, or a name in NAMES."""
 
+import re
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from typing import Any, Literal
@@ -157,6 +158,8 @@ class Dialect(Struct, frozen=True, eq=False):
     splits_streams: bool = False
     # What its response id holds: the "provider"'s, that id "wrapped" in base64, or the "request"'s.
     response_id: Literal["provider", "wrapped", "request"] = "provider"
+    # The framework or program whose own telemetry it is.
+    client: str | None = None
 
 
 _ANTHROPIC_CALL = ("anthropic.messages.create",)
@@ -181,6 +184,7 @@ DIALECTS = (
         },
         input_excludes_cache=("*",),
         response_id="request",
+        client="claude_code",
     ),
     Dialect("otel_genai", 20, ("opentelemetry.instrumentation.genai.",), omits_zeros=True),
     Dialect(
@@ -211,11 +215,18 @@ DIALECTS = (
         28,
         ("opentelemetry.instrumentation.anthropic", "opentelemetry.instrumentation.openai.", "@traceloop/"),
     ),
-    Dialect("pydantic_ai", 40, ("pydantic-ai",), omits_zeros=True, omits_zero_long_write=True),
-    Dialect("vercel_ai_legacy", 42, known_by="ai.operationId"),
-    Dialect("vercel_ai", 42, ("gen_ai",)),
-    Dialect("litellm", 44, ("litellm",), guesses_usage=True, response_id="wrapped"),
-    Dialect("strands", 46, ("strands.",), omits_zeros=True),
+    Dialect(
+        "pydantic_ai",
+        40,
+        ("pydantic-ai",),
+        omits_zeros=True,
+        omits_zero_long_write=True,
+        client="pydantic_ai",
+    ),
+    Dialect("vercel_ai_legacy", 42, known_by="ai.operationId", client="vercel_ai"),
+    Dialect("vercel_ai", 42, ("gen_ai",), client="vercel_ai"),
+    Dialect("litellm", 44, ("litellm",), guesses_usage=True, response_id="wrapped", client="litellm"),
+    Dialect("strands", 46, ("strands.",), omits_zeros=True, client="strands"),
     Dialect("langfuse", 48, ("langfuse-sdk",), known_by="langfuse.observation.type"),
     Dialect(
         "spring_ai",
@@ -228,6 +239,9 @@ DIALECTS = (
 GENERIC = Dialect("gen_ai", 60)
 
 _BY_ATTRIBUTE = {dialect.known_by: dialect for dialect in DIALECTS if dialect.known_by}
+_WRAPPED_FRAMEWORK = re.compile(
+    r"\binstrumentation\.(?:genai\.)?(dspy|langchain|litellm|llama_?index|pydantic_ai|strands)"
+).search
 # Decoders skip every other attribute.
 READ_NAMES = frozenset(
     name for names in (NAMES, *(d.names for d in DIALECTS)) for group in names.values() for name in group
@@ -242,6 +256,13 @@ def dialect_of(scope: str, attributes: Mapping[str, object]) -> Dialect:
 @lru_cache(maxsize=256)
 def _by_scope(scope: str) -> Dialect | None:
     return next((dialect for dialect in DIALECTS if scope.startswith(dialect.scopes)), None)
+
+
+@lru_cache(maxsize=256)
+def client_of(scope: str, dialect: Dialect) -> str | None:
+    """The framework that made the span, or that the span's instrumentation wraps."""
+    wrapped = _WRAPPED_FRAMEWORK(scope)
+    return wrapped[1].replace("llamaindex", "llama_index") if wrapped else dialect.client
 
 
 def facts_of(attributes: Mapping[str, Any], dialect: Dialect) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Self
 
 from msgspec import Struct
 
+from otel_cache.advice.clients import InClient
 from otel_cache.advice.policies import Policy
 from otel_cache.reports.workload import Workload
 
@@ -15,13 +16,24 @@ class Prompts(Struct, frozen=True, kw_only=True):
 
     ids: tuple[str, ...]
     all_others: bool
+    # What a person can recognise them by.
     head_tokens: int | None
+    share_of_calls: float
+    # Only where the route's other calls come from elsewhere.
+    call_site: str | None
+    example_trace_id: str | None
 
     def __str__(self) -> str:
+        kind = f"calls whose tools and system prompt come to about {self.head_tokens or 0:,} tokens"
         if self.all_others:
-            return "calls whose system prompt is none of the route's common ones"
-        size = f"about {self.head_tokens or 0:,} tokens"
-        return f"prompt {' and '.join(self.ids)}, with tools and system prompt of {size}"
+            kind = "calls whose system prompt is none of the route's common ones"
+        share = f"{self.share_of_calls:.0%}".replace("100%", "over 99%")
+        signs = [f"{'under 1%' if share == '0%' else share} of the route's calls"]
+        if self.call_site:
+            signs.append(f"made at {self.call_site}")
+        elif self.example_trace_id:
+            signs.append(f"as in trace {self.example_trace_id}")
+        return f"{kind} ({', '.join(signs)})"
 
 
 class Edit(Struct, frozen=True, kw_only=True, tag_field="action"):
@@ -36,6 +48,7 @@ class Edit(Struct, frozen=True, kw_only=True, tag_field="action"):
     may_harm_others: ClassVar[bool] = True
 
     only_for: Prompts | None = None
+    client: InClient | None = None
 
     def __init_subclass__(cls) -> None:
         DEFINED.append(cls)
@@ -58,4 +71,7 @@ class Edit(Struct, frozen=True, kw_only=True, tag_field="action"):
 
     @property
     def advice(self) -> str:
-        return f"Only for {self.only_for}: {self.sentence()}" if self.only_for else self.sentence()
+        if self.client and self.client.closed:
+            return f"{self.title}. {self.client}"
+        sentence = f"{self.sentence()} {self.client}" if self.client else self.sentence()
+        return f"Only for {self.only_for}: {sentence}" if self.only_for else sentence

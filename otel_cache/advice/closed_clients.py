@@ -1,0 +1,69 @@
+"""Keeps advice to what the user of a program such as Claude Code can do, who cannot change its requests."""
+
+from collections import defaultdict
+
+from msgspec.structs import replace
+
+from otel_cache.advice.clients import InClient, Needs, closed_client, in_client, needs_of
+from otel_cache.advice.edits import ACTIONS
+from otel_cache.advice.findings import Finding
+from otel_cache.advice.policies import Policy
+from otel_cache.reports.workload import Workload
+
+# The remedies of these lie between the client and the provider.
+_OUTSIDE_THE_CLIENT = ("not_honored",)
+
+
+def within_reach(options: list[list[Policy]]) -> list[list[Policy]]:
+    """A setting holds for all of a client's calls, so those that gain from it must be most of their cost."""
+    workloads = [own[0].workload for own in options]
+    possible = [[it for it in own if _is_possible(it, workloads)] for own in options]
+    gaining: dict[InClient | None, dict[int, float]] = defaultdict(dict)
+    for policy in (it for own in possible for it in own if closed_client(it.workload)):
+        for setting in _settings(policy):
+            gaining[setting][policy.workload.workload] = policy.workload.billed_usd or 0
+
+    def suits_most(policy: Policy) -> bool:
+        cost_usd = sum(it.billed_usd or 0 for it in workloads if it.client == policy.workload.client)
+        return all(sum(gaining[setting].values()) > cost_usd / 2 for setting in _settings(policy))
+
+    return [[it for it in own if not closed_client(it.workload) or suits_most(it)] for own in possible]
+
+
+def _is_possible(policy: Policy, workloads: list[Workload]) -> bool:
+    if not (policy.actions and closed_client(policy.workload)):
+        return True
+    if "turn_on" in policy.actions and not _is_turned_off(policy.workload, workloads):
+        return False
+    # The client chooses its own breakpoints, and gives them all one TTL.
+    if "move_breakpoint" in policy.actions or policy.head_ttl_s != policy.tail_ttl_s:
+        return False
+    return None not in _settings(policy)
+
+
+def _settings(policy: Policy) -> list[InClient | None]:
+    return [in_client(policy.workload, needs_of(action, policy, {})) for action in policy.actions]
+
+
+def _is_turned_off(workload: Workload, workloads: list[Workload]) -> bool:
+    """A client that marks some of its calls leaves the others unmarked on purpose."""
+    return not any(it.marked_calls for it in workloads if it.client == workload.client)
+
+
+def with_client_advice(finding: Finding, workloads: list[Workload]) -> Finding:
+    """For a closed client, its setting in place of the cause's advice, or else no advice."""
+    workload = next(it for it in workloads if it.workload == finding.workload)
+    if not closed_client(workload) or finding.cause in _OUTSIDE_THE_CLIENT:
+        return finding
+    needs: Needs = {name: None for name, action in ACTIONS.items() if finding.cause in action.mends}
+    if finding.cause == "not_marked" and _is_turned_off(workload, workloads):
+        needs = {"system": None, "last_message": None}
+    elif finding.cause == "expired" and workload.long_ttl_s > workload.short_ttl_s:
+        needs = {} if workload.moving_is_long else {"ttl": workload.long_ttl_s}
+    setting = in_client(workload, needs)
+    return replace(finding, advice=str(setting) if setting else None)
+
+
+def closed_client_notes(workloads: list[Workload]) -> list[str]:
+    titles = dict.fromkeys(client.title for client in map(closed_client, workloads) if client)
+    return [f"{title} builds its own requests, so only its settings are advised." for title in titles]
