@@ -17,7 +17,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from otel_cache.advice.clients import table
-from tests.support.loopback import Loopback
+from tests.support.loopback import REPLY, Loopback
 
 ROOT = Path(__file__).parents[2]
 # Their requirements may conflict, so each has an environment of its own.
@@ -37,8 +37,9 @@ OFFLINE = {
     **dict.fromkeys(("LITELLM_LOCAL_MODEL_COST_MAP", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"), "True"),
     **dict.fromkeys(("AWS_EC2_METADATA_DISABLED", "DO_NOT_TRACK"), "true"),
     "LANGSMITH_TRACING": "false",
+    "LITELLM_LOG": "ERROR",
 }
-DEFAULT_S, HOUR_S, DAY_S = 300, 3600, 86_400
+DEFAULT_S, HOUR_S = 300, 3600
 USERS_OWN = {"KEY": "one-key", "OPTIONS": {"mode": "explicit"}, "TEXT": "Fixed text.", "REST": "The rest."}
 PARAMETERS = {"cache_key": USERS_OWN["KEY"], "options": USERS_OWN["OPTIONS"], "retention": "24h"}
 # More than any framework keeps by default.
@@ -51,7 +52,7 @@ def cases_of(client):
             continue
         pairs = [(DEFAULT_S, DEFAULT_S)]
         if "$ttl" in setting.code:
-            pairs = [(DAY_S, DAY_S)] if setting.does == ["retention"] else [*pairs, (HOUR_S, HOUR_S)]
+            pairs.append((HOUR_S, HOUR_S))
         if "$last_ttl" in setting.code:
             pairs.append((HOUR_S, DEFAULT_S))
         for api in setting.apis or ["anthropic.messages"]:
@@ -98,6 +99,11 @@ def reached_the_wire(case, body):
     return {spot: ttls for spot, ttls in found.items() if ttls} == wanted
 
 
+def in_dspys_format(chunks):
+    """DSPy retries in another format unless the reply names its field."""
+    return [chunk.replace(REPLY.encode(), b"[[ ## answer ## ]]\\n42") for chunk in chunks]
+
+
 def environment(folder, client):
     python, uv = folder / client / "bin" / "python", find_uv_bin()
     if not python.exists():
@@ -115,6 +121,9 @@ def check(client, folder):
     with Loopback() as provider, tempfile.TemporaryDirectory() as home:
         cases = [case | {"is_async": is_async} for case in cases_of(client) for is_async in (False, True)]
         cases = [case | {"url": f"{provider.url}/{number}"} for number, case in enumerate(cases)]
+        if client == "dspy":
+            for _ in cases:
+                provider.twist(edit=in_dspys_format)
         subprocess.run(
             [python, Path(__file__).with_name("apps.py"), client, "results.json"],
             input=json.dumps({"cases": cases, "names": USERS_OWN}).encode(),

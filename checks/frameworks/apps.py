@@ -90,7 +90,8 @@ def pydantic_ai(case):
         kind = OpenAIChatModel if case.api == "openai.chat" else OpenAIResponsesModel
         model = kind(GPT, provider=OpenAIProvider(base_url=case.url + "/v1"))
     settings = case.arguments("model", "each") | {"max_tokens": 50}
-    agent = Agent(model, instructions=SYSTEM, tools=[look_up], model_settings=settings)
+    tools = [] if case.api == "openai.chat" else [look_up]
+    agent = Agent(model, instructions=SYSTEM, tools=tools, model_settings=settings)
     question = case.value("block", QUESTION)
     return lambda: agent.run_sync(question), lambda: agent.run(question)
 
@@ -118,25 +119,24 @@ def litellm(case):
 
 
 def dspy(case):
-    from dspy import LM
+    from dspy import LM, Predict
 
     options = _for_litellm(case)
     options["model"] = options["model"].replace("responses/", "")
     kind = "responses" if case.api == "openai.responses" else "chat"
     model = LM(cache=False, engine="litellm", model_type=kind, num_retries=0, **options)
-    messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": QUESTION}]
-    return lambda: model(messages=messages), lambda: model.acall(messages=messages)
+    program, given = Predict("question -> answer"), {"question": QUESTION, "lm": model}
+    return lambda: program(**given), lambda: program.acall(**given)
 
 
 def strands(case):
     from strands import Agent, tool
-    from strands.agent.conversation_manager import NullConversationManager
     from strands.models import BedrockModel, CacheConfig
     from strands.models.anthropic import AnthropicModel
     from strands.models.openai import OpenAIModel
     from strands.models.openai_responses import OpenAIResponsesModel
 
-    case.know(CacheConfig, NullConversationManager)
+    case.know(CacheConfig)
     options = case.arguments("model")
     if case.api == "anthropic.messages":
         model = AnthropicModel(client_args={"base_url": case.url}, model_id=CLAUDE, max_tokens=50, **options)
@@ -163,13 +163,14 @@ def llama_index(case):
     case.know(CacheControl, CachePoint, TextBlock)
     options = case.arguments("model")
     if case.api == "anthropic.messages":
-        model = Anthropic(model=CLAUDE, base_url=case.url, **options)
+        # For older models LlamaIndex passes a temperature, which the current SDK refuses.
+        model = Anthropic(model="claude-opus-4-7", base_url=case.url, **options)
     elif case.api == "bedrock.converse":
         model = BedrockConverse(model=ON_BEDROCK, endpoint_url=case.url, **options)
     else:
         model = OpenAI(model="gpt-5", api_base=case.url + "/v1", **options)
     question = ChatMessage(role="user", blocks=case.value("block", [TextBlock(text=QUESTION)]))
-    given = {"tools": [FunctionTool.from_defaults(look_up)]}
+    given = {"tools": [FunctionTool.from_defaults(look_up)], **case.arguments("call")}
     given["chat_history"] = [ChatMessage(role="system", content=SYSTEM), question]
     return lambda: model.chat_with_tools(**given), lambda: model.achat_with_tools(**given)
 

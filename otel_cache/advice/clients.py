@@ -6,6 +6,7 @@ from datetime import date
 from functools import cache
 from pathlib import Path
 from string import Template
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -84,11 +85,11 @@ def closed_client(workload: Workload) -> Client | None:
     return client if client and client.closed else None
 
 
-def in_client(workload: Workload, needs: Needs) -> InClient | None:
-    """The first settings that do what is needed and no more. None if the table has none."""
+def in_client(workload: Workload, needs: Needs, places: set[str | None]) -> InClient | None:
+    """The first settings that do what is needed and no more, for a fault at these places."""
     name, left, found = workload.client or "", dict(needs), []
     for setting in table().settings:
-        if not (_applies(setting, workload) and left.keys() >= set(setting.does)):
+        if not (_applies(setting, workload, places) and left.keys() >= set(setting.does)):
             continue
         first, last = (left[setting.does[at]] or workload.short_ttl_s for at in (0, -1))
         if first != last and "$last_ttl" not in (setting.code or ""):
@@ -106,32 +107,33 @@ def in_client(workload: Workload, needs: Needs) -> InClient | None:
     return InClient(name=name, title=client.title, closed=client.closed, settings=tuple(found))
 
 
-def _applies(setting: Setting, workload: Workload) -> bool:
+def _applies(setting: Setting, workload: Workload, places: set[str | None]) -> bool:
     return (
         workload.client in setting.clients
         and (not setting.apis or workload.api in setting.apis)
-        and (not setting.only_at or {it.where for it in workload.faults.unstable_at} == {setting.only_at})
+        and (not setting.only_at or places == {setting.only_at})
     )
 
 
-def needs_of(action: str, policy: Policy, edit: Mapping[str, object]) -> Needs:
-    """`edit` holds the fields of the action's edit."""
-    workload, head, tail = policy.workload, policy.head_ttl_s, policy.tail_ttl_s
-    has_options = workload.cache_kind == "implicit"
-    match action, edit:
-        case "turn_on" | "move_breakpoint", {"breakpoints": sent} if has_options:
-            return {"block": None, "options": None} if sent else {"options": None}
-        case "turn_on" | "move_breakpoint", _:
-            needs = {_spot(it): head if it.rule == "fixed" else tail for it in policy.breakpoints}
+def needs_of(action: str, policy: Policy, edit: Mapping[str, Any]) -> Needs:
+    """`edit` holds the fields of the action's edit, and of its summary."""
+    head, tail = policy.head_ttl_s, policy.tail_ttl_s
+    match edit:
+        case {"already_asked": True}:
+            return {}
+        case {"cache_mode": str()}:
+            return {"block": None, "options": None} if edit.get("breakpoints") else {"options": None}
+        case {"markers": breakpoints}:
+            needs = {_spot(it): head if it.rule == "fixed" else tail for it in breakpoints}
             # A client that marks the system prompt covers the tools ahead of it.
             return {spot: ttl for spot, ttl in needs.items() if spot != "tools" or "system" not in needs}
-        case "change_ttl" | "turn_off", _ if has_options:
+        case {"moving_ttl": "24h"}:
+            return {"retention": None}
+        case {"in_options": True}:
             return {"options": None}
-        case "change_ttl", _ if not workload.takes_breakpoints:
-            return {"retention": tail}
-        case "change_ttl", _:
+        case {"moving_ttl": _}:
             return {"ttl": tail} if head == tail else {"system": head, "last_message": tail}
-        case "pin_scope", {"varies": [*varies]} if "cache_key" in varies:
+        case {"varies": [*varies]} if "cache_key" in varies:
             return {"cache_key": None}
     return {action: None}
 

@@ -4,10 +4,12 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
-from otel_cache.advice.clients import InClient, Needs, closed_client, in_client, needs_of
+from otel_cache.advice.clients import InClient, Needs, closed_client, in_client
 from otel_cache.advice.edits import ACTIONS
 from otel_cache.advice.findings import Finding
+from otel_cache.advice.plan import WORTHWHILE, edit_of
 from otel_cache.advice.policies import Policy
+from otel_cache.causes import CAUSES
 from otel_cache.reports.workload import Workload
 
 # The remedies of these lie between the client and the provider.
@@ -42,7 +44,7 @@ def _is_possible(policy: Policy, workloads: list[Workload]) -> bool:
 
 
 def _settings(policy: Policy) -> list[InClient | None]:
-    return [in_client(policy.workload, needs_of(action, policy, {})) for action in policy.actions]
+    return [edit_of(action, policy).client for action in policy.actions]
 
 
 def _is_turned_off(workload: Workload, workloads: list[Workload]) -> bool:
@@ -53,17 +55,29 @@ def _is_turned_off(workload: Workload, workloads: list[Workload]) -> bool:
 def with_client_advice(finding: Finding, workloads: list[Workload]) -> Finding:
     """For a closed client, its setting in place of the cause's advice, or else no advice."""
     workload = next(it for it in workloads if it.workload == finding.workload)
-    if not closed_client(workload) or finding.cause in _OUTSIDE_THE_CLIENT:
+    is_unknown = finding.inferred and finding.cause == "unexplained"
+    if not closed_client(workload) or finding.cause in _OUTSIDE_THE_CLIENT or is_unknown:
         return finding
     needs: Needs = {name: None for name, action in ACTIONS.items() if finding.cause in action.mends}
     if finding.cause == "not_marked" and _is_turned_off(workload, workloads):
         needs = {"system": None, "last_message": None}
     elif finding.cause == "expired" and workload.long_ttl_s > workload.short_ttl_s:
         needs = {} if workload.moving_is_long else {"ttl": workload.long_ttl_s}
-    setting = in_client(workload, needs)
+    setting = in_client(workload, needs, {finding.where})
     return replace(finding, advice=str(setting) if setting else None)
 
 
-def closed_client_notes(workloads: list[Workload]) -> list[str]:
-    titles = dict.fromkeys(client.title for client in map(closed_client, workloads) if client)
-    return [f"{title} builds its own requests, so only its settings are advised." for title in titles]
+def out_of_reach_notes(findings: list[Finding], workloads: list[Workload]) -> list[str]:
+    """One for each closed client whose faults cost enough to mention, though its user cannot mend them."""
+    clients = {it.workload: closed_client(it) for it in workloads}
+    lost_usd: dict[str, float] = defaultdict(float)
+    for finding in findings:
+        if (client := clients[finding.workload]) and CAUSES[finding.cause].advice and not finding.advice:
+            lost_usd[client.title] += finding.cost_usd or 0
+    cost_usd = sum(it.billed_usd or 0 for it in workloads)
+    return [
+        f"{title} builds its own requests, and no setting of it is known to mend misses that are "
+        f"{lost / cost_usd:.0%} of the input cost."
+        for title, lost in lost_usd.items()
+        if lost >= WORTHWHILE * cost_usd > 0
+    ]

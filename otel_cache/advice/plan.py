@@ -122,7 +122,7 @@ class Planner:
         return [change for action in ACTIONS for change in self._changes_by(action, chosen)]
 
     def _changes_by(self, action: str, chosen: list[Policy]) -> Iterator[Change]:
-        edits = [(policy, _edit(action, policy)) for policy in chosen if action in policy.actions]
+        edits = [(policy, edit_of(action, policy)) for policy in chosen if action in policy.actions]
         alike = Counter((policy.workload.stratum, edit.advice) for policy, edit in edits)
         for policy, edit in edits:
             workload = policy.workload
@@ -156,9 +156,13 @@ def _choose(policies: list[Policy], allowed: set[str]) -> Policy:
     return best if is_worth_it else by_ttl
 
 
-def _edit(action: str, policy: Policy) -> Edit:
+def edit_of(action: str, policy: Policy) -> Edit:
+    """With the client's settings, for the API that the calls will use."""
     edit = ACTIONS[action].of(policy)
-    return replace(edit, client=in_client(policy.workload, needs_of(action, policy, asdict(edit))))
+    fields = asdict(edit) | edit.summary()
+    workload = replace(policy.workload, api=fields.get("move_to_api") or policy.workload.api)
+    places = {place.where for place in fields.get("places", ())}
+    return replace(edit, client=in_client(workload, needs_of(action, policy, fields), places))
 
 
 def _prompts(workload: Workload, on_route: list[Workload], findings: list[Finding]) -> Prompts:

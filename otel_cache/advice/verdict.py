@@ -1,13 +1,14 @@
 """Per service: does caching pay, why does it miss, what should change, and what will that save?"""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from otel_cache.advice.caveats import against_rule_of_thumb, data_notes, why_gaps_mislead
-from otel_cache.advice.closed_clients import closed_client_notes, with_client_advice, within_reach
+from otel_cache.advice.clients import closed_client
+from otel_cache.advice.closed_clients import out_of_reach_notes, with_client_advice, within_reach
 from otel_cache.advice.edits import ACTIONS
 from otel_cache.advice.findings import Cause, Finding, merge_causes, service_findings
 from otel_cache.advice.plan import WORTHWHILE, Fix, Plan, Planner
@@ -26,6 +27,12 @@ _FEW_TIMINGS = 3
 _LARGE_BIAS = 0.1
 # Every service is replayed under their remedies.
 _PRICED_CAUSES = ("not_marked", "concurrent", "look_back", "expired", "breakpoint_misplaced")
+# The causes whose advice would undo an action.
+_OPPOSED_TO = {
+    "turn_off": (*_PRICED_CAUSES, "below_minimum"),
+    "change_ttl": ("expired",),
+    "trim_in_steps": ("edited",),
+}
 
 
 class FirstToken(Struct, frozen=True):
@@ -48,35 +55,22 @@ class Verdict(Struct, frozen=True, kw_only=True):
     # An estimate: the plan's saving at the observed pace, over 30 days.
     monthly_saving_usd: float | None
     enough_data: bool
-    # Missing calls or a poor replay may hide a change that would pay.
+    # Missing calls, a poor replay or a closed client may hide a change that would pay.
     advice_withheld: bool
     gaps: Gaps
     first_token: FirstToken | None
     # Sentences on what limits this verdict, or where it departs from a rule of thumb.
     notes: list[str]
+    # What to look into, of the faults whose remedy is not priced and may be worth more than the plan.
+    dearest_fault: Finding | None
 
     @property
     def service(self) -> str:
         return self.totals.service
 
-    @property
-    def dearest_fault(self) -> Finding | None:
-        """What to look into, of the faults whose remedy is not priced and may be worth more than the plan."""
-        worth = max(WORTHWHILE * (self.totals.input_cost_usd or 0), self.plan.saving_usd if self.plan else 0)
-        priced: tuple[str, ...] = () if self.advice_withheld and not self.plan else _PRICED_CAUSES
-        for step in self.plan.steps if self.plan else ():
-            priced += ACTIONS[step.action].mends
-        faults = (
-            it
-            for it in self.findings
-            if it.advice
-            and (it.cost_usd is None or (it.cost_usd >= worth and (it.inferred or it.cause not in priced)))
-        )
-        return next(faults, None) if self.enough_data else None
-
     def as_json(self) -> dict[str, Any]:
         fields = msgspec.to_builtins(self)
-        del fields["findings"], fields["gaps"]
+        del fields["findings"], fields["gaps"], fields["dearest_fault"]
         return {**fields.pop("totals"), **fields, "p75_gap_s": self.gaps.p75_s}
 
     def as_row(self) -> dict[str, Any]:
@@ -138,10 +132,15 @@ def _verdict(
     planner = Planner(offered, findings, totals.input_cost_usd or 0, bias)
     plan = planner.plan()
     notes = [caveat for caveat in dict.fromkeys(caveats) if caveat]
-    notes += data_notes(workloads, evidence) + closed_client_notes(workloads)
+    notes += data_notes(workloads, evidence)
     withheld = any(caveats) or bias > _LARGE_BIAS
     if not withheld and (departure := against_rule_of_thumb(gaps, plan, workloads)):
         notes.append(departure)
+    out_of_reach = out_of_reach_notes(findings, workloads)
+    enough_data = plan is not None or totals.calls - totals.calls_without_usage >= FEW_CALLS
+    unpriced = _unpriced_faults(findings, workloads, plan, trusts_replay=plan is not None or not withheld)
+    worth_usd = max(WORTHWHILE * (totals.input_cost_usd or 0), plan.saving_usd if plan else 0)
+    dear = (it for it in unpriced if it.cost_usd is None or it.cost_usd >= worth_usd)
     timed = min(evidence.get("timed_hits", 0), evidence.get("timed_misses", 0)) >= _FEW_TIMINGS
     return Verdict(
         totals=totals,
@@ -153,12 +152,35 @@ def _verdict(
         replay_error=_share_of_bill(workloads, lambda it: it.error_usd),
         delivered_share=_delivered_share(workloads),
         monthly_saving_usd=_monthly(totals, plan, evidence),
-        enough_data=plan is not None or totals.calls - totals.calls_without_usage >= FEW_CALLS,
-        advice_withheld=withheld,
+        enough_data=enough_data,
+        advice_withheld=withheld or bool(out_of_reach),
         gaps=gaps,
         first_token=FirstToken(evidence["hit_s"], evidence["miss_s"]) if timed else None,
-        notes=notes,
+        notes=notes + out_of_reach,
+        dearest_fault=next(dear, None) if enough_data else None,
     )
+
+
+def _unpriced_faults(
+    findings: list[Finding], workloads: list[Workload], plan: Plan | None, *, trusts_replay: bool
+) -> Iterator[Finding]:
+    """A remedy that was replayed is in the plan or does not pay: a miss that is cheaper is no fault."""
+    # A closed client's setting does only a part of the repair that was replayed.
+    repairs = {
+        it.workload: () if closed_client(it) else getattr(it.faults, "repairs", ()) for it in workloads
+    }
+    for finding in findings:
+        planned = [
+            it.action
+            for it in (plan.changes if plan else ())
+            if (it.route, it.model, it.prompt) == (finding.route, finding.model, finding.prompt)
+        ]
+        if not finding.advice or any(finding.cause in _OPPOSED_TO.get(it, ()) for it in planned):
+            continue
+        replayed = [ACTIONS[action].mends for action in (*repairs[finding.workload], *planned)]
+        is_priced = any(finding.cause in causes for causes in (_PRICED_CAUSES, *replayed))
+        if finding.cost_usd is None or finding.inferred or not (trusts_replay and is_priced):
+            yield finding
 
 
 def _explicit_cache_options(totals: Totals, workloads: list[Workload]) -> list[list[Policy]]:

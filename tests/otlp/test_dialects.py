@@ -223,3 +223,18 @@ def test_odd_values_never_cost_the_other_spans(scope, odd):
     batch = spans_to_calls(decode_json(body), load_hash_key())
     assert batch == spans_to_calls(decode_protobuf(as_protobuf(body)), load_hash_key())
     assert len(batch.calls) + batch.ignored + sum(batch.rejected.values()) == 1
+
+
+@pytest.mark.parametrize(
+    ("scope", "client"),
+    [
+        ("pydantic-ai", "pydantic_ai"),
+        ("strands.telemetry.tracer", "strands"),
+        ("openinference.instrumentation.llama_index", "llama_index"),
+        ("opentelemetry.instrumentation.llamaindex", "llama_index"),
+        ("opentelemetry.instrumentation.genai.langchain", "langchain"),
+        ("openinference.instrumentation.anthropic", None),
+    ],
+)
+def test_the_scope_names_the_framework(scope, client):
+    assert one(CHAT, scope).client == client
