@@ -17,7 +17,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from otel_cache.advice.clients import table
-from tests.support.loopback import REPLY, Loopback
+from tests.support.loopback import Loopback
 
 ROOT = Path(__file__).parents[2]
 # Their requirements may conflict, so each has an environment of its own.
@@ -44,6 +44,7 @@ USERS_OWN = {"KEY": "one-key", "OPTIONS": {"mode": "explicit"}, "TEXT": "Fixed t
 PARAMETERS = {"cache_key": USERS_OWN["KEY"], "options": USERS_OWN["OPTIONS"], "retention": "24h"}
 # More than any framework keeps by default.
 LONG_HISTORY = 60
+TIME_LIMIT_S = 600
 
 
 def cases_of(client):
@@ -99,11 +100,6 @@ def reached_the_wire(case, body):
     return {spot: ttls for spot, ttls in found.items() if ttls} == wanted
 
 
-def in_dspys_format(chunks):
-    """DSPy retries in another format unless the reply names its field."""
-    return [chunk.replace(REPLY.encode(), b"[[ ## answer ## ]]\\n42") for chunk in chunks]
-
-
 def environment(folder, client):
     python, uv = folder / client / "bin" / "python", find_uv_bin()
     if not python.exists():
@@ -121,14 +117,12 @@ def check(client, folder):
     with Loopback() as provider, tempfile.TemporaryDirectory() as home:
         cases = [case | {"is_async": is_async} for case in cases_of(client) for is_async in (False, True)]
         cases = [case | {"url": f"{provider.url}/{number}"} for number, case in enumerate(cases)]
-        if client == "dspy":
-            for _ in cases:
-                provider.twist(edit=in_dspys_format)
         subprocess.run(
             [python, Path(__file__).with_name("apps.py"), client, "results.json"],
             input=json.dumps({"cases": cases, "names": USERS_OWN}).encode(),
             env=OFFLINE | {"HOME": home, "PATH": os.defpath},
             cwd=home,
+            timeout=TIME_LIMIT_S,
             check=True,
         )
         results = json.loads(Path(home, "results.json").read_text())

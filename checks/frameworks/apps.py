@@ -119,12 +119,18 @@ def litellm(case):
 
 
 def dspy(case):
-    from dspy import LM, Predict
+    from dspy import LM, ChatAdapter, Predict, configure
 
     options = _for_litellm(case)
     options["model"] = options["model"].replace("responses/", "")
     kind = "responses" if case.api == "openai.responses" else "chat"
     model = LM(cache=False, engine="litellm", model_type=kind, num_retries=0, **options)
+
+    class AnyReply(ChatAdapter):
+        def parse(self, signature, completion):
+            return {"answer": completion}
+
+    configure(adapter=AnyReply())
     program, given = Predict("question -> answer"), {"question": QUESTION, "lm": model}
     return lambda: program(**given), lambda: program.acall(**given)
 
@@ -164,7 +170,7 @@ def llama_index(case):
     options = case.arguments("model")
     if case.api == "anthropic.messages":
         # For older models LlamaIndex passes a temperature, which the current SDK refuses.
-        model = Anthropic(model="claude-opus-4-7", base_url=case.url, **options)
+        model = Anthropic(model="claude-sonnet-5", max_retries=0, base_url=case.url, **options)
     elif case.api == "bedrock.converse":
         model = BedrockConverse(model=ON_BEDROCK, endpoint_url=case.url, **options)
     else:

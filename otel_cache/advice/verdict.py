@@ -166,9 +166,7 @@ def _unpriced_faults(
 ) -> Iterator[Finding]:
     """A remedy that was replayed is in the plan or does not pay: a miss that is cheaper is no fault."""
     # A closed client's setting does only a part of the repair that was replayed.
-    repairs = {
-        it.workload: () if closed_client(it) else getattr(it.faults, "repairs", ()) for it in workloads
-    }
+    repairs = {it.workload: () if closed_client(it) else it.faults.repairs for it in workloads}
     for finding in findings:
         planned = [
             it.action
