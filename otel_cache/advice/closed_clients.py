@@ -9,11 +9,7 @@ from otel_cache.advice.edits import ACTIONS
 from otel_cache.advice.findings import Finding
 from otel_cache.advice.plan import WORTHWHILE, edit_of
 from otel_cache.advice.policies import Policy
-from otel_cache.causes import CAUSES
 from otel_cache.reports.workload import Workload
-
-# The remedies of these lie between the client and the provider.
-_OUTSIDE_THE_CLIENT = ("not_honored",)
 
 
 def within_reach(options: list[list[Policy]]) -> list[list[Policy]]:
@@ -55,8 +51,7 @@ def _is_turned_off(workload: Workload, workloads: list[Workload]) -> bool:
 def with_client_advice(finding: Finding, workloads: list[Workload]) -> Finding:
     """For a closed client, its setting in place of the cause's advice, or else no advice."""
     workload = next(it for it in workloads if it.workload == finding.workload)
-    is_unknown = finding.inferred and finding.cause == "unexplained"
-    if not closed_client(workload) or finding.cause in _OUTSIDE_THE_CLIENT or is_unknown:
+    if not closed_client(workload) or _is_up_to_the_user(finding):
         return finding
     needs: Needs = {name: None for name, action in ACTIONS.items() if finding.cause in action.mends}
     if finding.cause == "not_marked" and _is_turned_off(workload, workloads):
@@ -67,12 +62,21 @@ def with_client_advice(finding: Finding, workloads: list[Workload]) -> Finding:
     return replace(finding, advice=str(setting) if setting else None)
 
 
+def _is_up_to_the_user(finding: Finding) -> bool:
+    """The user chooses the gateway and the model, whatever the client."""
+    return finding.cause == "not_honored" or finding.detail == "model_changed"
+
+
+def _is_known_fault(finding: Finding) -> bool:
+    return finding.cause not in ("first_seen", "unexplained")
+
+
 def out_of_reach_notes(findings: list[Finding], workloads: list[Workload]) -> list[str]:
     """One for each closed client whose faults cost enough to mention, though its user cannot mend them."""
     clients = {it.workload: closed_client(it) for it in workloads}
     lost_usd: dict[str, float] = defaultdict(float)
     for finding in findings:
-        if (client := clients[finding.workload]) and CAUSES[finding.cause].advice and not finding.advice:
+        if (client := clients[finding.workload]) and _is_known_fault(finding) and not finding.advice:
             lost_usd[client.title] += finding.cost_usd or 0
     cost_usd = sum(it.billed_usd or 0 for it in workloads)
     return [

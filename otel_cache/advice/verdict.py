@@ -177,7 +177,11 @@ def _unpriced_faults(
             continue
         replayed = [ACTIONS[action].mends for action in (*repairs[finding.workload], *planned)]
         is_priced = any(finding.cause in causes for causes in (_PRICED_CAUSES, *replayed))
-        if finding.cost_usd is None or finding.inferred or not (trusts_replay and is_priced):
+        # No repair keeps a conversation on one model.
+        was_replayed = (
+            finding.cost_usd is not None and not finding.inferred and finding.detail != "model_changed"
+        )
+        if not (trusts_replay and is_priced and was_replayed):
             yield finding
 
 

@@ -5,6 +5,7 @@ from string import Template
 import pytest
 
 from otel_cache.advice.clients import table
+from otel_cache.advice.plan import WORTHWHILE
 from otel_cache.advice.verdict import verdicts
 from otel_cache.demo.prompt import text_block
 from otel_cache.query.session import open_session
@@ -22,6 +23,13 @@ def _billing_line(prompt, turn):
     prompt.system.insert(0, text_block(f"cc_version=2.1.{turn.start_s:.0f};"))
 
 
+def _seldom_pruned(prompt, turn):
+    """So seldom that keeping the old questions would cost more than the misses do."""
+    for message in prompt.messages[: 2 * (turn.number // 14 * 14) : 2]:
+        message["content"] = [text_block("(cleared)")]
+
+
+PRUNED = {"conversations": 1, "turns": 110, "pause_s": (5, 15), "question_tokens": 1500, "reply_tokens": 50}
 SERVICES = {
     "langchain": ("langchain", CHATS),
     "langchain-one-off": ("langchain", {}),
@@ -37,6 +45,7 @@ SERVICES = {
     "code-billing": ("claude_code", {"markers": HEAD, "alter": _billing_line}),
     "codex-clock": ("codex", {"markers": HEAD, "volatile": clock}),
     "own-hours": (None, OVER_AN_HOUR),
+    "pruned": (None, PRUNED | {"markers": BOTH, "alter": _seldom_pruned}),
     "own-pauses": (None, PAUSES),
 }
 
@@ -114,6 +123,13 @@ def test_refresh_requests_must_save_clearly_more_than_a_setting(found):
     assert [fix.action for fix in verdict.fixes[:2]] == ["keep_warm", "change_ttl"]
     assert [step.action for step in verdict.plan.steps] == ["change_ttl"]
     assert found["own-hours"].action == "keep_warm"
+
+
+def test_a_miss_that_is_cheaper_than_its_remedy_is_not_to_be_looked_into(found):
+    verdict = found["pruned"]
+    [edited] = [it for it in verdict.causes if it.cause == "edited"]
+    assert edited.cost_usd > WORTHWHILE * verdict.totals.input_cost_usd
+    assert (verdict.plan, verdict.dearest_fault) == (None, None)
 
 
 def test_part_of_a_route_is_told_by_its_share_and_call_site(found):
