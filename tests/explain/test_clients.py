@@ -29,7 +29,7 @@ def _seldom_pruned(prompt, turn):
         message["content"] = [text_block("(cleared)")]
 
 
-PRUNED = {"conversations": 1, "turns": 110, "pause_s": (5, 15), "question_tokens": 1500, "reply_tokens": 50}
+PRUNED = {"conversations": 1, "turns": 110, "pause_s": (5, 15), "question_tokens": 800, "reply_tokens": 50}
 SERVICES = {
     "langchain": ("langchain", CHATS),
     "langchain-one-off": ("langchain", {}),
