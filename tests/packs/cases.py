@@ -8,8 +8,9 @@
     expect where until_next_s > 0          the rows that must come out, in any order; the filter is optional
       call_number  until_next_s
 
-A cell is SQL without spaces, or bare text in a text column. `-` is NULL, `yes` and `no` are booleans.
-A column that is left out is NULL, or `no` if it is a boolean. A table that is left out is empty.
+A cell is SQL without spaces, or bare text in a text column. `-` is NULL, `''` is empty text,
+`yes` and `no` are booleans. A column that is left out is NULL, or `no` if it is a boolean.
+A table that is left out is empty.
 """
 
 from dataclasses import dataclass, field
@@ -21,7 +22,7 @@ from otel_cache.query.packs import all_macros, all_packs, needs_of, tuning
 from otel_cache.store.duck import DuckSession, connect, literal
 
 FOLDER = Path(__file__).with_name("cases")
-WORDS = {"-": "NULL", "yes": "TRUE", "no": "FALSE"}
+WORDS = {"-": "NULL", "yes": "TRUE", "no": "FALSE", "''": "''"}
 
 
 @dataclass
