@@ -4,14 +4,30 @@ import pytest
 
 from otel_cache.query.packs import all_packs
 from otel_cache.query.session import open_session
+from tests.closed_loop.fault_mixtures import FAULTS, Mixture
 from tests.closed_loop.scenarios import SCENARIOS
 from tests.support.workloads import calls_of, run, store
+
+# With the scenarios, these give every pack some rows.
+FAULTS_BY_TARGET = {
+    "messages": ["name per turn at the top of the system prompt", "clock", "rotated_keys"],
+    "converse": ["dropped_results", "changing_tool_choice"],
+    "chat": ["window_of_messages"],
+    "no-rule": ["picked_tools"],
+}
+
+
+def faulty_logs():
+    by_name = {fault.name: fault for kind in FAULTS.values() for fault in kind}
+    for target, names in FAULTS_BY_TARGET.items():
+        yield Mixture(f"faulty-{target}", target, "agent", tuple(by_name[name] for name in names)).log()
 
 
 @pytest.fixture(scope="session")
 def scenarios(tmp_path_factory):
     """A session on every scenario's calls, tuned so that the larger services are sampled."""
-    calls = [call for it in SCENARIOS.values() for call in calls_of(run(*it.workloads))]
+    logs = [*(run(*it.workloads) for it in SCENARIOS.values()), *faulty_logs()]
+    calls = [call for log in logs for call in calls_of(log)]
     for call in calls[::50]:
         call.fingerprint, call.version = None, "1"
     with open_session(store(tmp_path_factory.mktemp("scenarios"), calls), everything=True) as session:

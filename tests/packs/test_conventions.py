@@ -15,7 +15,7 @@ from tests.support.workloads import Workload, calls_of, run, store
 MODELS = {path.stem: path for path in (queries_directory() / "models").rglob("*.sql")}
 REPAIRS = [pack.name for pack in all_packs().values() if pack.layer == "repairs"]
 REPLAY = [*sorted(MODELS), *REPAIRS, "findings", "policy_costs"]
-DECODERS = ("all_positions", "value_samples")
+DECODERS = ("all_pieces", "all_positions", "value_samples")
 BIT_OPERATORS = (exp.BitwiseAnd, exp.BitwiseOr, exp.BitwiseLeftShift, exp.BitwiseRightShift)
 
 
@@ -31,7 +31,20 @@ def test_a_pack_states_its_question_and_its_row_and_its_key_is_unique(name, scen
     assert pack.key or pack.layer in ("staging", "reports")
     if pack.key:
         rows = scenarios.sql(f"SELECT count(*) AS rows FROM {name} GROUP BY {', '.join(pack.key)}")
-        assert {row["rows"] for row in rows} == {1} or (pack.layer == "repairs" and not rows)
+        assert {row["rows"] for row in rows} == {1}
+
+
+def kind_of(column_type):
+    """An empty table may stand in with any number for any other."""
+    return "number" if re.fullmatch(r"\w*INT\w*|DOUBLE|FLOAT|DECIMAL\(.*\)", column_type) else column_type
+
+
+@pytest.mark.parametrize("name", [pack.name for pack in all_packs().values() if pack.only_if])
+def test_what_stands_in_for_a_skipped_pack_has_its_columns(name, scenarios):
+    def columns(sql):
+        return {row["column_name"]: kind_of(row["column_type"]) for row in scenarios.sql(f"DESCRIBE {sql}")}
+
+    assert columns(all_packs()[name].otherwise) == columns(all_packs()[name].sql)
 
 
 @pytest.mark.parametrize("name", [name for name in REPLAY if name not in DECODERS])
