@@ -10,24 +10,30 @@ from tests.support.workloads import calls_of, run, store
 
 # With the scenarios, these give every pack some rows.
 FAULTS_BY_TARGET = {
-    "messages": ["name per turn at the top of the system prompt", "clock", "rotated_keys"],
+    "messages": ["name per turn at the top of the system prompt", "clock"],
     "converse": ["dropped_results", "changing_tool_choice"],
     "chat": ["window_of_messages"],
-    "no-rule": ["picked_tools"],
+    "responses": ["rotated_keys"],
+    "tools-last": ["picked_tools"],
 }
 
 
-def faulty_logs():
+def faulty_calls():
     by_name = {fault.name: fault for kind in FAULTS.values() for fault in kind}
     for target, names in FAULTS_BY_TARGET.items():
-        yield Mixture(f"faulty-{target}", target, "agent", tuple(by_name[name] for name in names)).log()
+        mixture = Mixture(f"faulty-{target}", target, "agent", tuple(by_name[name] for name in names))
+        for call in calls_of(mixture.log()):
+            if target == "tools-last":
+                # With no rule for the model, the order of its sections has to be told from its reads.
+                call.request_model = call.model = "unlisted"
+            yield call
 
 
 @pytest.fixture(scope="session")
 def scenarios(tmp_path_factory):
     """A session on every scenario's calls, tuned so that the larger services are sampled."""
-    logs = [*(run(*it.workloads) for it in SCENARIOS.values()), *faulty_logs()]
-    calls = [call for log in logs for call in calls_of(log)]
+    calls = [call for it in SCENARIOS.values() for call in calls_of(run(*it.workloads))]
+    calls += faulty_calls()
     for call in calls[::50]:
         call.fingerprint, call.version = None, "1"
     with open_session(store(tmp_path_factory.mktemp("scenarios"), calls), everything=True) as session:
