@@ -47,12 +47,15 @@ proposed AS (
             WHEN 'before_last_message' THEN p.was_before_last_message
             ELSE FALSE
         END AS had_moving_breakpoint,
+        CASE WHEN l.steps_back AND NOT has_fixed_breakpoint THEN coalesce(s.skipped_tokens, 0) ELSE 0 END
+            AS skipped_tokens,
         -- Shared text ends anywhere between a position inside a block and the next, so a split is put midway.
         p.unhashed_bytes / 2 * p.sent_tokens / p.bytes AS tokens_to_midway
     FROM repaired_positions AS p
     INNER JOIN traffic AS t ON p.call_number = t.call_number
     LEFT JOIN long_requests AS r ON p.call_number = r.call_number
     LEFT JOIN shared_ends AS e ON p.repair_set = e.repair_set AND p.call_number = e.call_number
+    LEFT JOIN skipped_ends AS s ON p.workload = s.workload AND p.repair_set = s.repair_set AND p.prefix = s.prefix
     LEFT JOIN layouts AS l ON p.workload = l.workload AND p.repair_set = l.repair_set
     LEFT JOIN fixed_breakpoints AS b
         ON p.workload = b.workload AND l.layout = b.layout
@@ -72,8 +75,9 @@ SELECT
     END AS has_long_ttl,
     -- An earlier call sent this prefix, and may have had a breakpoint here.
     p.age_s IS NOT NULL AND CASE WHEN p.is_as_sent THEN p.was_marked ELSE p.had_moving_breakpoint END AS may_hold_entry,
-    CAST(least(p.tokens + CASE WHEN p.is_as_sent THEN 0 ELSE p.tokens_to_midway END, p.max_cached_tokens) AS BIGINT)
-        AS depth,
+    CAST(least(
+        p.tokens + CASE WHEN p.is_as_sent THEN 0 ELSE p.tokens_to_midway - p.skipped_tokens END, p.max_cached_tokens
+    ) AS BIGINT) AS depth,
     CAST(p.tolerance + p.tokens_to_midway AS BIGINT) AS depth_tolerance
 FROM proposed AS p
 LEFT JOIN workloads AS w ON p.workload = w.workload
