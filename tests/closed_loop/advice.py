@@ -9,11 +9,16 @@ from urllib.parse import unquote
 
 from otel_cache import prompt_id
 from tests.closed_loop import moving
-from tests.closed_loop.draft import blocks_of, breakpoints_of, content_of, drafts_of, is_reply
+from tests.closed_loop.draft import blocks_of, breakpoints_of, content_of, drafts_of, is_reply, is_tool_output
 from tests.closed_loop.history import append_only, pin_scope, pin_settings, trim_in_steps
 from tests.closed_loop.timing import keep_warm, warm_first
 
 MODEL_IN_URL = re.compile(r"/models?/(.+?)(?:/[\w-]+|:[A-Za-z]+)(?:\?.*)?$")
+BLOCK_KINDS = {
+    **dict.fromkeys(("thinking", "reasoningContent"), "thinking"),
+    **dict.fromkeys(("tool_use", "toolUse"), "tool_call"),
+    **dict.fromkeys(("tool_result", "toolResult"), "tool_result"),
+}
 PADDING = (
     "For example, a customer who asks where an order is gets its status and the expected day of delivery."
 )
@@ -108,7 +113,19 @@ def _find(edit, draft, breakpoint, marked_last):
         "before_last_block": blocks[:-1],
         "before_last_message": draft.blocks(message_count - 1),
     }[rule]
-    return earlier[-1] if earlier else None
+    unmarkable = edit.get("unmarkable", ())
+    return next((block for block in reversed(earlier) if _kind(draft, block) not in unmarkable), None)
+
+
+def _kind(draft, block):
+    """In the words of an edit's `unmarkable`."""
+    for name, kind in BLOCK_KINDS.items():
+        if name in block or block.get("type") == name:
+            return kind
+    for message in reversed(draft.history):
+        if any(block is it for it in blocks_of(message)):
+            return "tool_result" if is_tool_output(message) else message["role"]
+    return "tool" if any(block is it for it in draft.tools) else "system"
 
 
 def turn_off(edit, drafts):

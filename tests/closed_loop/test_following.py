@@ -163,11 +163,22 @@ def test_pinned_settings_cost_what_constant_ones_do(target):
     assert bill(mended) < bill(log)
 
 
+def marked_roles(entry):
+    messages = entry.send.body["messages"]
+    return [it["role"] for it in messages for block in it["content"] if "prompt_cache_breakpoint" in block]
+
+
 def test_the_previous_turns_breakpoint_is_found_after_a_last_block_is_dropped():
     log = log_of("chat", fault.last_block, shape="chat", conversations=1)
     edit = SPELLINGS[CHAT] | place("previous_turn", "before_last_block")
     usages = [entry.usage for entry in rerun(log, changes("chat", **edit))]
     assert [it.read_tokens for it in usages[1:]] == [it.read_tokens + it.write_tokens for it in usages[:-1]]
+
+
+@pytest.mark.parametrize(("unmarkable", "role"), [([], "assistant"), (["assistant"], "user")])
+def test_a_moving_breakpoint_passes_over_blocks_that_take_none(unmarkable, role):
+    edit = SPELLINGS[CHAT] | place("before_last_message") | {"unmarkable": unmarkable}
+    assert marked_roles(rerun(log_of("chat", shape="chat"), changes("chat", **edit))[-1]) == [role]
 
 
 def test_a_path_leads_to_a_block_that_appending_has_restored():
