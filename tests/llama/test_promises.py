@@ -24,6 +24,7 @@ FAULTS = {
     "clock, tools last": ("volatile_value", "messages[0]", "stabilize_prefix"),
     "shuffled tools, tools first": ("reordered", "tools", "stabilize_prefix"),
     "shuffled tools, tools last": ("reordered", "tools", "stabilize_prefix"),
+    "question first": ("volatile_text", "messages[1]", "stabilize_prefix"),
     "sliding window": ("history_trimmed", "messages[1]", "trim_in_steps"),
 }
 
@@ -50,7 +51,7 @@ def test_the_fault_is_named_and_placed_and_gets_its_repair(name, trial_of):
     assert verdict["action"] == action
 
 
-@pytest.mark.parametrize("name", [it for it in FAULTS if "middle" not in it and it != "clock, tools first"])
+@pytest.mark.parametrize("name", FAULTS)
 def test_the_plan_keeps_its_promise(name, trial_of):
     trial = trial_of(name)
     assert trial.verdict["plan"], trial.verdict["causes"]
