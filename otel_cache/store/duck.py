@@ -85,7 +85,7 @@ class DuckSession:
         kind = "TABLE" if materialize else "VIEW"
         if self._kinds.get(name, kind) != kind:
             self.drop(name)
-        # A view is bound wherever it is read. Binding it here too would take a fifth of a small report's time.
+        # A view is bound wherever it is read. Binding it here too takes a fifth of a small report's time.
         options = "" if materialize else " WITH (DEFER_BINDING)"
         self.run(f"CREATE OR REPLACE {kind} {identifier(name)}{options} AS\n{sql.strip().removesuffix(';')}")
         self._kinds[name] = kind
