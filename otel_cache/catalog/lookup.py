@@ -110,6 +110,10 @@ class Catalog:
         ]
         return _merged(Endpoint, entries)
 
+    def stated_rule(self, target: Target) -> Rule:
+        """Presumes nothing of an unknown model on an unknown host, which may be a typo sent to a mock."""
+        return _merged(Rule, self._served(target).matching(self._bundled.rules + self._user.rules))
+
     def is_unknown_host(self, host: str | None) -> bool:
         """Whether it is a gateway or a self-hosted server, as far as the catalog can tell."""
         return bool(host and not self._operator(host.lower()))

@@ -98,7 +98,7 @@ def _why_not_cached(
     # The cached part is on the server, out of sight.
     if call.cache_name or call.previous_response_id:
         return None
-    rule = catalog.terms([Target(model=call.model, provider=call.provider, host=call.host)])[0].rule
+    rule = catalog.stated_rule(Target(model=call.model, provider=call.provider, host=call.host))
     mode = request.prompt.cache_mode
     if rule.cache_kind == "none" or mode == "off":
         return "it turns caching off." if mode == "off" else f"{call.model} has no prompt cache."

@@ -95,6 +95,7 @@ def test_a_clock_is_found_even_when_both_requests_read_the_same_time(prompt_cach
         ([request(marked=False)], "no breakpoint"),
         ([request(system="x" * 400)], "about 100 tokens.* nothing under 1,024"),
         ([request(text, marked=False, **MARK) for text in "ab"], "ends before its first breakpoint"),
+        ([request(model="our-own-model")], "Pass min_tokens"),
         ([request(model="deepseek-chat")], "Pass min_tokens"),
     ],
 )
