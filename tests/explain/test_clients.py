@@ -1,12 +1,15 @@
 """Advice names the client's own setting, and nothing that its user cannot do."""
 
+import json
 from string import Template
 
 import pytest
+from typer.testing import CliRunner
 
 from otel_cache.advice.clients import table
 from otel_cache.advice.plan import WORTHWHILE
 from otel_cache.advice.verdict import verdicts
+from otel_cache.cli.main import build_app
 from otel_cache.demo.prompt import text_block
 from otel_cache.query.session import open_session
 from tests.closed_loop import alterations as alter
@@ -51,7 +54,7 @@ SERVICES = {
 
 
 @pytest.fixture(scope="module")
-def found(tmp_path_factory):
+def db(tmp_path_factory):
     calls = []
     for service, (client, shape) in SERVICES.items():
         for call in calls_of(run(Workload(service, **shape))):
@@ -66,7 +69,12 @@ def found(tmp_path_factory):
         ):
             call.call_site = site
             calls.append(call)
-    with open_session(store(tmp_path_factory.mktemp("clients"), calls)) as session:
+    return store(tmp_path_factory.mktemp("clients"), calls)
+
+
+@pytest.fixture(scope="module")
+def found(db):
+    with open_session(db) as session:
         return {verdict.service: verdict for verdict in verdicts(session)}
 
 
@@ -116,6 +124,18 @@ def test_a_closed_client_gets_neither_advice_it_cannot_follow_nor_an_all_clear(s
     assert (verdict.plan, verdict.fixes, verdict.dearest_fault) == (None, [], None)
     assert verdict.advice_withheld
     assert "builds its own requests" in verdict.notes[-1]
+
+
+def test_explain_gives_a_closed_client_its_setting_or_no_advice(db):
+    done = CliRunner().invoke(build_app(), ["explain", "--db", str(db), "--format", "json"])
+    advice = {
+        (it["service"], finding["cause"]): finding["advice"]
+        for it in json.loads(done.stdout)["services"]
+        for finding in it["findings"]
+    }
+    assert "`CLAUDE_CODE_ATTRIBUTION_HEADER=0`" in advice["code-billing", "volatile_value"]
+    assert advice["codex-clock", "volatile_value"] is None
+    assert advice["own-hours", "expired"]
 
 
 def test_refresh_requests_must_save_clearly_more_than_a_setting(found):
