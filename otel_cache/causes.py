@@ -93,7 +93,7 @@ CAUSES = {
     "edited": CauseWords(
         title="Earlier content edited",
         explanation="Earlier content changed.",
-        advice="Only append to a conversation; `explain --diff` shows what changed.",
+        advice="Only append to a conversation; `otel-cache run --show-diffs` shows what changed.",
     ),
     "thinking_dropped": CauseWords(
         title="The provider drops thinking",

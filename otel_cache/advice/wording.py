@@ -28,7 +28,7 @@ _SWITCHED_OFF = "The request turns caching off. Remove that setting."
 _NO_CACHE = "This model has no prompt cache. Use one that has."
 _CHANGED_HEAD = (
     "Send the same tools and system prompt on every turn, and put what changes in the newest message; "
-    "`explain --diff` shows what changed."
+    "`otel-cache run --show-diffs` shows what changed."
 )
 _CROSS_REGION_PROFILES = ("us.", "eu.", "apac.", "jp.", "au.", "global.")
 # Their remedy changes what comes ahead of a conversation's earlier turns.

@@ -220,7 +220,9 @@ class TurnOff(Edit, frozen=True, kw_only=True, tag="turn_off"):
         if self.cache_mode:
             sentence = f"Set {_mode(self.cache_mode)} and send no breakpoints."
         if self.nothing_was_read:
-            sentence += " If the prompts should share a start, `explain --diff` shows where they differ."
+            sentence += (
+                " If the prompts should share a start, `otel-cache run --show-diffs` shows where they differ."
+            )
         return after_moving(self.move_to_api, sentence)
 
 
