@@ -103,7 +103,7 @@ class Loopback(ThreadingHTTPServer):
 
 
 def _gemini_as_chat(request):
-    """The model has no Gemini, whose implicit cache is automatic, like that of OpenAI's older models."""
+    """Any Gemini model gets the automatic cache of gpt-4.1, whose minimum is low enough for short tests."""
     turns = [request.get("systemInstruction", {"parts": []}), *request["contents"]]
     texts = ["".join(part.get("text", "") for part in turn["parts"]) for turn in turns]
     return {"model": "gpt-4.1", "messages": [{"role": "user", "content": text} for text in texts if text]}
