@@ -26,7 +26,18 @@ placed AS (
         p.call_number, p.bytes, p.tokens, p.in_head, p.is_last_block, x.system_template, x.message_template,
         x.new_bytes, x.carried_bytes, x.system_bytes, b.blocks_past_fixed,
         u.workload IS NOT NULL AS moves_values,
+        coalesce(opener.system_hash, t.system_hash) AS first_system_hash,
         t.total_tokens / t.total_bytes AS tokens_per_byte,
+        -- A value moves with the words around it, and each turn keeps its own.
+        CASE WHEN moves_values AND NOT u.has_unstable_tools AND x.call_number IS NULL
+            THEN getvariable('moved_phrase_tokens') ELSE 0 END AS phrase_tokens,
+        (t.message_count - 1) // 2 AS earlier_turns,
+        CASE
+            WHEN p.in_tools AND NOT t.is_system_first THEN 0
+            WHEN p.in_head THEN -1
+            ELSE p.item // 2 - CASE WHEN t.is_automatic THEN 0 ELSE 1 END
+        END AS added_phrases,
+        coalesce(s.tolerance_bytes, 0) + coalesce(m.tolerance_bytes, 0) AS tolerance_bytes,
         coalesce(
             CASE WHEN NOT p.in_tools OR u.has_unstable_tools THEN t.masked_head_bytes * u.head_share ELSE 0 END
             + CASE WHEN p.in_head THEN 0 ELSE t.masked_message_bytes * u.message_share END,
@@ -44,6 +55,10 @@ placed AS (
     INNER JOIN traffic AS t ON p.call_number = t.call_number
     LEFT JOIN unstable AS u ON p.workload = u.workload
     LEFT JOIN text_faults AS x ON p.call_number = x.call_number
+    LEFT JOIN conversations AS c ON p.call_number = c.call_number
+    LEFT JOIN traffic AS opener ON c.first_call = opener.call_number
+    LEFT JOIN spoiled_templates AS s ON t.stratum = s.stratum AND x.system_template = s.template AND s.part = 'system'
+    LEFT JOIN spoiled_templates AS m ON t.stratum = m.stratum AND x.message_template = m.template AND m.part = 'message'
     LEFT JOIN spoiled_blocks AS b
         ON p.call_number = b.call_number AND p.section = b.section AND p.item = b.item AND p.block = b.block
         AND p.inner_byte = 0
@@ -52,20 +67,26 @@ placed AS (
 
 SELECT
     call_number, bytes,
+    -- Only the names in this list count, so it may be empty or begin with a comma.
     CASE WHEN moves_values THEN 'values,order' ELSE '' END
         || CASE WHEN renames_system THEN ',system' ELSE '' END
         || CASE WHEN renames_message THEN ',history' ELSE '' END AS replaces,
     CASE
         WHEN renames_system THEN short_hash(hash(system_template, CASE WHEN in_head THEN blocks_past_fixed END)) ELSE 0
-    END + CASE WHEN renames_message THEN short_hash(hash(message_template, blocks_past_fixed, 1)) ELSE 0 END
-        AS new_hash,
+    END + CASE
+        WHEN renames_message THEN short_hash(hash(message_template, blocks_past_fixed, 'message'))
+        -- Behind the moved text, conversations that began with different text part again.
+        WHEN renames_system AND NOT in_head AND (is_last_block OR carried_bytes > 0) THEN first_system_hash
+        ELSE 0
+    END AS new_hash,
     tokens + tokens_per_byte * (
         coalesce(CASE
             WHEN in_head OR renames_message THEN 0 WHEN is_last_block THEN carried_bytes + new_bytes ELSE carried_bytes
-        END, 0) - coalesce(moved_bytes, 0) - values_bytes
-    ) AS tokens,
-    coalesce(tokens_per_byte * (carried_bytes + new_bytes - system_bytes), 0) AS added_tokens,
+        END, 0) - coalesce(moved_bytes, 0)
+    ) + phrase_tokens * added_phrases - greatest(tokens_per_byte * values_bytes - phrase_tokens, 0) AS tokens,
+    coalesce(tokens_per_byte * (carried_bytes + new_bytes - system_bytes), 0) + phrase_tokens * earlier_turns
+        AS added_tokens,
     0 AS added_tolerance,
-    -- A value moves with the words around it.
-    CASE WHEN moves_values THEN getvariable('moved_phrase_tokens') ELSE 0 END AS uncertain_tokens
+    CASE WHEN moves_values THEN getvariable('moved_phrase_tokens') ELSE 0 END + tokens_per_byte * tolerance_bytes
+        AS uncertain_tokens
 FROM placed

@@ -104,8 +104,17 @@ def _text_at(place, draft):
     return block if is_in_head or min(draft.runs()) <= 0 else None
 
 
+def _move_attachment_back(block, draft):
+    """An image cannot be cut, so it goes to the end of its message whole."""
+    if isinstance(block, dict) and "text" not in block:
+        for blocks in map(blocks_of, draft.runs().get(0, [])[:1]):
+            blocks.sort(key=lambda it: it is block)
+
+
 def take_out_text(places, drafts):
     """Of places in one block. A gap that meets a byte range in some request is emptied in all of them."""
+    for draft in drafts:
+        _move_attachment_back(draft.at(places[0]), draft)
     blocks = [(draft, block) for draft in drafts if (block := _text_at(places[0], draft))]
     cut = _stretches({block["text"] for _, block in blocks})
     meant = {

@@ -1,15 +1,17 @@
 -- Question: On which routes does each credential have a cache of its own? Keys of one account share theirs.
--- Row: a stratum that caches, on which most credentials read nothing of a head that another has just sent.
+-- Row: a stratum that caches, on which most credentials read nothing of a head that another has just sent. Where
+--   no head repeats, nothing shows that they share a cache, and a plan must not count on it.
 -- Key: stratum
 -- Kept as: view
 -- Only if: SELECT 1 FROM replayed_calls GROUP BY stratum HAVING min(account) <> max(account)
 -- Otherwise: SELECT stratum FROM strata WHERE FALSE
 WITH sent AS (
     SELECT
-        stratum, cache_read_tokens, cache_write_tokens,
+        stratum, account, exact_head_hash, cache_read_tokens, cache_write_tokens,
         row_number() OVER (PARTITION BY stratum, exact_head_hash, account ORDER BY start_us, call_key) = 1
+            AND coalesce(head_bytes / getvariable('assumed_bytes_per_token') >= min_tokens, TRUE)
             AND seconds(start_us - lag(start_us + coalesce(ttft_us, duration_us, 0)) OVER same_head)
-                BETWEEN 0 AND coalesce(short_ttl_s, getvariable('assumed_ttl_s')) AS finds_it_warm_for_another
+                BETWEEN 0 AND coalesce(short_ttl_s, getvariable('assumed_ttl_s')) AS is_first_on_warm_head
     FROM replayed_calls
     WHERE account IS NOT NULL AND exact_head_hash <> 0 AND has_usage
     WINDOW same_head AS (PARTITION BY stratum, exact_head_hash ORDER BY start_us, call_key)
@@ -18,5 +20,8 @@ WITH sent AS (
 SELECT stratum
 FROM sent
 GROUP BY stratum
-HAVING max(cache_read_tokens + coalesce(cache_write_tokens, 0)) > 0
-    AND avg(CASE WHEN finds_it_warm_for_another THEN CAST(cache_read_tokens = 0 AS INTEGER) END) > 1 / 2
+HAVING min(account) <> max(account) AND CASE
+    WHEN count(CASE WHEN is_first_on_warm_head THEN 1 END) = 0 THEN count(DISTINCT exact_head_hash) > count(*) / 2
+    ELSE max(cache_read_tokens + coalesce(cache_write_tokens, 0)) > 0
+        AND avg(CASE WHEN is_first_on_warm_head THEN CAST(cache_read_tokens = 0 AS INTEGER) END) > 1 / 2
+END

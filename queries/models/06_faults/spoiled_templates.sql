@@ -1,13 +1,16 @@
 -- Question: In which templates does varying text stand ahead of something that repeats?
--- Row: such a template, with the bytes of fixed text that a typical variant of it has.
+-- Row: such a template, with the bytes of fixed text that a typical variant of it has. That may be off by
+--   `tolerance_bytes`, since the varying text begins and ends somewhere inside a piece.
 -- Key: stratum, part, template
 -- Only if: SELECT 1 FROM varying_parts LIMIT 1
--- Otherwise: SELECT stratum, part, variant AS template, 0e0 AS fixed_bytes FROM varying_parts
+-- Otherwise: SELECT stratum, part, variant AS template, 0e0 AS fixed_bytes, 0e0 AS tolerance_bytes
+--   FROM varying_parts
 WITH variants AS (
     SELECT
         p.stratum, p.part, p.template, p.bytes,
         p.bytes - coalesce(r.varying_bytes, 0) AS fixed_bytes,
-        coalesce(r.spoiled_bytes, 0) AS spoiled_bytes
+        coalesce(r.spoiled_bytes, 0) AS spoiled_bytes,
+        coalesce(r.tolerance_bytes, 0) AS tolerance_bytes
     FROM (
         SELECT f.stratum, f.part, f.variant, f.template, sum(f.bytes) AS bytes
         FROM fixed_pieces AS f
@@ -16,7 +19,8 @@ WITH variants AS (
     LEFT JOIN (
         SELECT
             v.stratum, v.part, v.variant,
-            sum(v.varying_bytes) AS varying_bytes, max(v.fixed_bytes_behind) AS spoiled_bytes
+            sum(v.varying_bytes) AS varying_bytes, max(v.fixed_bytes_behind) AS spoiled_bytes,
+            sum(v.to_byte - v.from_byte - v.varying_bytes) AS tolerance_bytes
         FROM varying_runs AS v
         GROUP BY v.stratum, v.part, v.variant
     ) AS r ON p.stratum = r.stratum AND p.part = r.part AND p.variant = r.variant
@@ -27,14 +31,15 @@ templates AS (
         v.stratum, v.part, v.template,
         median(v.bytes) AS bytes,
         median(v.fixed_bytes) AS fixed_bytes,
-        median(v.spoiled_bytes) AS spoiled_bytes
+        median(v.spoiled_bytes) AS spoiled_bytes,
+        median(v.tolerance_bytes) AS tolerance_bytes
     FROM variants AS v
     GROUP BY v.stratum, v.part, v.template
 ),
 
 -- Behind the system text repeat: the history, if the text changes between turns; the tools, if they come second;
 -- a long first message, if most variants have the same one.
-repeats_behind AS (
+spoiled_beyond_system AS (
     SELECT v.stratum
     FROM varying_parts AS v
     INNER JOIN traffic AS t ON v.call_number = t.call_number
@@ -50,9 +55,9 @@ repeats_behind AS (
     SELECT stratum FROM templates WHERE part = 'message' AND spoiled_bytes >= getvariable('short_text_bytes')
 )
 
-SELECT stratum, part, template, fixed_bytes
+SELECT stratum, part, template, fixed_bytes, tolerance_bytes
 FROM templates
 WHERE spoiled_bytes >= getvariable('short_text_bytes')
     -- A long system text with nothing fixed in it is each user's own prompt.
-    OR (part = 'system' AND stratum IN (SELECT stratum FROM repeats_behind)
+    OR (part = 'system' AND stratum IN (SELECT stratum FROM spoiled_beyond_system)
         AND (template > 0 OR bytes < getvariable('short_text_bytes')))

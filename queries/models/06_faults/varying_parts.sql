@@ -3,14 +3,15 @@
 -- Key: call_number, part
 WITH parts AS (
     SELECT
-        t.call_number, t.call_key, t.stratum, t.previous_message_count, k.first_item, 'system' AS part,
+        t.call_number, t.call_key, t.stratum, l.call_number IS NULL AS is_first_turn, k.first_item, 'system' AS part,
         t.system_hash AS variant, t.head_bytes - t.tools_bytes AS bytes
     FROM traffic AS t
     LEFT JOIN turn_keys AS k ON t.call_number = k.call_number
+    LEFT JOIN turn_links AS l ON t.call_number = l.call_number
     WHERE t.has_sections AND t.head_bytes > t.tools_bytes
     UNION ALL
     SELECT
-        t.call_number, t.call_key, t.stratum, t.previous_message_count, k.first_item, 'message',
+        t.call_number, t.call_key, t.stratum, l.call_number IS NULL, k.first_item, 'message',
         k.first_message_hash, k.opening_bytes - t.head_bytes
     FROM traffic AS t
     INNER JOIN turn_keys AS k ON t.call_number = k.call_number
@@ -35,4 +36,4 @@ SELECT call_number, call_key, stratum, part, variant, bytes, first_item
 FROM switches
 -- Deploys make variants too, but one after another.
 QUALIFY count(CASE WHEN is_switch THEN 1 END) OVER (PARTITION BY stratum, part) >= getvariable('switches_min_share')
-    * count(CASE WHEN previous_message_count = 0 THEN 1 END) OVER (PARTITION BY stratum, part)
+    * count(CASE WHEN is_first_turn THEN 1 END) OVER (PARTITION BY stratum, part)

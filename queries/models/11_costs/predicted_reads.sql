@@ -5,7 +5,8 @@ SELECT
     t.call_number, t.workload,
     -- An automatic cache reads up to the first difference, which lies somewhere between two positions.
     coalesce(t.is_automatic AND t.read_tokens > coalesce(u.read_today, 0)
-        AND t.read_tokens <= d.first_new_depth AND NOT t.has_held_history, FALSE)
+        AND coalesce(u.read_today, 0) >= d.exact_depth AND t.read_tokens <= d.first_new_depth
+        AND NOT t.has_held_history, FALSE)
         AS ends_between_positions,
     CASE WHEN ends_between_positions THEN t.read_tokens ELSE coalesce(u.read_today, 0) END AS predicted_read,
     coalesce(u.write_end, 0) AS write_end,

@@ -5,7 +5,8 @@
 -- Key: workload
 WITH calls AS (
     SELECT
-        p.workload, p.predicted_read, p.delivered_read, p.is_unforeseen, t.read_tokens, t.is_automatic, t.billed_usd,
+        p.workload, p.predicted_read, p.tolerance, p.delivered_read, p.is_unforeseen,
+        t.read_tokens, t.is_automatic, t.billed_usd,
         prompt_cost(
             t.total_tokens, 0, p.long_write_end, p.write_end,
             t.input_price, t.read_price, t.long_write_price, t.write_price
@@ -27,7 +28,8 @@ halves AS (
     SELECT
         c.workload,
         bool_or(c.is_automatic) AS is_automatic,
-        count(CASE WHEN c.predicted_read > 0 THEN 1 END) AS predicted_reads,
+        -- A read that may as well be none says nothing of the provider.
+        count(CASE WHEN c.predicted_read > c.tolerance THEN 1 END) AS predicted_reads,
         count(CASE WHEN c.read_tokens > 0 THEN 1 END) AS reported_reads,
         count(CASE WHEN c.is_unforeseen THEN 1 END) AS unforeseen_reads,
         sum(c.predicted_read) AS predicted_tokens,

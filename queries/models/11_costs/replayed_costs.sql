@@ -18,12 +18,13 @@ WITH priced AS (
             u.total_tokens, u.write_end, 0, u.write_end, t.input_price, t.read_price, t.long_write_price, t.write_price
         ) AS refreshes_usd,
         -- The read may be longer or shorter by its tolerance, but no shorter than the thinnest text would make it.
-        u.read_tolerance * (t.write_price - t.read_price) AS may_be_cheaper_usd,
+        -- What a repair may add to a turn, or take from it, is written once and read once for each earlier turn.
+        u.uncertain_tokens * (t.write_price + t.read_price * (t.message_count // 2)) AS uncertain_usd,
+        u.read_tolerance * (t.write_price - t.read_price) + uncertain_usd AS may_be_cheaper_usd,
         least(u.read_tolerance, u.read_end * (1 - 1 / getvariable('max_density_ratio')))
             * (t.write_price - t.read_price)
             + u.added_tolerance * CASE WHEN u.read_end > 0 THEN t.read_price ELSE t.write_price END
-            -- What a repair may add to a turn is written once, and read from the history once for each earlier turn.
-            + u.uncertain_tokens * (t.write_price + t.read_price * (t.message_count // 2)) AS may_be_dearer_usd
+            + uncertain_usd AS may_be_dearer_usd
     FROM policy_uses AS u
     INNER JOIN traffic AS t ON u.call_number = t.call_number
     -- A model with no price for a read has a bill, but no policy can be priced for it.
