@@ -22,7 +22,7 @@ from otel_cache.store.clickhouse import engine
 from otel_cache.store.clickhouse.server import Server
 from otel_cache.store.clickhouse.tables import RETENTION, spans_table
 from tests.support import clickhouse_server, otlp
-from tests.support.stored import DAY, NOON, SECOND, fetch, fingerprint, span, stored
+from tests.support.stored import DAY, NOON, SECOND, fetch, fingerprint, span, stored, without_empty_lists
 
 # The columns of the Collector's table that matter here, with its types.
 TRACES = {
@@ -178,4 +178,5 @@ def test_the_collectors_table_gives_the_same_calls_as_otlp_and_is_read_once(new_
     assert read[1:] == [0, 2]
     open_store(tmp_path / "direct").write(spans_to_calls([*records, late], key).calls)
     everything = "SELECT * FROM stored_calls ORDER BY call_key"
-    assert fetch(db, everything) == fetch(tmp_path / "direct", everything)
+    direct = fetch(tmp_path / "direct", everything)
+    assert fetch(db, everything) == (direct if target == "local" else without_empty_lists(direct))

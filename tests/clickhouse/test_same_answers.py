@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from typer.testing import CliRunner
 
 from otel_cache.cli.main import build_app
+from otel_cache.demo.prompt import text_block
 from otel_cache.hash_key import load_hash_key
 from otel_cache.importers import otlp_file
 from otel_cache.importers.protocol import Options
@@ -17,16 +18,18 @@ from otel_cache.importers.source import Source
 from otel_cache.query.session import open_session
 from otel_cache.store import open_store
 from otel_cache.store.clickhouse.copy import copy_store
+from tests.closed_loop.fault_mixtures import mixed_calls
 from tests.closed_loop.scenarios import SCENARIOS
 from tests.support.otlp import CAPTURES
-from tests.support.stored import described_calls, fingerprint, span
-from tests.support.workloads import calls_of, run, send_all
+from tests.support.stored import described_calls, fingerprint, span, without_empty_lists
+from tests.support.workloads import Workload, calls_of, run, send_all
 from tests.support.workloads_random import TARGETS, random_sends
 
 EVER = ("--since", "2000-01-01")
 # Each engine makes these with its own hash function.
 ENGINE_MADE = {"workload"}
 TRACE = "ab" * 16
+LONG_CHAT_TURNS = 1100
 
 
 def assert_same(found, expected, where=""):
@@ -68,6 +71,7 @@ def stores(tmp_path_factory, new_database):
                 for at, call in enumerate(calls)
             ]
         )
+    writer.write(mixed_calls(range(27)))
     writer.write([*described_calls(seed=2, count=200)[0], *explicit_cache()])
     open_store(local).compact(force=True)
     for capture in CAPTURES.glob("*.gz"):
@@ -89,7 +93,7 @@ def test_the_calls_are_the_same(stores):
                 ]
             )
     assert len(answers[0][1]) > 6000
-    assert_same(answers[1], answers[0])
+    assert_same(answers[1], [without_empty_lists(rows) for rows in answers[0]])
 
 
 @pytest.mark.parametrize(
@@ -132,6 +136,29 @@ def test_the_page_is_the_same(stores, tmp_path):
         assert CliRunner().invoke(build_app(), arguments, catch_exceptions=False).exit_code == 0
         pages.append((tmp_path / "page.html").read_text().splitlines())
     assert pages[1] == pages[0]
+
+
+def test_a_conversation_is_followed_past_the_servers_default_recursion_limit(tmp_path, new_database):
+    def edit_late(prompt, turn):
+        if turn.number >= LONG_CHAT_TURNS - 5:
+            prompt.messages[-3]["content"] = [text_block("(cleared)")]
+
+    chat = Workload(
+        "long-chat",
+        markers={"system": "5m", "last": "5m"},
+        conversations=1,
+        turns=LONG_CHAT_TURNS,
+        question_tokens=5,
+        reply_tokens=5,
+        pause_s=(5, 15),
+        alter=edit_late,
+    )
+    open_store(tmp_path).write(calls_of(run(chat)))
+    copy_store(tmp_path, remote := new_database())
+    for db in (tmp_path, remote):
+        with open_session(db, everything=True) as session:
+            found = session.sql("SELECT count(*) AS turns FROM conversations GROUP BY first_call")
+        assert max(row["turns"] for row in found) >= LONG_CHAT_TURNS - 5
 
 
 @pytest.fixture(scope="module")

@@ -73,3 +73,8 @@ def described_calls(seed, count):
     spans += chance.sample(spans, len(spans) // 5)
     chance.shuffle(spans)
     return spans, truth
+
+
+def without_empty_lists(rows):
+    """As ClickHouse returns them, which cannot tell an empty stored list from NULL."""
+    return [{name: None if value == [] else value for name, value in row.items()} for row in rows]

@@ -32,6 +32,8 @@ _SETTINGS = {
     "max_query_size": 50_000_000,
     "max_ast_elements": 5_000_000,
     "max_expanded_ast_elements": 50_000_000,
+    # A conversation takes one step for each turn, and the default stops at 1,000.
+    "max_recursive_cte_evaluation_depth": 1_000_000,
 }
 
 

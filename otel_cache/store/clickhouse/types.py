@@ -6,7 +6,7 @@ from typing import Any
 from otel_cache.errors import OtelCacheError
 from otel_cache.store.schema import COLUMNS
 
-# ClickHouse has no NULL list, so a call without a fingerprint has empty ones.
+# ClickHouse has no NULL list, so an unknown list is stored empty, and an empty one is returned as NULL.
 STORED_LISTS = {column.name for column in COLUMNS if column.kind is list}
 
 PYTHON_TYPES = {str: "String", int: "Int64", float: "Float64", bool: "Bool"}
