@@ -139,12 +139,11 @@ def _verdict(
     out_of_reach = out_of_reach_notes(findings, workloads)
     enough_data = plan is not None or totals.calls - totals.calls_without_usage >= FEW_CALLS
     unpriced = _unpriced_faults(findings, workloads, plan, trusts_replay=plan is not None or not withheld)
-    worth_usd = max(WORTHWHILE * (totals.input_cost_usd or 0), plan.saving_usd if plan else 0)
-    dear = (it for it in unpriced if it.cost_usd is None or it.cost_usd >= worth_usd)
+    fault = next((it for it in unpriced if _is_dear(it, totals, plan)), None) if enough_data else None
     timed = min(evidence.get("timed_hits", 0), evidence.get("timed_misses", 0)) >= _FEW_TIMINGS
     return Verdict(
         totals=totals,
-        action=plan.steps[0].action if plan else "keep",
+        action=plan.steps[0].action if plan else "look_into" if fault else "keep",
         causes=merge_causes(findings),
         findings=findings,
         fixes=planner.fixes(),
@@ -157,8 +156,14 @@ def _verdict(
         gaps=gaps,
         first_token=FirstToken(evidence["hit_s"], evidence["miss_s"]) if timed else None,
         notes=notes + out_of_reach,
-        dearest_fault=next(dear, None) if enough_data else None,
+        dearest_fault=fault,
     )
+
+
+def _is_dear(fault: Finding, totals: Totals, plan: Plan | None) -> bool:
+    if fault.cost_usd is None:
+        return fault.tokens >= WORTHWHILE * totals.input_tokens
+    return fault.cost_usd >= max(WORTHWHILE * (totals.input_cost_usd or 0), plan.saving_usd if plan else 0)
 
 
 def _unpriced_faults(
@@ -167,7 +172,11 @@ def _unpriced_faults(
     """A remedy that was replayed is in the plan or does not pay: a miss that is cheaper is no fault."""
     # A closed client's setting does only a part of the repair that was replayed.
     repairs = {it.workload: () if closed_client(it) else it.faults.repairs for it in workloads}
+    steady = {it.workload for it in workloads if it.has_steady_head}
     for finding in findings:
+        # The calls after a fix differ from those before it, and leave nothing to mend.
+        if finding.workload in steady and _is_variant_of_the_head(finding):
+            continue
         planned = [
             it.action
             for it in (plan.changes if plan else ())
@@ -183,6 +192,11 @@ def _unpriced_faults(
         )
         if not (trusts_replay and is_priced and was_replayed):
             yield finding
+
+
+def _is_variant_of_the_head(finding: Finding) -> bool:
+    in_head = (finding.where or "").startswith(("tools", "system"))
+    return in_head and finding.cause in ("volatile_value", "reordered")
 
 
 def _explicit_cache_options(totals: Totals, workloads: list[Workload]) -> list[list[Policy]]:

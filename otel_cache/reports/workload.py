@@ -42,6 +42,8 @@ class Workload(Struct, frozen=True, kw_only=True):
     # How many of the messages are the system prompt, in the formats that have it there.
     system_messages: int
     has_thinking: bool
+    # All the selected calls send the very same tools and system prompt.
+    has_steady_head: bool
     faults: Faults
 
     # The counts are of the replayed calls: all of them, or a sample of one in `call_weight`.

@@ -13,6 +13,15 @@ WITH heads AS (
 
 thinking AS (
     SELECT DISTINCT workload FROM traffic WHERE thinking_blocks > 0
+),
+
+steady_heads AS (
+    SELECT t.workload
+    FROM traffic AS t
+    INNER JOIN replayed_calls AS c ON t.call_key = c.call_key
+    WHERE t.is_selected
+    GROUP BY t.workload
+    HAVING count(DISTINCT c.exact_head_hash) = 1
 )
 
 SELECT
@@ -22,6 +31,7 @@ SELECT
     coalesce(h.has_system_prompt, FALSE) AS has_system_prompt,
     coalesce(h.system_messages, 0) AS system_messages,
     w.workload IN (SELECT workload FROM thinking) AS has_thinking,
+    w.workload IN (SELECT workload FROM steady_heads) AS has_steady_head,
     w.is_sampled, w.call_weight, w.calls, w.hashed_calls, w.marked_calls, w.cached_tokens, w.billed_usd, w.uncached_usd,
     w.takes_breakpoints, w.in_implicit_mode, w.min_tokens, w.pad_tokens, w.short_ttl_s, w.long_ttl_s, w.look_back_steps,
     w.fixed_is_long, w.moving_is_long, w.asks_long_ttl,

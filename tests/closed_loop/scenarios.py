@@ -175,8 +175,8 @@ scenario("short-prefix", HEAD | {"system_tokens": 800}, "below_minimum", "length
 scenario("short-for-haiku", HEAD | {"model": "claude-haiku-4-5"}, "below_minimum", "lengthen_prefix", estimated=True)
 scenario("far-too-short", HEAD | {"model": "claude-haiku-4-5", "system_tokens": 200}, "below_minimum", "keep")
 scenario("fan-out", HEAD | {"fan_out": 10, "gap_s": (20_000, 30_000)}, "concurrent", "warm_first", expert=({"action": "warm_first"},))
-scenario("stripped-markers", HEAD | {"honored": False}, "not_honored", "keep")
-scenario("random-misses", AUTOMATIC | {"conversations": 120}, "unexplained", "keep", miss_rate=0.3)
+scenario("stripped-markers", HEAD | {"honored": False}, "not_honored", "look_into")
+scenario("random-misses", AUTOMATIC | {"conversations": 120}, "unexplained", "look_into", miss_rate=0.3)
 
 # A conversation that loses its history
 scenario("sliding-window", CHATS | BOTH | {"alter": alter.sliding_window, "turns": 14, "conversations": 5}, "history_trimmed", "trim_in_steps")

@@ -16,6 +16,7 @@ from tests.closed_loop.scenarios import SCENARIOS
 from tests.support.workloads import bill, calls_of, run
 
 every_scenario = pytest.mark.parametrize("name", SCENARIOS)
+WITHOUT_A_PLAN = {"keep", "look_into"}
 
 
 def allowed(expected):
@@ -78,7 +79,7 @@ def test_the_cause_is_named(name, verdicts):
 def test_the_action_is_right(name, verdicts):
     case, verdict = SCENARIOS[name], verdicts[name]
     assert verdict["action"] in allowed(case.action), verdict["plan"]
-    if verdict["action"] == "keep":
+    if verdict["action"] in WITHOUT_A_PLAN:
         assert not advised(verdict)
     else:
         assert {step["action"] for step in verdict["plan"]["steps"]} >= set(case.also), verdict["plan"]
@@ -89,7 +90,7 @@ def test_the_plan_saves_what_it_promises(name, logs, verdicts, logs_after):
     if plan := verdicts[name]["plan"]:
         assert_comes_true(plan, bill(logs[name]) - bill(logs_after[name]), SCENARIOS[name].estimated)
     else:
-        assert "keep" in allowed(SCENARIOS[name].action)
+        assert WITHOUT_A_PLAN.intersection(allowed(SCENARIOS[name].action))
 
 
 @every_scenario
@@ -113,7 +114,9 @@ def test_the_plan_is_as_good_as_the_known_remedy(name, logs, logs_after):
     assert bill(log) - bill(logs_after.get(name, log)) >= 0.95 * remedy_usd > 0
 
 
-@pytest.mark.parametrize("name", [name for name, case in SCENARIOS.items() if case.action != "keep"])
+@pytest.mark.parametrize(
+    "name", [name for name, case in SCENARIOS.items() if case.action not in WITHOUT_A_PLAN]
+)
 def test_mended_traffic_is_not_told_to_go_back(name, logs, verdicts_after):
     plan = verdicts_after.get(name, {}).get("plan")
     assert plan is None or plan["saving_usd"] < 0.05 * bill(logs[name]), plan

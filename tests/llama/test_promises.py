@@ -74,7 +74,7 @@ def test_the_templates_order_is_not_taken_for_unrecorded_callers(name, trial_of)
 def test_eviction_is_not_blamed_on_the_prompt(trial_of):
     verdict = trial_of("eviction").verdict
     assert [row["cause"] for row in faults(verdict)] == ["unexplained"]
-    assert advised(verdict) == set()
+    assert (verdict["action"], advised(verdict)) == ("look_into", set())
 
 
 def test_eviction_is_not_blamed_on_a_cache_key(trial_of):

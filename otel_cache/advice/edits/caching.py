@@ -39,6 +39,7 @@ _KINDS = {
 
 class LengthenPrefix(Edit, frozen=True, kw_only=True, tag="lengthen_prefix"):
     title = "Lengthen the prefix"
+    mends = ("below_minimum",)
     adds_tokens = True
 
     tokens: int
