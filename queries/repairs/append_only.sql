@@ -3,11 +3,12 @@
 -- Key: call_number, bytes
 WITH turns AS (
     SELECT
-        t.call_number, t.workload, t.total_tokens, c.first_call, e.previous_call,
+        t.call_number, t.workload, t.total_tokens, c.edited_tokens, c.estimated_tokens, e.previous_call,
         coalesce(e.removed_tokens, 0) AS removed_tokens,
         t.message_count - t.previous_message_count AS new_messages,
-        CASE WHEN t.call_number = c.first_call THEN t.previous_message_count ELSE 0 END AS unrecorded_messages
-    FROM conversations AS c
+        opener.previous_message_count AS unrecorded_messages
+    FROM history_losses AS c
+    INNER JOIN traffic AS opener ON c.first_call = opener.call_number
     INNER JOIN traffic AS t ON c.call_number = t.call_number
     LEFT JOIN history_edits AS e ON c.call_number = e.call_number AND e.history = 'edited'
 ),
@@ -24,9 +25,9 @@ kept AS (
     SELECT
         t.call_number, t.workload, t.previous_call, t.total_tokens,
         -- A conversation that was joined midway had lost as much before.
-        sum(t.removed_tokens + t.unrecorded_messages * e.removed_per_message) OVER (
-            PARTITION BY t.first_call ORDER BY t.call_number ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
-        ) AS kept_tokens
+        t.unrecorded_messages * e.removed_per_message AS unrecorded_tokens,
+        t.edited_tokens + unrecorded_tokens AS kept_tokens,
+        (t.estimated_tokens + abs(unrecorded_tokens)) * getvariable('added_tolerance_share') AS added_tolerance
     FROM turns AS t
     INNER JOIN editing AS e ON t.workload = e.workload
 ),
@@ -45,7 +46,7 @@ SELECT
     coalesce(earlier.history_term, 0) AS new_hash,
     p.tokens + k.kept_tokens AS tokens,
     k.kept_tokens AS added_tokens,
-    abs(k.kept_tokens) * getvariable('added_tolerance_share') AS added_tolerance,
+    k.added_tolerance,
     0 AS uncertain_tokens
 FROM positions AS p
 INNER JOIN kept AS k ON p.call_number = k.call_number

@@ -1,15 +1,32 @@
 -- Question: What would the prompts be if every call sent all the tools that any of its kind sends?
 -- Row: a position from the end of the tools on, in a call whose tools vary.
 -- Key: call_number, bytes
+WITH grown AS (
+    SELECT
+        f.call_number, f.tool_group, f.union_tools, t.total_tokens, t.is_system_first,
+        (f.union_bytes - t.tools_bytes) * t.total_tokens / t.total_bytes AS added_tokens
+    FROM tool_faults AS f
+    INNER JOIN traffic AS t ON f.call_number = t.call_number
+),
+
+-- Picking tools may be what keeps a request within the provider's limits.
+fitting AS (
+    SELECT tool_group
+    FROM grown
+    GROUP BY tool_group
+    HAVING max(union_tools) <= getvariable('safe_tool_count')
+        AND max(total_tokens + added_tokens) <= greatest(getvariable('safe_prompt_tokens'), max(total_tokens))
+)
+
 SELECT
     p.call_number, p.bytes,
     'tools,order' AS replaces,
-    f.tool_group AS new_hash,
-    (f.union_bytes - t.tools_bytes) * t.total_tokens / t.total_bytes AS added_tokens,
-    p.tokens + added_tokens AS tokens,
-    added_tokens * getvariable('added_tolerance_share') AS added_tolerance,
+    g.tool_group AS new_hash,
+    g.added_tokens,
+    p.tokens + g.added_tokens AS tokens,
+    g.added_tokens * getvariable('added_tolerance_share') AS added_tolerance,
     0 AS uncertain_tokens
 FROM positions AS p
-INNER JOIN tool_faults AS f ON p.call_number = f.call_number
-INNER JOIN traffic AS t ON p.call_number = t.call_number
-WHERE CASE WHEN p.in_tools THEN p.ends_tools ELSE NOT (p.in_head AND t.is_system_first) END
+INNER JOIN grown AS g ON p.call_number = g.call_number
+WHERE g.tool_group IN (SELECT tool_group FROM fitting)
+    AND CASE WHEN p.in_tools THEN p.ends_tools ELSE NOT (p.in_head AND g.is_system_first) END

@@ -5,15 +5,13 @@ WITH turns AS (
     SELECT
         t.call_number, t.message_count, l.previous_call, w.keep_messages, w.growth_messages, w.tokens_per_message,
         -- The messages of the whole conversation. One that was joined midway is at any point between two cuts.
-        t.message_count + sum(CASE
-            WHEN l.history = 'trimmed' THEN l.dropped_messages
-            WHEN l.call_number IS NULL AND t.previous_message_count > 0 THEN w.messages_per_trim
-                * CAST(floor(lot_of(t.call_key) * w.growth_messages / w.messages_per_trim) AS BIGINT)
+        t.message_count + c.trimmed_messages + CASE
+            WHEN opener.previous_message_count > 0 THEN w.messages_per_trim
+                * CAST(floor(lot_of(opener.call_key) * w.growth_messages / w.messages_per_trim) AS BIGINT)
             ELSE 0
-        END) OVER (
-            PARTITION BY c.first_call ORDER BY t.call_number ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
-        ) AS all_messages
-    FROM conversations AS c
+        END AS all_messages
+    FROM history_losses AS c
+    INNER JOIN traffic AS opener ON c.first_call = opener.call_number
     INNER JOIN traffic AS t ON c.call_number = t.call_number
     INNER JOIN sliding_windows AS w ON t.workload = w.workload
     LEFT JOIN turn_links AS l ON c.call_number = l.call_number

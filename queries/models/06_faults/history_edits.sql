@@ -3,7 +3,7 @@
 -- Key: call_number
 -- Only if: SELECT 1 FROM turn_links WHERE history IN ('trimmed', 'edited') LIMIT 1
 -- Otherwise: SELECT call_number, previous_call, history, dropped_messages, call_number AS removed_tokens,
---   history AS detail FROM turn_links WHERE FALSE
+--   call_number AS new_tokens, history AS detail FROM turn_links WHERE FALSE
 SELECT
     l.call_number, l.previous_call, l.history, l.dropped_messages,
     -- The previous request's history, less what this one still has of it.
@@ -11,6 +11,7 @@ SELECT
         WHEN earlier.total_bytes - earlier.head_bytes = k.previous_turn_bytes - t.head_bytes THEN 0
         ELSE earlier.total_tokens - earlier_depths.head_depth - (d.previous_turn_depth - d.head_depth)
     END AS removed_tokens,
+    t.total_tokens - d.previous_turn_depth AS new_tokens,
     CASE
         WHEN l.history = 'trimmed' THEN NULL
         WHEN was.thinking_blocks > sent.previous_thinking_blocks THEN 'thinking_removed'

@@ -4,7 +4,20 @@
 -- Key: stratum
 -- Only if: SELECT 1 FROM traffic GROUP BY stratum HAVING min(scope_id) <> max(scope_id)
 -- Otherwise: SELECT stratum, '' AS varies, FALSE AS pins_conversations FROM strata WHERE FALSE
-WITH moves AS (
+WITH switches AS (
+    SELECT stratum, scope_id <> lag(scope_id) OVER (PARTITION BY stratum ORDER BY call_number) AS is_switch
+    FROM traffic
+),
+
+-- A failover moves every conversation that is under way, but all at one time.
+switching AS (
+    SELECT stratum
+    FROM switches
+    GROUP BY stratum
+    HAVING count(CASE WHEN is_switch THEN 1 END) > getvariable('deploy_max_switches')
+),
+
+moves AS (
     SELECT
         t.stratum,
         count(CASE WHEN s.previous_call IS NOT NULL THEN 1 END) > 1 AS changes_between_turns,
@@ -13,9 +26,8 @@ WITH moves AS (
     INNER JOIN call_states AS s ON t.call_number = s.call_number
     INNER JOIN depths AS d ON t.call_number = d.call_number
     INNER JOIN traffic AS earlier ON coalesce(s.previous_call, d.most_similar_call) = earlier.call_number
-    WHERE t.is_judged AND t.scope_id <> earlier.scope_id
+    WHERE t.is_judged AND t.scope_id <> earlier.scope_id AND t.stratum IN (SELECT stratum FROM switching)
     GROUP BY t.stratum
-    -- A move to another region happens once.
     HAVING count(*) > 1
 )
 

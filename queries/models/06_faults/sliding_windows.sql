@@ -5,7 +5,7 @@
 WITH turns AS (
     SELECT
         t.workload, t.message_count, t.read_price, t.write_price, l.history, e.dropped_messages, e.removed_tokens,
-        d.previous_turn_depth - d.head_depth AS window_tokens,
+        d.head_depth, d.previous_turn_depth - d.head_depth AS window_tokens,
         t.message_count - t.previous_message_count AS new_messages
     FROM turn_links AS l
     INNER JOIN traffic AS t ON l.call_number = t.call_number
@@ -20,6 +20,7 @@ windows AS (
     SELECT
         workload,
         max(message_count) AS keep_messages,
+        getvariable('safe_prompt_tokens') - max(head_depth) AS room_tokens,
         -- Whole turns go at a time.
         CAST(round(avg(dropped_messages)) AS BIGINT) AS messages_per_trim,
         sum(removed_tokens) / sum(dropped_messages) AS tokens_per_message,
@@ -38,8 +39,7 @@ windows AS (
 
 SELECT
     workload, keep_messages, tokens_per_message, messages_per_trim,
-    CAST(floor(
-        least(best_growth, getvariable('safe_prompt_tokens') / tokens_per_message - keep_messages) / messages_per_trim
-    ) AS BIGINT) * messages_per_trim AS growth_messages
+    CAST(floor(least(best_growth, room_tokens / tokens_per_message - keep_messages) / messages_per_trim) AS BIGINT)
+        * messages_per_trim AS growth_messages
 FROM windows
 WHERE growth_messages > messages_per_trim

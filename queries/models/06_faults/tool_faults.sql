@@ -6,9 +6,11 @@
 --   start_s AS union_tools, start_s AS union_bytes FROM traffic WHERE FALSE
 WITH grouped AS (
     SELECT
-        t.call_number, t.call_key, t.tools_hash, t.tools_bytes, t.tool_count, t.previous_message_count, t.start_s,
+        t.call_number, t.call_key, t.tools_hash, t.tools_bytes, t.tool_count, t.start_s,
+        l.previous_call, l.changes_tools,
         short_hash(hash(t.stratum, coalesce(x.system_template, t.system_hash))) AS tool_group
     FROM traffic AS t
+    LEFT JOIN turn_links AS l ON t.call_number = l.call_number
     LEFT JOIN text_faults AS x ON t.call_number = x.call_number
     WHERE t.has_sections
 ),
@@ -22,14 +24,17 @@ switches AS (
     WINDOW in_time AS (PARTITION BY tool_group ORDER BY call_number)
 ),
 
--- A deploy changes the tools too, but once.
 varying AS (
-    SELECT tool_group, max(tool_count) AS most_tools, max(tools_bytes) AS most_bytes
+    SELECT
+        tool_group, max(tool_count) AS most_tools, max(tools_bytes) AS most_bytes,
+        getvariable('switches_min_share') * count(CASE WHEN previous_call IS NULL THEN 1 END) AS rare_switches
     FROM switches
     GROUP BY tool_group
-    HAVING count(CASE WHEN is_switch THEN 1 END) > greatest(
-        getvariable('switches_min_share') * count(CASE WHEN previous_message_count = 0 THEN 1 END), 1
-    )
+    -- Deploys change the tools too, but seldom.
+    HAVING count(CASE WHEN is_switch THEN 1 END) > greatest(rare_switches, getvariable('deploy_max_switches'))
+        -- A gradual rollout switches all the time, between two lists that conversations keep.
+        AND (count(DISTINCT tools_hash) >= getvariable('text_min_variants')
+            OR count(CASE WHEN changes_tools THEN 1 END) > greatest(rare_switches, 1))
 ),
 
 listed AS (
