@@ -6,7 +6,8 @@ WITH turns AS (
         t.call_number, t.workload, t.total_tokens, c.edited_tokens, c.estimated_tokens, e.previous_call,
         coalesce(e.removed_tokens, 0) AS removed_tokens,
         t.message_count - t.previous_message_count AS new_messages,
-        opener.previous_message_count AS unrecorded_messages
+        opener.previous_message_count AS unrecorded_messages,
+        t.call_number = c.first_call AND t.previous_message_count > 0 AS is_joined_midway, c.trimmed_messages
     FROM history_losses AS c
     INNER JOIN traffic AS opener ON c.first_call = opener.call_number
     INNER JOIN traffic AS t ON c.call_number = t.call_number
@@ -19,6 +20,8 @@ editing AS (
     GROUP BY workload
     -- One edit is a user who went back, or a summary.
     HAVING count(previous_call) > 1
+        -- A turn that is both trimmed and edited looks like a new conversation. What it lost cannot be priced.
+        AND NOT (max(trimmed_messages) > 0 AND count(CASE WHEN is_joined_midway THEN 1 END) > count(previous_call))
 ),
 
 kept AS (

@@ -4,9 +4,17 @@ from typing import Any, Literal, Self
 
 from msgspec.structs import asdict
 
-from otel_cache.advice.apis import BreakpointForm, breakpoint_form, request_path
+from otel_cache.advice.apis import (
+    NEW_CONVERSATIONS_ONLY,
+    BreakpointForm,
+    after_moving,
+    api_to_move_to,
+    breakpoint_form,
+    request_path,
+)
 from otel_cache.advice.edits.base import Edit
 from otel_cache.advice.policies import Policy
+from otel_cache.catalog.schema import OtherApi
 from otel_cache.reports.faults import Place
 from otel_cache.reports.workload import Workload
 
@@ -60,6 +68,8 @@ class StabilizePrefix(Edit, frozen=True, kw_only=True, tag="stabilize_prefix"):
     # The provider's own breakpoint would land behind the moved text, so the fixed text needs its own.
     marks_fixed_text: bool
     form: BreakpointForm | None
+    move_to_api: OtherApi | None = None
+    new_conversations_only: bool = False
 
     @classmethod
     def of(cls, policy: Policy) -> Self:
@@ -67,7 +77,7 @@ class StabilizePrefix(Edit, frozen=True, kw_only=True, tag="stabilize_prefix"):
 
     @classmethod
     def remedy(cls, workload: Workload, detail: str | None) -> str | None:
-        return cls.for_workload(workload).sentence() if workload.faults.unstable_at else None
+        return cls.for_workload(workload)._what_to_move() if workload.faults.unstable_at else None
 
     @classmethod
     def for_workload(cls, workload: Workload) -> Self:
@@ -76,15 +86,21 @@ class StabilizePrefix(Edit, frozen=True, kw_only=True, tag="stabilize_prefix"):
             for it in workload.faults.unstable_at
         )
         marks = workload.in_implicit_mode and any(it.part == "message" for it in places)
+        api = api_to_move_to(workload, "breakpoints") if marks else None
         return cls(
             places=places,
             sort_tools=any(place.where == "tools" for place in places),
             move_to="behind_last_breakpoint" if workload.takes_breakpoints else "end_of_prompt",
             marks_fixed_text=marks,
-            form=breakpoint_form(workload) if marks else None,
+            form=breakpoint_form(workload, api) if marks else None,
+            move_to_api=api,
+            new_conversations_only=workload.binds_thinking,
         )
 
     def sentence(self) -> str:
+        return self._what_to_move() + f" {NEW_CONVERSATIONS_ONLY}" * self.new_conversations_only
+
+    def _what_to_move(self) -> str:
         return " ".join([*self._on_tools(), *self._on_text(), *self._on_values()])
 
     def _on_tools(self) -> list[str]:
@@ -104,7 +120,7 @@ class StabilizePrefix(Edit, frozen=True, kw_only=True, tag="stabilize_prefix"):
             )
         sentences = [*map(str, places), remedy]
         if self.marks_fixed_text:
-            sentences.append(f"Put {self.form} on the fixed text.")
+            sentences.append(after_moving(self.move_to_api, f"Put {self.form} on the fixed text."))
         elif self.move_to == "behind_last_breakpoint" and any(it.part == "message" for it in places):
             sentences.append("A breakpoint belongs on the fixed text, not on what follows it.")
         return sentences
@@ -132,19 +148,25 @@ class FixTools(Edit, frozen=True, kw_only=True, tag="fix_tools"):
     tools: int
     tokens: int
     path: str | None
+    new_conversations_only: bool = False
 
     @classmethod
     def of(cls, policy: Policy) -> Self:
         faults = policy.workload.faults
         path = request_path(policy.workload, "tools", None)
-        return cls(tools=faults.union_tools or 0, tokens=faults.union_tokens or 0, path=path)
+        return cls(
+            tools=faults.union_tools or 0,
+            tokens=faults.union_tokens or 0,
+            path=path,
+            new_conversations_only=policy.workload.binds_thinking,
+        )
 
     def sentence(self) -> str:
         return (
             f"Send the same list of tools with every call, from the first turn on and in one order: all "
             f"{self.tools:,} that these calls use, about {self.tokens:,} tokens. Say in the message which "
             "of them apply."
-        )
+        ) + f" {NEW_CONVERSATIONS_ONLY}" * self.new_conversations_only
 
     def summary(self) -> dict[str, Any]:
         return {"where": "tools"}
