@@ -172,10 +172,9 @@ def _unpriced_faults(
     """A remedy that was replayed is in the plan or does not pay: a miss that is cheaper is no fault."""
     # A closed client's setting does only a part of the repair that was replayed.
     repairs = {it.workload: () if closed_client(it) else it.faults.repairs for it in workloads}
-    steady = {it.workload for it in workloads if it.has_steady_head}
+    by_id = {it.workload: it for it in workloads}
     for finding in findings:
-        # The calls after a fix differ from those before it, and leave nothing to mend.
-        if finding.workload in steady and _is_variant_of_the_head(finding):
+        if _leaves_nothing_to_mend(finding, by_id[finding.workload]):
             continue
         planned = [
             it.action
@@ -194,9 +193,11 @@ def _unpriced_faults(
             yield finding
 
 
-def _is_variant_of_the_head(finding: Finding) -> bool:
-    in_head = (finding.where or "").startswith(("tools", "system"))
-    return in_head and finding.cause in ("volatile_value", "reordered")
+def _leaves_nothing_to_mend(finding: Finding, workload: Workload) -> bool:
+    if (finding.where or "").startswith(("tools", "system")):
+        # The calls after a fix differ from those before it.
+        return finding.cause in ("volatile_value", "reordered") and workload.has_steady_head
+    return finding.cause == "edited" and workload.needs_its_edits
 
 
 def _explicit_cache_options(totals: Totals, workloads: list[Workload]) -> list[list[Policy]]:

@@ -44,6 +44,8 @@ class Workload(Struct, frozen=True, kw_only=True):
     has_thinking: bool
     # All the selected calls send the very same tools and system prompt.
     has_steady_head: bool
+    # Left unedited, its history might outgrow the model's context.
+    needs_its_edits: bool
     faults: Faults
 
     # The counts are of the replayed calls: all of them, or a sample of one in `call_weight`.

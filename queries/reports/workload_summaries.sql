@@ -22,6 +22,14 @@ steady_heads AS (
     WHERE t.is_selected
     GROUP BY t.workload
     HAVING count(DISTINCT c.exact_head_hash) = 1
+),
+
+outgrowing AS (
+    SELECT t.workload
+    FROM history_losses AS l
+    INNER JOIN traffic AS t ON l.call_number = t.call_number
+    GROUP BY t.workload
+    HAVING max(t.total_tokens + l.edited_tokens) > greatest(getvariable('safe_prompt_tokens'), max(t.total_tokens))
 )
 
 SELECT
@@ -32,6 +40,7 @@ SELECT
     coalesce(h.system_messages, 0) AS system_messages,
     w.workload IN (SELECT workload FROM thinking) AS has_thinking,
     w.workload IN (SELECT workload FROM steady_heads) AS has_steady_head,
+    w.workload IN (SELECT workload FROM outgrowing) AS needs_its_edits,
     w.is_sampled, w.call_weight, w.calls, w.hashed_calls, w.marked_calls, w.cached_tokens, w.billed_usd, w.uncached_usd,
     w.takes_breakpoints, w.in_implicit_mode, w.min_tokens, w.pad_tokens, w.short_ttl_s, w.long_ttl_s, w.look_back_steps,
     w.fixed_is_long, w.moving_is_long, w.asks_long_ttl,
