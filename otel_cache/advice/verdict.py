@@ -25,6 +25,8 @@ _DAYS_IN_MONTH = 30
 _FEW_TIMINGS = 3
 # A replay that is off by this share of the bill, lost reads aside, may hide a change that pays.
 _LARGE_BIAS = 0.1
+# A cache may round each read down by this much, and not every provider says so.
+_ROUNDING_TOKENS = 128
 # Every service is replayed under their remedies.
 _PRICED_CAUSES = ("not_marked", "concurrent", "look_back", "expired", "breakpoint_misplaced")
 # The causes whose advice would undo an action.
@@ -194,6 +196,8 @@ def _unpriced_faults(
 
 
 def _leaves_nothing_to_mend(finding: Finding, workload: Workload) -> bool:
+    if finding.cause == "unexplained":
+        return finding.tokens < _ROUNDING_TOKENS * finding.calls
     if (finding.where or "").startswith(("tools", "system")):
         # The calls after a fix differ from those before it.
         return finding.cause in ("volatile_value", "reordered") and workload.has_steady_head
