@@ -1,6 +1,6 @@
 """Per service: does caching pay, why does it miss, what should change, and what will that save?"""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import Any
 
 import msgspec
@@ -27,6 +27,8 @@ _FEW_TIMINGS = 3
 _LARGE_BIAS = 0.1
 # A cache may round each read down by this much, and not every provider says so.
 _ROUNDING_TOKENS = 128
+# A history that is cut on less than this share of the calls is already trimmed in steps.
+_RARE_TRIMS = 0.2
 # Every service is replayed under their remedies.
 _PRICED_CAUSES = ("not_marked", "concurrent", "look_back", "expired", "breakpoint_misplaced")
 # The causes whose advice would undo an action.
@@ -140,7 +142,22 @@ def _verdict(
         notes.append(departure)
     out_of_reach = out_of_reach_notes(findings, workloads)
     enough_data = plan is not None or totals.calls - totals.calls_without_usage >= FEW_CALLS
-    unpriced = _unpriced_faults(findings, workloads, plan, trusts_replay=plan is not None or not withheld)
+    doubtful = {
+        (keep.workload.workload, action): usd
+        for keep, *_ in options
+        for action, usd in keep.doubtful_usd.items()
+        if usd >= WORTHWHILE * (totals.input_cost_usd or 0) > 0
+    }
+    if doubtful and not withheld:
+        (_, action), usd = max(doubtful.items(), key=lambda it: it[1])
+        share = usd / (totals.input_cost_usd or usd)
+        notes.append(
+            f'"{ACTIONS[action].title}" may save about {share:.0%}, but its range includes a loss, '
+            "so it is not in a plan. Try it on a part of the traffic."
+        )
+    unpriced = _unpriced_faults(
+        findings, workloads, plan, doubtful, trusts_replay=plan is not None or not withheld
+    )
     fault = next((it for it in unpriced if _is_dear(it, totals, plan)), None) if enough_data else None
     timed = min(evidence.get("timed_hits", 0), evidence.get("timed_misses", 0)) >= _FEW_TIMINGS
     return Verdict(
@@ -169,7 +186,12 @@ def _is_dear(fault: Finding, totals: Totals, plan: Plan | None) -> bool:
 
 
 def _unpriced_faults(
-    findings: list[Finding], workloads: list[Workload], plan: Plan | None, *, trusts_replay: bool
+    findings: list[Finding],
+    workloads: list[Workload],
+    plan: Plan | None,
+    doubtful: Container[tuple[int, str]],
+    *,
+    trusts_replay: bool,
 ) -> Iterator[Finding]:
     """A remedy that was replayed is in the plan or does not pay: a miss that is cheaper is no fault."""
     # A closed client's setting does only a part of the repair that was replayed.
@@ -185,7 +207,8 @@ def _unpriced_faults(
         ]
         if not finding.advice or any(finding.cause in _OPPOSED_TO.get(it, ()) for it in planned):
             continue
-        replayed = [ACTIONS[action].mends for action in (*repairs[finding.workload], *planned)]
+        settled = [it for it in repairs[finding.workload] if (finding.workload, it) not in doubtful]
+        replayed = [ACTIONS[action].mends for action in (*settled, *planned)]
         is_priced = any(finding.cause in causes for causes in (_PRICED_CAUSES, *replayed))
         # No repair keeps a conversation on one model.
         was_replayed = (
@@ -198,6 +221,8 @@ def _unpriced_faults(
 def _leaves_nothing_to_mend(finding: Finding, workload: Workload) -> bool:
     if finding.cause == "unexplained":
         return finding.tokens < _ROUNDING_TOKENS * finding.calls
+    if finding.cause == "history_trimmed":
+        return finding.calls < _RARE_TRIMS * workload.calls
     if (finding.where or "").startswith(("tools", "system")):
         # The calls after a fix differ from those before it.
         return finding.cause in ("volatile_value", "reordered") and workload.has_steady_head

@@ -11,7 +11,9 @@ usual_runs AS (
     SELECT
         r.stratum, r.part, r.template, r.section, r.item, r.block, r.from_byte, r.to_byte, r.next_fixed_hash,
         r.varying_bytes, r.fixed_bytes_behind, r.shares_its_block,
-        count(*) OVER (PARTITION BY r.stratum, r.part, r.template, r.next_fixed_hash) / v.variants AS share
+        count(*) OVER (PARTITION BY r.stratum, r.part, r.template, r.next_fixed_hash) / v.variants AS share,
+        count(DISTINCT r.variant) OVER (PARTITION BY r.stratum, r.part, r.template, r.section, r.item, r.block)
+            / v.variants AS block_share
     FROM varying_runs AS r
     INNER JOIN (
         SELECT stratum, part, template, count(DISTINCT variant) AS variants
@@ -29,21 +31,46 @@ text_places AS (
         median(r.fixed_bytes_behind) AS spoiled_bytes
     FROM usual_runs AS r
     INNER JOIN templates AS t ON r.stratum = t.stratum AND r.part = t.part AND r.template = t.template
-    -- A block of the first message behind all its fixed text is the question.
-    WHERE r.share > getvariable('fixed_piece_min_share')
+    -- A block that differs in only some variants is fixed text, cut in another way.
+    WHERE r.share > getvariable('fixed_piece_min_share') AND r.block_share > 1 / 2
+        -- A block of the first message behind all its fixed text is the question.
         AND (r.part = 'system' OR r.fixed_bytes_behind > 0 OR r.shares_its_block)
     GROUP BY t.workload, r.part, r.section, r.item, r.block, r.next_fixed_hash
 ),
 
-places AS (
-    -- Runs with one start are one place, whose end some variants show more closely than others.
+-- Templates, and the ways in which a text was cut, show one place with different edges. A run that starts with an
+-- earlier one, or lies mostly within it, is the same place.
+compared AS (
     SELECT
-        p.workload, p.section, p.item, p.block, 'text' AS varies, p.part, p.from_byte,
+        *,
+        coalesce(
+            from_byte = max(from_byte) OVER earlier OR (from_byte + to_byte) / 2 < max(to_byte) OVER earlier,
+            FALSE
+        ) AS is_same_place
+    FROM text_places
+    WINDOW earlier AS (
+        PARTITION BY workload, section, item, block, part ORDER BY from_byte, to_byte
+        ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+    )
+),
+
+numbered AS (
+    SELECT
+        *,
+        count(CASE WHEN NOT is_same_place THEN 1 END)
+            OVER (PARTITION BY workload, section, item, block, part ORDER BY from_byte, to_byte) AS place_number
+    FROM compared
+),
+
+places AS (
+    SELECT
+        p.workload, p.section, p.item, p.block, 'text' AS varies, p.part,
+        min(p.from_byte) AS from_byte,
         max(p.to_byte) AS to_byte,
         CAST(round(min(p.varying_bytes)) AS BIGINT) AS varying_bytes,
         CAST(round(max(p.spoiled_bytes)) AS BIGINT) AS spoiled_bytes
-    FROM text_places AS p
-    GROUP BY p.workload, p.section, p.item, p.block, p.part, p.from_byte
+    FROM numbered AS p
+    GROUP BY p.workload, p.section, p.item, p.block, p.part, p.place_number
     UNION ALL
     SELECT workload, section, item, block, 'values', NULL, from_byte, to_byte, NULL, NULL FROM unstable_places
     UNION ALL

@@ -84,3 +84,14 @@ def test_a_window_behind_a_long_head_grows_no_further_than_the_context(tmp_path)
     assert "trim_in_steps" in advised(verdict)
     mended = calls_of(rerun(log, verdict["plan"]["changes"]))
     assert max(it.input_tokens for it in mended) <= SMALLEST_CONTEXT_TOKENS
+
+
+def test_a_window_that_is_cut_in_steps_is_left_in_peace(tmp_path):
+    def cut_in_steps(prompt, turn):
+        del prompt.messages[: max(len(prompt.messages) - 13, 0) // 12 * 12]
+
+    sizes = {"conversations": 2, "turns": 40, "question_tokens": 300, "reply_tokens": 300}
+    log = run(Workload("steps", markers=HEAD_AND_END, alter=cut_in_steps, **sizes))
+    verdict = judge(tmp_path, calls_of(log))["steps"]
+    assert "history_trimmed" in {it["cause"] for it in verdict["causes"]}
+    assert verdict["action"] == "keep"

@@ -14,23 +14,26 @@ WITH pieces AS (
 ),
 
 widespread AS (
-    SELECT stratum, part, piece_hash, count(DISTINCT variant) AS variants
+    SELECT
+        stratum, part, piece_hash, count(DISTINCT variant) AS variants,
+        variants / max(part_variants) >= getvariable('template_min_share') AS is_common
     FROM pieces
     WHERE bytes >= getvariable('template_min_bytes')
     GROUP BY stratum, part, piece_hash
     HAVING variants >= getvariable('text_min_variants')
-        AND variants / max(part_variants) >= getvariable('template_min_share')
 ),
 
 templates AS (
-    SELECT p.stratum, p.part, p.variant, arg_max(p.piece_hash, (w.variants, p.piece_hash)) + 1 AS template
+    SELECT
+        p.stratum, p.part, p.variant, bool_or(w.is_common) AS is_common,
+        arg_max(p.piece_hash, (w.variants, p.piece_hash)) + 1 AS template
     FROM pieces AS p
     INNER JOIN widespread AS w ON p.stratum = w.stratum AND p.part = w.part AND p.piece_hash = w.piece_hash
     GROUP BY p.stratum, p.part, p.variant
 ),
 
 grouped AS (
-    SELECT p.* EXCLUDE (part_variants), coalesce(t.template, 0) AS template
+    SELECT p.* EXCLUDE (part_variants), coalesce(t.template, 0) AS template, t.is_common
     FROM pieces AS p
     LEFT JOIN templates AS t ON p.stratum = t.stratum AND p.part = t.part AND p.variant = t.variant
 ),
@@ -42,12 +45,31 @@ shares AS (
         max(count(DISTINCT variant)) OVER (PARTITION BY stratum, part, template) AS template_variants
     FROM grouped
     GROUP BY stratum, part, template, piece_hash
+),
+
+marked AS (
+    SELECT
+        g.*,
+        s.variants > 1 AND s.variants / s.template_variants > getvariable('fixed_piece_min_share') AS is_shared
+    FROM grouped AS g
+    INNER JOIN shares AS s
+        ON g.stratum = s.stratum AND g.part = s.part AND g.template = s.template AND g.piece_hash = s.piece_hash
+),
+
+-- One document of many is rare, as a retrieved passage is, but it is nearly all of its variants' text.
+judged AS (
+    SELECT
+        *,
+        template > 0 AND (
+            is_common OR sum(CASE WHEN is_shared THEN bytes ELSE 0 END) OVER same_template
+                >= sum(bytes) OVER same_template * getvariable('rare_template_min_fixed_share')
+        ) AS is_template
+    FROM marked
+    WINDOW same_template AS (PARTITION BY stratum, part, template)
 )
 
 SELECT
-    g.*,
-    g.template > 0 AND s.variants > 1 AND s.variants / s.template_variants > getvariable('fixed_piece_min_share')
-        AS is_fixed
-FROM grouped AS g
-INNER JOIN shares AS s
-    ON g.stratum = s.stratum AND g.part = s.part AND g.template = s.template AND g.piece_hash = s.piece_hash
+    j.stratum, j.part, j.variant, j.piece_number, j.piece_hash, j.bytes, j.section, j.item, j.block, j.from_byte,
+    CASE WHEN j.is_template THEN j.template ELSE 0 END AS template,
+    j.is_template AND j.is_shared AS is_fixed
+FROM judged AS j
