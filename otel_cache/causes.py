@@ -26,7 +26,7 @@ CAUSES = {
     "tool_set_changed": CauseWords(
         title="The tools vary",
         explanation="The calls send different sets of tools, which spoils everything behind them.",
-        advice="Send one fixed list of tools.",
+        advice="Send one fixed list of tools, or a few fixed lists if one would be too long.",
     ),
     "reordered": CauseWords(
         title="The order changes",

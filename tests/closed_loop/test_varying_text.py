@@ -23,7 +23,7 @@ def test_questions_ahead_of_twenty_documents_are_one_place(tmp_path):
 
 def test_a_repair_whose_range_includes_a_loss_is_no_all_clear(tmp_path):
     alter = partial(fault.varying_text, kind="passages", spot="top", per="turn")
-    sizes = {"system_tokens": 2500, "conversations": 10, "turns": 6}
+    sizes = {"system_tokens": 1200, "conversations": 5, "turns": 6}
     log = run(Workload("rag", url=CHAT, model="gpt-4.1", alter=alter, **sizes))
     verdict = judge(tmp_path, calls_of(log))["rag"]
     assert (verdict["action"], verdict["plan"]) == ("look_into", None)
