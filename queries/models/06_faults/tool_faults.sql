@@ -4,14 +4,31 @@
 -- Only if: SELECT 1 FROM traffic WHERE has_sections GROUP BY stratum HAVING min(tools_hash) <> max(tools_hash)
 -- Otherwise: SELECT call_number, stratum AS tool_group, start_s AS group_age_s, FALSE AS is_switch,
 --   start_s AS union_tools, start_s AS union_bytes FROM traffic WHERE FALSE
-WITH grouped AS (
+WITH single_templates AS (
+    SELECT stratum FROM fixed_pieces WHERE part = 'system' GROUP BY stratum
+    HAVING min(template) = max(template) AND min(template) > 0
+),
+
+-- Most conversations fill in one template in their own way. A few agents that share a preamble do not.
+filled_in AS (
+    SELECT t.stratum
+    FROM traffic AS t
+    LEFT JOIN turn_links AS l ON t.call_number = l.call_number
+    WHERE t.stratum IN (SELECT stratum FROM single_templates)
+    GROUP BY t.stratum
+    HAVING count(DISTINCT t.system_hash) > count(CASE WHEN l.call_number IS NULL THEN 1 END) / 2
+),
+
+grouped AS (
     SELECT
         t.call_number, t.call_key, t.tools_hash, t.tools_bytes, t.tool_count, t.start_s,
         l.previous_call, l.changes_tools,
-        short_hash(hash(t.stratum, coalesce(x.system_template, t.system_hash))) AS tool_group
+        short_hash(hash(t.stratum, CASE WHEN f.stratum IS NULL THEN coalesce(x.system_template, t.system_hash) END))
+            AS tool_group
     FROM traffic AS t
     LEFT JOIN turn_links AS l ON t.call_number = l.call_number
     LEFT JOIN text_faults AS x ON t.call_number = x.call_number
+    LEFT JOIN filled_in AS f ON t.stratum = f.stratum
     WHERE t.has_sections
 ),
 
