@@ -81,7 +81,7 @@ class Memo:
 
     def __init__(self, key: HashKey) -> None:
         self.key = key
-        # About 10 MB together when full. The first three count entries, and the others blocks.
+        # Over 10 MB together when full. The first three count entries, and the others blocks.
         self._tools = _Table[Head](64)
         self._heads = _Table[Head](128)
         self.settings = _Table[list[int]](256)

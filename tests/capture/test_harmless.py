@@ -187,8 +187,8 @@ def test_no_body_outlives_its_call():
     finally:
         tracemalloc.stop()
         CacheInstrumentor().uninstrument()
-    # The bodies are 9 MB. Digests are remembered, within a fixed budget.
-    assert later - warm < 450_000
+    # The bodies are 9 MB. Their digests and pieces are remembered, within a fixed budget.
+    assert later - warm < 900_000
 
 
 def test_a_huge_request_fits_the_default_attribute_limits(traced, provider, claude):

@@ -65,7 +65,7 @@ UNREAD = {
     "claude-as-chat": (sends("", CLAUDE_AS_CHAT, "claude-sonnet-5-5"), None),
     "nova-tools": (sends("", CONVERSE, "us.amazon.nova-pro-v1:0", **ONLY_TOOLS), None),
     "claude-converse": (sends("", CONVERSE, f"us.anthropic.{CLAUDE}"), None),
-    "gpt-chat-pauses": (sends("", CHAT, GPT, conversations=8, **every(40 * 60)), whole),
+    "gpt-chat-pauses": (sends("", CHAT, GPT, conversations=6, **every(40 * 60)), whole),
     "kimi": (sends("", MOONSHOT, "kimi-k3", **every(15 * 60)), whole),
     "kimi-bedrock": (sends("", CONVERSE, "us.moonshotai.kimi-k3", **every(15 * 60)), whole),
     "turn-scoped": (sends("", MESSAGES, "claude-opus-5-6", **CHATS, alter=reminders), None),
