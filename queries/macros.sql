@@ -62,3 +62,7 @@ CREATE OR REPLACE MACRO lot_of(call_key) AS call_key % 1000 / 1000;
 
 -- Consecutive numbers to ones in no order, by three arbitrary primes. `hash()` would differ between databases.
 CREATE OR REPLACE MACRO scrambled(n) AS (n * n * 7919 + 4999) % 10007;
+
+-- Whether the longest prompt still fits the model's context once repaired. Today's longest is known to.
+CREATE OR REPLACE MACRO fits_context(repaired_tokens, tokens_today) AS
+    repaired_tokens <= greatest(getvariable('safe_prompt_tokens'), tokens_today);

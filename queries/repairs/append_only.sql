@@ -40,7 +40,7 @@ fitting AS (
     SELECT workload
     FROM kept
     GROUP BY workload
-    HAVING max(total_tokens + kept_tokens) <= greatest(getvariable('safe_prompt_tokens'), max(total_tokens))
+    HAVING fits_context(max(total_tokens + kept_tokens), max(total_tokens))
 )
 
 SELECT

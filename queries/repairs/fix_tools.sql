@@ -15,7 +15,7 @@ fitting AS (
     FROM grown
     GROUP BY tool_group
     HAVING max(union_tools) <= getvariable('safe_tool_count')
-        AND max(total_tokens + added_tokens) <= greatest(getvariable('safe_prompt_tokens'), max(total_tokens))
+        AND fits_context(max(total_tokens + added_tokens), max(total_tokens))
 )
 
 SELECT

@@ -29,7 +29,7 @@ outgrowing AS (
     FROM history_losses AS l
     INNER JOIN traffic AS t ON l.call_number = t.call_number
     GROUP BY t.workload
-    HAVING max(t.total_tokens + l.edited_tokens) > greatest(getvariable('safe_prompt_tokens'), max(t.total_tokens))
+    HAVING NOT (fits_context(max(t.total_tokens + l.edited_tokens), max(t.total_tokens)))
 )
 
 SELECT
