@@ -1,18 +1,17 @@
 """Per service: does caching pay, why does it miss, what should change, and what will that save?"""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from otel_cache.advice.caveats import against_rule_of_thumb, data_notes, why_gaps_mislead
-from otel_cache.advice.clients import closed_client
 from otel_cache.advice.closed_clients import out_of_reach_notes, with_client_advice, within_reach
-from otel_cache.advice.edits import ACTIONS
 from otel_cache.advice.findings import Cause, Finding, merge_causes, service_findings
-from otel_cache.advice.plan import WORTHWHILE, Fix, Plan, Planner
+from otel_cache.advice.plan import Fix, Plan, Planner
 from otel_cache.advice.policies import FEW_CALLS, Policy, service_policies
+from otel_cache.advice.unpriced import doubtful_note, doubtful_repairs, is_dear, unpriced_faults
 from otel_cache.query.session import Session
 from otel_cache.reports.gaps import Gaps, service_gaps
 from otel_cache.reports.totals import Totals, ratio, service_totals
@@ -25,18 +24,6 @@ _DAYS_IN_MONTH = 30
 _FEW_TIMINGS = 3
 # A replay that is off by this share of the bill, lost reads aside, may hide a change that pays.
 _LARGE_BIAS = 0.1
-# A cache may round each read down by this much, and not every provider says so.
-_ROUNDING_TOKENS = 128
-# A history that is cut on less than this share of the calls is already trimmed in steps.
-_RARE_TRIMS = 0.2
-# Every service is replayed under their remedies.
-_PRICED_CAUSES = ("not_marked", "concurrent", "look_back", "expired", "breakpoint_misplaced")
-# The causes whose advice would undo an action.
-_OPPOSED_TO = {
-    "turn_off": (*_PRICED_CAUSES, "below_minimum"),
-    "change_ttl": ("expired",),
-    "trim_in_steps": ("edited",),
-}
 
 
 class FirstToken(Struct, frozen=True):
@@ -142,23 +129,13 @@ def _verdict(
         notes.append(departure)
     out_of_reach = out_of_reach_notes(findings, workloads)
     enough_data = plan is not None or totals.calls - totals.calls_without_usage >= FEW_CALLS
-    doubtful = {
-        (keep.workload.workload, action): usd
-        for keep, *_ in options
-        for action, usd in keep.doubtful_usd.items()
-        if usd >= WORTHWHILE * (totals.input_cost_usd or 0) > 0
-    }
+    doubtful = doubtful_repairs(options, totals)
     if doubtful and not withheld:
-        (_, action), usd = max(doubtful.items(), key=lambda it: it[1])
-        share = usd / (totals.input_cost_usd or usd)
-        notes.append(
-            f'"{ACTIONS[action].title}" may save about {share:.0%}, but its range includes a loss, '
-            "so it is not in a plan. Try it on a part of the traffic."
-        )
-    unpriced = _unpriced_faults(
+        notes.append(doubtful_note(doubtful, totals))
+    unpriced = unpriced_faults(
         findings, workloads, plan, doubtful, trusts_replay=plan is not None or not withheld
     )
-    fault = next((it for it in unpriced if _is_dear(it, totals, plan)), None) if enough_data else None
+    fault = next((it for it in unpriced if is_dear(it, totals, plan)), None) if enough_data else None
     timed = min(evidence.get("timed_hits", 0), evidence.get("timed_misses", 0)) >= _FEW_TIMINGS
     return Verdict(
         totals=totals,
@@ -177,56 +154,6 @@ def _verdict(
         notes=notes + out_of_reach,
         dearest_fault=fault,
     )
-
-
-def _is_dear(fault: Finding, totals: Totals, plan: Plan | None) -> bool:
-    if fault.cost_usd is None:
-        return fault.tokens >= WORTHWHILE * totals.input_tokens
-    return fault.cost_usd >= max(WORTHWHILE * (totals.input_cost_usd or 0), plan.saving_usd if plan else 0)
-
-
-def _unpriced_faults(
-    findings: list[Finding],
-    workloads: list[Workload],
-    plan: Plan | None,
-    doubtful: Container[tuple[int, str]],
-    *,
-    trusts_replay: bool,
-) -> Iterator[Finding]:
-    """A remedy that was replayed is in the plan or does not pay: a miss that is cheaper is no fault."""
-    # A closed client's setting does only a part of the repair that was replayed.
-    repairs = {it.workload: () if closed_client(it) else it.faults.repairs for it in workloads}
-    by_id = {it.workload: it for it in workloads}
-    for finding in findings:
-        if _leaves_nothing_to_mend(finding, by_id[finding.workload]):
-            continue
-        planned = [
-            it.action
-            for it in (plan.changes if plan else ())
-            if (it.route, it.model, it.prompt) == (finding.route, finding.model, finding.prompt)
-        ]
-        if not finding.advice or any(finding.cause in _OPPOSED_TO.get(it, ()) for it in planned):
-            continue
-        settled = [it for it in repairs[finding.workload] if (finding.workload, it) not in doubtful]
-        replayed = [ACTIONS[action].mends for action in (*settled, *planned)]
-        is_priced = any(finding.cause in causes for causes in (_PRICED_CAUSES, *replayed))
-        # No repair keeps a conversation on one model.
-        was_replayed = (
-            finding.cost_usd is not None and not finding.inferred and finding.detail != "model_changed"
-        )
-        if not (trusts_replay and is_priced and was_replayed):
-            yield finding
-
-
-def _leaves_nothing_to_mend(finding: Finding, workload: Workload) -> bool:
-    if finding.cause == "unexplained":
-        return finding.tokens < _ROUNDING_TOKENS * finding.calls
-    if finding.cause == "history_trimmed":
-        return finding.calls < _RARE_TRIMS * workload.calls
-    if (finding.where or "").startswith(("tools", "system")):
-        # The calls after a fix differ from those before it.
-        return finding.cause in ("volatile_value", "reordered") and workload.has_steady_head
-    return finding.cause == "edited" and workload.needs_its_edits
 
 
 def _explicit_cache_options(totals: Totals, workloads: list[Workload]) -> list[list[Policy]]:

@@ -1,0 +1,93 @@
+"""The faults that no plan settles, which keep a verdict from being an all-clear."""
+
+from collections.abc import Container, Iterator
+
+from otel_cache.advice.clients import closed_client
+from otel_cache.advice.edits import ACTIONS
+from otel_cache.advice.findings import Finding
+from otel_cache.advice.plan import WORTHWHILE, Plan
+from otel_cache.advice.policies import Policy
+from otel_cache.reports.totals import Totals
+from otel_cache.reports.workload import Workload
+
+# A cache may round each read down by this much, and not every provider says so.
+_ROUNDING_TOKENS = 128
+# A history that is cut on less than this share of the calls is already trimmed in steps.
+_RARE_TRIMS = 0.2
+# Every service is replayed under their remedies.
+_PRICED_CAUSES = ("not_marked", "concurrent", "look_back", "expired", "breakpoint_misplaced")
+# The causes whose advice would undo an action.
+_OPPOSED_TO = {
+    "turn_off": (*_PRICED_CAUSES, "below_minimum"),
+    "change_ttl": ("expired",),
+    "trim_in_steps": ("edited",),
+}
+
+
+def doubtful_repairs(options: list[list[Policy]], totals: Totals) -> dict[tuple[int, str], float]:
+    """By workload and action, the likely saving of each worthwhile repair whose range includes a loss."""
+    return {
+        (keep.workload.workload, action): usd
+        for keep, *_ in options
+        for action, usd in keep.doubtful_usd.items()
+        if usd >= WORTHWHILE * (totals.input_cost_usd or 0) > 0
+    }
+
+
+def doubtful_note(doubtful: dict[tuple[int, str], float], totals: Totals) -> str:
+    (_, action), usd = max(doubtful.items(), key=lambda it: it[1])
+    share = usd / (totals.input_cost_usd or usd)
+    return (
+        f'"{ACTIONS[action].title}" may save about {share:.0%}, but its range includes a loss, '
+        "so it is not in a plan. Try it on a part of the traffic."
+    )
+
+
+def is_dear(fault: Finding, totals: Totals, plan: Plan | None) -> bool:
+    if fault.cost_usd is None:
+        return fault.tokens >= WORTHWHILE * totals.input_tokens
+    return fault.cost_usd >= max(WORTHWHILE * (totals.input_cost_usd or 0), plan.saving_usd if plan else 0)
+
+
+def unpriced_faults(
+    findings: list[Finding],
+    workloads: list[Workload],
+    plan: Plan | None,
+    doubtful: Container[tuple[int, str]],
+    *,
+    trusts_replay: bool,
+) -> Iterator[Finding]:
+    """A remedy that was replayed is in the plan or does not pay: a miss that is cheaper is no fault."""
+    # A closed client's setting does only a part of the repair that was replayed.
+    repairs = {it.workload: () if closed_client(it) else it.faults.repairs for it in workloads}
+    by_id = {it.workload: it for it in workloads}
+    for finding in findings:
+        if _leaves_nothing_to_mend(finding, by_id[finding.workload]):
+            continue
+        planned = [
+            it.action
+            for it in (plan.changes if plan else ())
+            if (it.route, it.model, it.prompt) == (finding.route, finding.model, finding.prompt)
+        ]
+        if not finding.advice or any(finding.cause in _OPPOSED_TO.get(it, ()) for it in planned):
+            continue
+        settled = [it for it in repairs[finding.workload] if (finding.workload, it) not in doubtful]
+        replayed = [ACTIONS[action].mends for action in (*settled, *planned)]
+        is_priced = any(finding.cause in causes for causes in (_PRICED_CAUSES, *replayed))
+        # No repair keeps a conversation on one model.
+        was_replayed = (
+            finding.cost_usd is not None and not finding.inferred and finding.detail != "model_changed"
+        )
+        if not (trusts_replay and is_priced and was_replayed):
+            yield finding
+
+
+def _leaves_nothing_to_mend(finding: Finding, workload: Workload) -> bool:
+    if finding.cause == "unexplained":
+        return finding.tokens < _ROUNDING_TOKENS * finding.calls
+    if finding.cause == "history_trimmed":
+        return finding.calls < _RARE_TRIMS * workload.calls
+    if (finding.where or "").startswith(("tools", "system")):
+        # The calls after a fix differ from those before it.
+        return finding.cause in ("volatile_value", "reordered") and workload.has_steady_head
+    return finding.cause == "edited" and workload.needs_its_edits
