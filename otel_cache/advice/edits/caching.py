@@ -1,4 +1,4 @@
-"""The actions that change how prompts are cached: their length, breakpoints, TTLs and timing."""
+"""The actions that change how prompts are cached: their breakpoints, TTLs and timing."""
 
 import json
 from typing import Any, ClassVar, Literal, Self
@@ -35,46 +35,6 @@ _KINDS = {
     "thinking": "thinking",
     "turn_scoped": "a system message with clear_at",
 }
-
-
-class LengthenPrefix(Edit, frozen=True, kw_only=True, tag="lengthen_prefix"):
-    title = "Lengthen the prefix"
-    mends = ("below_minimum",)
-    adds_tokens = True
-
-    tokens: int
-    # Enough under any tokenizer, since a word is at least one token.
-    words: int
-    minimum_tokens: int
-    # With no system prompt the shared part ends with the tools, and so does any breakpoint on it.
-    add_to: Literal["system_prompt", "last_tool"] = "system_prompt"
-    new_conversations_only: bool = False
-
-    @classmethod
-    def of(cls, policy: Policy) -> Self:
-        workload = policy.workload
-        tokens = int(workload.pad_tokens or 0)
-        return cls(
-            tokens=tokens,
-            words=tokens,
-            minimum_tokens=workload.min_tokens,
-            add_to="system_prompt" if workload.has_system_prompt else "last_tool",
-            new_conversations_only=workload.binds_thinking,
-        )
-
-    def sentence(self) -> str:
-        text = (
-            "the last tool's description" if self.add_to == "last_tool" else "the system prompt's last block"
-        )
-        return _joined(
-            f"Add about {self.tokens:,} tokens of text that never changes, such as examples, to the end of "
-            f"{text}: {self.words:,} words are enough.",
-            f"The model caches nothing shorter than {self.minimum_tokens:,} tokens.",
-            self.new_conversations_only and NEW_CONVERSATIONS_ONLY,
-        )
-
-    def summary(self) -> dict[str, Any]:
-        return {"pad_tokens": self.tokens}
 
 
 class SentBreakpoint(Struct, frozen=True, kw_only=True):

@@ -270,3 +270,42 @@ class PinSettings(Edit, frozen=True, kw_only=True, tag="pin_settings"):
             f"Keep the {_SETTINGS[self.level]} the same for a whole conversation. "
             f"One of them changes between turns, which spoils the cache from the {self.level} on."
         )
+
+
+class LengthenPrefix(Edit, frozen=True, kw_only=True, tag="lengthen_prefix"):
+    title = "Lengthen the prefix"
+    mends = ("below_minimum",)
+    adds_tokens = True
+
+    tokens: int
+    # Enough under any tokenizer, since a word is at least one token.
+    words: int
+    minimum_tokens: int
+    # With no system prompt the shared part ends with the tools, and so does any breakpoint on it.
+    add_to: Literal["system_prompt", "last_tool"] = "system_prompt"
+    new_conversations_only: bool = False
+
+    @classmethod
+    def of(cls, policy: Policy) -> Self:
+        workload = policy.workload
+        tokens = int(workload.pad_tokens or 0)
+        return cls(
+            tokens=tokens,
+            words=tokens,
+            minimum_tokens=workload.min_tokens,
+            add_to="system_prompt" if workload.has_system_prompt else "last_tool",
+            new_conversations_only=workload.binds_thinking,
+        )
+
+    def sentence(self) -> str:
+        text = (
+            "the last tool's description" if self.add_to == "last_tool" else "the system prompt's last block"
+        )
+        return (
+            f"Add about {self.tokens:,} tokens of text that never changes, such as examples, to the end of "
+            f"{text}: {self.words:,} words are enough. "
+            f"The model caches nothing shorter than {self.minimum_tokens:,} tokens."
+        ) + f" {NEW_CONVERSATIONS_ONLY}" * self.new_conversations_only
+
+    def summary(self) -> dict[str, Any]:
+        return {"pad_tokens": self.tokens}
