@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, TracesData
 
-from benchmarks import large_store
+from benchmarks import agent_sessions, large_store
 from benchmarks.measure import kept
 from otel_cache.attributes import SCOPE, to_attributes
 from otel_cache.capture.conventions import request_attributes, response_attributes
@@ -75,6 +75,11 @@ def store(directory, calls, fleets=1, one_prompt=False):
 @kept
 def scattered_store(directory, segments):
     large_store.fill(directory, segments * 10, segment_calls=10)
+
+
+@kept
+def claude_projects(directory, calls):
+    agent_sessions.write(directory, calls)
 
 
 @kept

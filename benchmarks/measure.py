@@ -16,6 +16,7 @@ CACHE = Path(os.environ.get("OTEL_CACHE_BENCHMARKS") or user_cache_path("otel-ca
 OTEL_CACHE = (sys.executable, "-m", "otel_cache")
 PEERS = (
     "cacheeconomics==0.2.1",
+    "kvleak==0.12.0",
     "opentelemetry-instrumentation-genai-anthropic==1.3b0",
     "opentelemetry-instrumentation-genai-openai==1.3b0",
     "opentelemetry-util-genai==1.3b0",

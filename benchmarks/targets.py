@@ -113,6 +113,16 @@ def log(scale):
     yield Row(f"`import` and `verdict`, {calls:,} logged calls", *figures, "at least 7x", verdict)
 
 
+def sessions(scale):
+    folder = inputs.claude_projects(round(50_000 * scale))
+    megabytes = sum(path.stat().st_size for path in folder.rglob("*.jsonl")) / 1e6
+    peer = partial(run, sys.executable, "-m", "kvleak", "--path", folder, peers=True)
+    ours, theirs = best(3, partial(jobs.on_new_store, ("import", folder)), peer)
+    yield _ratio(
+        f"CPU to import {megabytes:,.0f} MB of Claude Code sessions", ours.cpu_s, "kvleak", theirs.cpu_s, 1
+    )
+
+
 def verdict(scale):
     logged, calls = round(30_000 * scale), round(1_000_000 * scale)
     [usual] = best(2, partial(jobs.on_store, inputs.store(calls), "verdict"))
@@ -156,4 +166,4 @@ def cli(scale):
     yield _at_most("`verdict`, 1,000 calls", judged.seconds, 1, " s")
 
 
-GROUPS = (overhead, recorder, startup, log, verdict, hit_rate, ingest, size, cli)
+GROUPS = (overhead, recorder, startup, log, sessions, verdict, hit_rate, ingest, size, cli)
