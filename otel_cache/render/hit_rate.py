@@ -29,6 +29,8 @@ def print_hit_rates(rows: list[Row]) -> None:
     screen.print(styled("Cost is of input tokens. Net is what caching saves. Bill includes output.", "dim"))
     if any(map(_is_lower_bound, rows)):
         note("A bill with >= is a lower bound: some calls have no final count or no price.")
+    if any(row["uncounted_sums"] for row in rows):
+        note("Calls with >= are a lower bound: some sums do not say of how many calls.")
     if unpriced := sum(row["unpriced_calls"] for row in rows):
         note(f"The dollars leave out {plural(unpriced, 'call')} that cannot be priced.")
     if missing := sum(row["calls_without_usage"] for row in rows):
@@ -37,7 +39,7 @@ def print_hit_rates(rows: list[Row]) -> None:
 
 def _figures(row: Row) -> dict[str, object]:
     return {
-        ">Calls": f"{row['calls']:,}",
+        ">Calls": f"{'>=' if row['uncounted_sums'] else ''}{row['calls']:,}",
         ">Input": tokens(row["input_tokens"]),
         ">Written": tokens(row["cache_write_tokens"]),
         ">Hit rate": percent(row["hit_rate"]),

@@ -2,6 +2,7 @@
 -- Row: One service, split further by each parameter that is set. Tokens cover the calls with usage.
 -- The input's dollars cover the calls that can be priced. The output's and the total are NULL unless all can.
 -- `known_cost_usd` is the input and output that can be priced: a lower bound of the total.
+-- So is `calls`, with any `uncounted_sums`.
 -- Key: service, route, model, version, time_us
 -- The parameters are `by_route`, `by_model` and `by_version`, each 1 or NULL, and `bucket_us`.
 WITH grouped AS (
@@ -13,6 +14,7 @@ WITH grouped AS (
         start_us - start_us % getvariable('bucket_us') AS time_us,
         sum(coalesce(summed_calls, 1)) AS calls,
         sum(CASE WHEN has_usage THEN coalesce(summed_calls, 1) ELSE 0 END) AS calls_with_usage,
+        count(CASE WHEN is_sum AND summed_calls IS NULL THEN 1 END) AS uncounted_sums,
         count(CASE WHEN has_usage AND NOT is_sum THEN 1 END) AS single_calls_with_usage,
         count(CASE WHEN has_usage AND NOT is_sum AND cache_read_tokens > 0 THEN 1 END) AS reading_calls,
         sum(CASE WHEN has_usage THEN input_tokens END) AS total_tokens,
@@ -50,6 +52,7 @@ SELECT
     uncached_usd - input_usd AS net_saving_usd,
     output_usd AS output_cost_usd,
     CASE WHEN priced_call_count = calls THEN input_usd + output_usd END AS total_cost_usd,
-    coalesce(input_usd + known_output_usd, input_usd, known_output_usd) AS known_cost_usd
+    coalesce(input_usd + known_output_usd, input_usd, known_output_usd) AS known_cost_usd,
+    uncounted_sums
 FROM grouped
 ORDER BY service, time_us, total_tokens DESC NULLS LAST, route, model, version

@@ -103,6 +103,14 @@ def test_hit_rates_have_the_dollars_of_each_group(session):
     assert (whole["partly"], whole["no input cost"]) == (None, None)
 
 
+def test_hit_rates_mark_a_count_of_calls_that_is_a_lower_bound(tmp_path, capsys):
+    sums = [call("counted", 900, is_sum=True, summed_calls=7), call("not", 900, is_sum=True)]
+    with open_session(store_of(tmp_path, sums)) as session:
+        print_hit_rates(hit_rates(session))
+    lines = [line.split()[:2] for line in capsys.readouterr().out.splitlines()]
+    assert [it for it in lines if it[0] in ("counted", "not")] == [["counted", "7"], ["not", ">=1"]]
+
+
 def test_hit_rates_mark_a_bill_that_is_a_lower_bound(session, capsys):
     rows = {it["service"]: it for it in hit_rates(session)}
     assert [rows[it]["known_cost_usd"] for it in ("partly", "no input cost")] == dollars(12_500, 10_000)
