@@ -151,7 +151,7 @@ def closing_line(tally: Tally, db: str | None, unsent: int, *, is_proxied: bool 
             f"folders, and recorded them itself. Next: {_verdict_command([], db)}"
         )
     if not total and is_proxied and not tally.rejected:
-        return "recorded no LLM calls: none came to the proxies. Does the program set a base URL of its own?"
+        return "recorded no LLM calls: the proxies relayed none. Does the program have a base URL of its own?"
     if not total:
         return f"recorded no LLM calls: {_why_none(tally)}. Next: otel-cache doctor"
     notes = [

@@ -107,6 +107,7 @@ class Relay:
 
     async def _ask(self, request: web.BaseRequest) -> tuple[ClientResponse, Recording | None]:
         body = await admit(request, self._settings)
+        self._check_destination(request)
         url = self._upstream.url_for(request.raw_path)
         recording = self._recorder.begin(request.method, str(url), request.headers, body)
         headers = _end_to_end(request.headers)
@@ -126,6 +127,19 @@ class Relay:
                 HTTPStatus.BAD_GATEWAY, f"no answer from {self._upstream.origin}: {cause}{remedy}"
             ) from None
         return answer, recording
+
+    def _check_destination(self, request: web.BaseRequest) -> None:
+        upstream = self._upstream
+        # Callers with a token may have no other way to the upstream, and were given only this path of it.
+        if self._settings.token and upstream.may_leave_path(request.raw_path):
+            raise ProxyError(HTTPStatus.BAD_REQUEST, "a path with `..` could leave the upstream's own.")
+        if (assumption := upstream.assumption) and not assumption.holds_for(request.headers, request.query):
+            raise ProxyError(
+                HTTPStatus.BAD_REQUEST,
+                f"nothing was sent to {upstream.origin}: the request has no key of that provider, or has "
+                f"another's too. Export {assumption.variable} with the URL of your gateway, or of the "
+                "provider, before `otel-cache run --proxy`.",
+            )
 
     async def _pass_back(
         self, answer: ClientResponse, request: web.BaseRequest, recording: Recording | None
@@ -158,7 +172,10 @@ class Relay:
 
 
 class _Verbatim(web.StreamResponse):
-    """Without the headers that aiohttp makes up where they are missing."""
+    """Without the headers that aiohttp makes up where they are missing.
+
+    Its public hook for this needs a `web.Application`, which routes each request and answers `Expect` itself.
+    """
 
     async def _prepare_headers(self) -> None:
         missing = [name for name in ("Content-Type", "Date", "Server") if name not in self.headers]

@@ -1,8 +1,13 @@
 """The one server that a proxy calls."""
 
+import logging
+import os
+import re
+import ssl
+from collections.abc import Mapping
 from dataclasses import dataclass
 from string import punctuation
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from aiohttp import ClientSession, ClientTimeout, DummyCookieJar, TCPConnector
 from yarl import URL
@@ -14,6 +19,29 @@ _CONNECT_WITHIN_S = 30
 _KEEP_IDLE_S = 4
 # A gateway's cookies and policies make for longer headers than aiohttp expects.
 MAX_HEADER_BYTES = 64 << 10
+# By these a program trusts a private authority. OpenSSL itself reads SSL_CERT_FILE and SSL_CERT_DIR.
+_AUTHORITY_VARIABLES = ("NODE_EXTRA_CA_CERTS", "DENO_CERT", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+_NAMES_CREDENTIAL = re.compile(
+    "(?:auth|authorization|(?<!idempotency-)key|token|secret)$", re.IGNORECASE
+).search
+# Some servers take a backslash for a slash, and drop what follows a semicolon.
+_PARENT_SEGMENT = re.compile(r"[/\\]\.\.(?:[/\\;#]|$)").search
+
+
+@dataclass(frozen=True)
+class Assumption:
+    """Nobody named the upstream in `variable`, so the caller may have meant another."""
+
+    variable: str
+    # A pattern for the start of the keys that the upstream issues.
+    key_start: str
+
+    def holds_for(self, headers: Mapping[str, str], query: Mapping[str, str]) -> bool:
+        """Whether the request has a credential, and none but the upstream's own."""
+        given = [value for name, value in headers.items() if _NAMES_CREDENTIAL(name)]
+        words = " ".join([*given, query.get("key", "")]).split()
+        keys = [word for word in words if word.lower() != "bearer"]
+        return bool(keys) and all(re.match(self.key_start, key) for key in keys)
 
 
 @dataclass(frozen=True)
@@ -21,6 +49,7 @@ class Upstream:
     origin: URL
     # As encoded, with no slash at its end. It can hold a token, so messages show only the origin.
     path: str = ""
+    assumption: Assumption | None = None
 
     @staticmethod
     def parse(text: str) -> "Upstream":
@@ -37,6 +66,10 @@ class Upstream:
             )
         return Upstream(url.origin(), quote(path, safe=punctuation))
 
+    def may_leave_path(self, target: str) -> bool:
+        """Whether the upstream could resolve the target to something outside `path`."""
+        return bool(self.path and _PARENT_SEGMENT(unquote(target.partition("?")[0])))
+
     def url_for(self, target: str) -> URL:
         """The target is never parsed, so it can neither be respelled nor name another host."""
         origin = self.origin
@@ -48,10 +81,25 @@ class Upstream:
 def open_session() -> ClientSession:
     """A client that adds, keeps and unpacks nothing. How long an answer may take is up to the caller."""
     return ClientSession(
-        connector=TCPConnector(limit=0, keepalive_timeout=_KEEP_IDLE_S),
+        connector=TCPConnector(
+            limit=0, keepalive_timeout=_KEEP_IDLE_S, ssl=_with_private_authorities() or True
+        ),
         timeout=ClientTimeout(total=None, sock_connect=_CONNECT_WITHIN_S),
         cookie_jar=DummyCookieJar(),
         skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
         auto_decompress=False,
         max_field_size=MAX_HEADER_BYTES,
     )
+
+
+def _with_private_authorities() -> ssl.SSLContext | None:
+    """None if the environment names none. aiohttp has loaded the public ones already."""
+    if not (files := {name: path for name in _AUTHORITY_VARIABLES if (path := os.environ.get(name))}):
+        return None
+    context = ssl.create_default_context()
+    for name, path in files.items():
+        try:
+            context.load_verify_locations(path)
+        except OSError as error:
+            logging.getLogger("otel_cache").warning("otel-cache proxy: cannot read %s: %s", name, error)
+    return context

@@ -14,7 +14,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from typer.testing import CliRunner
 
 from otel_cache.cli.main import build_app
-from otel_cache.proxy.base_urls import choose_upstreams
+from otel_cache.proxy.providers import choose_upstreams
 from tests.support.apps import environment, run_command, stored
 from tests.support.loopback_requests import MESSAGES
 
@@ -123,8 +123,20 @@ def test_openais_variable_is_not_set_where_the_program_has_another_host(
     for name in ("config/prod.env", "app/.env"):
         (tmp_path / name).parent.mkdir()
         (tmp_path / name).write_text("AZURE_OPENAI_ENDPOINT=http://localhost:2\n")
-    assert "OPENAI_BASE_URL" in choose_upstreams({}, ["node", "main.js"], print)
-    assert "OPENAI_BASE_URL" not in choose_upstreams(exported, command, print)
+    key = {"OPENAI_API_KEY": "dummy"}
+    assert "OPENAI_BASE_URL" in choose_upstreams(key, ["node", "main.js"], print)
+    assert "OPENAI_BASE_URL" not in choose_upstreams(key | exported, command, print)
+
+
+def test_openais_variable_is_set_only_beside_its_key(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    said = []
+    assert "OPENAI_BASE_URL" not in choose_upstreams({}, [], said.append)
+    (tmp_path / ".env").write_text("OPENAI_API_KEY=dummy\n")
+    assert "OPENAI_BASE_URL" in choose_upstreams({}, [], said.append)
+    assert [line.split(".")[0] for line in said] == [
+        "OPENAI_BASE_URL is not set, as there is no OPENAI_API_KEY"
+    ]
 
 
 def test_run_records_a_program_that_it_cannot_hook(provider, tmp_path):
@@ -141,6 +153,7 @@ def test_run_records_a_program_that_it_cannot_hook(provider, tmp_path):
         env=environment(
             ANTHROPIC_BASE_URL=f"{provider.url}/team",
             OPENAI_BASE_URL="",
+            OPENAI_API_KEY="dummy",
             http_proxy=provider.url,
             no_proxy="a",
         ),

@@ -261,16 +261,45 @@ def test_a_token_is_needed_once_set_and_stays_here(provider):
     assert "sesame" not in repr(provider.received)
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
-def test_an_upstream_with_an_unknown_certificate_gets_nothing(tmp_path):
+@pytest.mark.parametrize("path", ["/../x", "/a/%2e%2E/..", "/..%2Fx", "/..;/x", "/a%5C..%5C..?q"])
+def test_a_caller_with_a_token_stays_under_the_upstreams_path(provider, path):
+    with relaying(f"{provider.url}/team", token="sesame") as proxy:
+        headers, inside = {"x-otel-cache-token": "sesame"}, "/a..b/v1/messages?q=/../"
+        answers = [
+            http.post(proxy.url, json=MESSAGES, headers=headers, extensions={"target": target.encode()})
+            for target in (path, inside)
+        ]
+    assert [answer.status_code for answer in answers] == [400, 200]
+    assert len(provider.received) == 1
+
+
+@pytest.fixture
+def private_gateway(tmp_path):
+    """Its certificate, in `tmp_path / "cert"`, is its own authority."""
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl")
     make = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=localhost -keyout key -out cert"
     subprocess.run(make.split(), cwd=tmp_path, check=True, capture_output=True)
     context, server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), Loopback()
     context.load_cert_chain(tmp_path / "cert", tmp_path / "key")
     server.socket = context.wrap_socket(server.socket, server_side=True)
-    with server, relaying(f"https://localhost:{server.server_port}") as proxy:
+    with server:
+        yield server
+
+
+def test_an_authority_that_the_program_trusts_is_trusted(private_gateway, tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("NODE_EXTRA_CA_CERTS", str(tmp_path / "cert"))
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "missing"))
+    for host, status in (("localhost", 200), ("127.0.0.1", 502)):
+        with relaying(f"https://{host}:{private_gateway.server_port}") as proxy:
+            assert http.post(f"{proxy.url}/v1/messages", json=MESSAGES).status_code == status
+    assert "cannot read REQUESTS_CA_BUNDLE" in caplog.text
+
+
+def test_an_upstream_with_an_unknown_certificate_gets_nothing(private_gateway):
+    with relaying(f"https://localhost:{private_gateway.server_port}") as proxy:
         answer = http.post(f"{proxy.url}/v1/messages?key=secret", json=MESSAGES)
-    assert (answer.status_code, server.received) == (502, [])
+    assert (answer.status_code, private_gateway.received) == (502, [])
     assert "certificate verify failed" in answer.text
     assert "SSL_CERT_FILE" in answer.text
     assert "secret" not in answer.text
