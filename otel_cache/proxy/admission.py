@@ -2,9 +2,10 @@
 
 from http import HTTPStatus
 
-from aiohttp import HttpVersion11, web
+from aiohttp import web
 
 from otel_cache.proxy.recording import OUR_HEADERS
+from otel_cache.server.listening import read_body
 from otel_cache.server.settings import Settings
 
 # `Authorization` is the provider's.
@@ -45,15 +46,7 @@ async def admit(request: web.BaseRequest, settings: Settings) -> bytes:
             "Turn on Bedrock's model invocation logs, and read them with `otel-cache import`.",
         )
     _check_size(request.content_length or 0, settings)
-    if headers.get("expect", "").lower() == "100-continue" and request.version == HttpVersion11:
-        await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-    # `request.read` would keep the body for as long as the answer streams.
-    chunks, size = [], 0
-    while chunk := await request.content.readany():
-        chunks.append(chunk)
-        size += len(chunk)
-        _check_size(size, settings)
-    return b"".join(chunks)
+    return await read_body(request, lambda size: _check_size(size, settings))
 
 
 def _check_size(size: int, settings: Settings) -> None:

@@ -2,8 +2,6 @@
 
 import asyncio
 import logging
-import signal
-import socket
 from collections.abc import Callable, Mapping
 from contextlib import closing
 
@@ -11,9 +9,10 @@ from otel_cache.errors import OtelCacheError
 from otel_cache.launch.handover import RunRecord
 from otel_cache.launch.runner import open_forwarder
 from otel_cache.proxy.recording import Label, Recorder
-from otel_cache.proxy.relay import Relay, run_loop
+from otel_cache.proxy.relay import Relay
 from otel_cache.proxy.upstream import Upstream
-from otel_cache.server.settings import TOKEN_VARIABLE, Settings
+from otel_cache.server.listening import address_of, catch_signals, listen, run_loop
+from otel_cache.server.settings import Settings
 from otel_cache.store import open_store, spool
 from otel_cache.store.upkeep import JobEnd, Upkeep
 from otel_cache.store.writer import CallWriter, deliver_waiting
@@ -26,7 +25,7 @@ def serve(
     upstream: Upstream, settings: Settings, labels: Mapping[str, Label], say: Callable[[str], None]
 ) -> None:
     logging.basicConfig(format="%(message)s")
-    with _listen(settings) as listener:
+    with listen(settings) as listener:
         store = open_store(settings.db)
         # A wrong directory should stop the start. A server that is down should not, as calls can wait for it.
         if store.path:
@@ -42,9 +41,7 @@ def serve(
 
         async def relay_until_signalled() -> None:
             relay = Relay(upstream, settings, Recorder(save, labels, forwards=forwarder is not None))
-            signalled = _catch_signals()
-            host, port = listener.getsockname()[:2]
-            address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+            signalled, address = catch_signals(), address_of(listener)
             async with relay.serving(listener):
                 say(f"relaying http://{address} to {upstream.origin}, and recording into {store.name}")
                 await signalled.acquire()
@@ -64,28 +61,3 @@ def _deliver_in_child(db: str) -> None:
         Upkeep(db, report=ends.append).run("deliver", deliver_waiting)
     if ends and not ends[0].succeeded:
         raise OtelCacheError(ends[0].message)
-
-
-def _catch_signals() -> asyncio.Semaphore:
-    """Released once for each signal."""
-    loop, signalled = asyncio.get_running_loop(), asyncio.Semaphore(0)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: loop.is_closed() or loop.call_soon_threadsafe(signalled.release))
-    return signalled
-
-
-def _listen(settings: Settings) -> socket.socket:
-    host = settings.host.strip("[]")
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        address = socket.getaddrinfo(host, settings.port, family, socket.SOCK_STREAM)[0][-1]
-        if settings.leaves_open(str(address[0])):
-            raise OtelCacheError(
-                f"other machines can reach {host}, so it needs a token: "
-                f"set {TOKEN_VARIABLE} or give --token-file"
-            )
-        return socket.create_server(address, family=family)
-    except (OSError, UnicodeError) as error:
-        raise OtelCacheError(
-            f"cannot listen on {host}, port {settings.port}: {error}. Change --host or --port."
-        ) from None

@@ -67,14 +67,14 @@ class Intake:
 
     @contextmanager
     def admission(self) -> Iterator[Callable[[int], None]]:
-        """Holds a slot in the queue. Call what it yields with the size of each piece of the body."""
+        """Holds a slot in the queue. Call what it yields with the body's size so far."""
         held = 0
 
         def hold(size: int) -> None:
             nonlocal held
             with self._lock:
-                held += size
-                self._waiting_bytes += size
+                self._waiting_bytes += size - held
+                held = size
                 self.check_size(held)
                 if (
                     self._waiting_requests > MAX_WAITING_REQUESTS

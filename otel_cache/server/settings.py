@@ -1,4 +1,4 @@
-"""How the receiver is set up, and the rules that keep it from being opened up by accident."""
+"""How the receiver or the proxy is set up, and the rules that keep it from being opened up by accident."""
 
 import hmac
 import ipaddress
@@ -35,9 +35,12 @@ class Settings:
         scheme, _, offered = authorization.partition(b" ")
         return scheme.lower() == b"bearer" and hmac.compare_digest(offered.strip(), self.token.encode())
 
-    def leaves_open(self, address: str) -> bool:
-        """Whether other machines could reach a server at this address with no token."""
-        return self.token is None and not ipaddress.ip_address(address).is_loopback
+    def check_exposure(self, address: str) -> None:
+        if self.token is None and not ipaddress.ip_address(address).is_loopback:
+            raise OtelCacheError(
+                f"other machines can reach {address}, so it needs a token: "
+                f"set {TOKEN_VARIABLE} or give --token-file"
+            )
 
     def answers_to(self, host_header: str) -> bool:
         """With no token, a page that points its own name at this machine could read the metrics."""

@@ -14,7 +14,6 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from otel_cache.call import Call
 from otel_cache.errors import OtelCacheError
-from otel_cache.server.serve import check_exposure
 from otel_cache.server.settings import Settings, read_token
 from otel_cache.store import open_store
 from otel_cache.wire.compression import zstd_module
@@ -34,6 +33,7 @@ from tests.support.otlp import (
 )
 
 LIMIT = 1 << 20
+HEAD = b"POST /v1/traces HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +51,10 @@ def post(client, body, headers=JSON, path="/v1/traces", encoding=None):
     return client.post(
         path, content=body, headers=headers | ({"content-encoding": encoding} if encoding else {})
     )
+
+
+def connect(client):
+    return socket.create_connection(("127.0.0.1", client.base_url.port), timeout=60)
 
 
 def until(condition):
@@ -196,16 +200,41 @@ def test_with_a_token_any_host_is_answered(tmp_path):
 
 
 def test_overload_is_a_503_and_passes(client):
-    head = "POST /v1/traces HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
-    head += f"Content-Length: {LIMIT}\r\n\r\n"
     with ExitStack() as slow_senders:
         for _ in range(2):
-            sender = slow_senders.enter_context(socket.create_connection(("127.0.0.1", client.base_url.port)))
-            sender.sendall(head.encode() + b" " * (LIMIT - 1))
+            sender = slow_senders.enter_context(connect(client))
+            sender.sendall(HEAD + b"Content-Length: %d\r\n\r\n" % LIMIT + b" " * (LIMIT - 1))
         time.sleep(0.2)
         assert until(lambda: post(client, b"{}   ").headers.get("retry-after")) == "5"
         assert client.get("/healthz").status_code == 200
     until(lambda: post(client, b"{}   ").status_code == 200)
+
+
+def test_a_sender_that_waits_for_leave_is_told_to_go_on_or_refused(client):
+    for length, status in [(LIMIT, b"100"), (LIMIT + 1, b"413")]:
+        with connect(client) as sender:
+            sender.sendall(HEAD + b"Expect: 100-continue\r\nContent-Length: %d\r\n\r\n" % length)
+            assert sender.recv(100).split()[1] == status
+
+
+def test_an_offer_of_http2_is_passed_over(client, db):
+    """Java's own HTTP client makes it with every request."""
+    offer = JSON | {"connection": "Upgrade, HTTP2-Settings", "upgrade": "h2c", "http2-settings": "AA"}
+    for number in (61, 62):
+        assert post(client, request(span(number), service="java"), offer).status_code == 200
+    assert len(stored(db, "service = 'java'")) == 2
+
+
+def test_broken_requests_are_not_logged(tmp_path):
+    with receiver(tmp_path) as server, httpx.Client(base_url=server.url, timeout=60) as client:
+        with connect(client) as sender:
+            sender.sendall(HEAD + b"Authorization : Bearer secret\r\n\r\n")
+            assert sender.recv(100).split()[1] == b"400"
+        with connect(client) as sender:
+            sender.sendall(HEAD + b"Expect: 100-continue\r\nContent-Length: 9\r\n\r\n{")
+            sender.recv(100)
+        server.terminate()
+        assert (server.wait(), server.stderr.read()) == (0, "")
 
 
 def test_metrics_give_each_service_its_hit_rate_and_saving(client):
@@ -243,12 +272,15 @@ def test_sigterm_lets_a_request_under_way_finish(tmp_path):
         def interrupted():
             yield body[:10]
             httpx.get(f"{server.url}/healthz")
-            server.terminate()
-            time.sleep(0.3)
+            # `timeout` and its like pass a signal on to a child that has had it already.
+            for _ in range(2):
+                server.terminate()
+                time.sleep(0.2)
             yield body[10:]
 
         client.get("/healthz")
-        assert post(client, interrupted()).status_code == 200
+        reply = post(client, interrupted())
+        assert (reply.status_code, reply.headers["connection"]) == (200, "close")
         assert (server.wait(), server.stderr.read()) == (0, "")
     assert len(stored(tmp_path)) == 1
 
@@ -268,9 +300,9 @@ def test_it_compacts_in_the_background_and_deletes_only_past_the_retention(tmp_p
 @pytest.mark.parametrize("address", ["0.0.0.0", "::", "192.0.2.1"])
 def test_an_address_beyond_loopback_needs_a_token(address):
     with pytest.raises(OtelCacheError, match="OTEL_CACHE_TOKEN"):
-        check_exposure(address, Settings())
-    check_exposure(address, Settings(token="t"))
-    check_exposure("::1", Settings())
+        Settings().check_exposure(address)
+    Settings(token="t").check_exposure(address)
+    Settings().check_exposure("::1")
 
 
 def test_the_token_comes_from_a_file_or_the_environment(tmp_path, monkeypatch):
