@@ -67,6 +67,16 @@ processors:
         "gen_ai.usage.input_tokens", "gen_ai.usage.output_tokens", "gen_ai.usage.cache_read.input_tokens",
         "gen_ai.usage.cache_write.input_tokens", "gen_ai.usage.cache_creation.input_tokens",
         "gen_ai.usage.audio.input_tokens", "gen_ai.usage.audio.cache_read.input_tokens",
+        "gen_ai.usage.prompt_tokens", "gen_ai.usage.completion_tokens", "gen_ai.usage.cache_read_input_tokens",
+        "gen_ai.usage.cache_creation_input_tokens", "gen_ai.usage.cache_write_input_tokens",
+        "gen_ai.usage.details.cache_read_tokens", "gen_ai.usage.details.cache_read_input_tokens",
+        "gen_ai.usage.details.cache_write_tokens", "gen_ai.usage.details.cache_creation_input_tokens",
+        "gen_ai.usage.details.input_audio_tokens", "gen_ai.usage.details.cache_audio_read_tokens",
+        "gen_ai.usage.details.ephemeral_1h_input_tokens",
+        "anthropic.usage.cache_creation.ephemeral_5m_input_tokens",
+        "anthropic.usage.cache_creation.ephemeral_1h_input_tokens",
+        "anthropic.usage.compaction.input_tokens", "anthropic.usage.compaction.output_tokens",
+        "gen_ai.openai.request.service_tier", "gen_ai.openai.response.service_tier", "litellm.cache_hit",
         "openai.request.service_tier", "openai.response.service_tier", "anthropic.response.service_tier",
         "server.address", "cloud.region", "error.type", "otel_cache.route"
         ])

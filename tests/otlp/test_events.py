@@ -20,7 +20,7 @@ from otel_cache.importers import otlp_file
 from otel_cache.importers.protocol import Options
 from otel_cache.importers.source import Source
 from otel_cache.spans.convert import spans_to_calls
-from otel_cache.spans.dialects import EVENT_DIALECTS, GENERIC_EVENT
+from otel_cache.spans.dialects import EVENT_DIALECTS, GENERIC_EVENT, NAMES
 from otel_cache.spans.otlp import decode_json, decode_protobuf_logs
 from otel_cache.store import open_store
 from otel_cache.store.merge import EVENT_SUFFIX
@@ -223,4 +223,7 @@ def test_the_collector_keeps_what_a_call_needs_and_nothing_personal(file):
         assert name in config
         assert kept >= {"event.name", *attributes}
     assert kept >= {name for dialect in EVENT_DIALECTS for names in dialect.names.values() for name in names}
-    assert kept.isdisjoint({*PERSONAL, "gen_ai.input.messages", "gen_ai.system_instructions"})
+    # Without one of these, an event would have another price behind a Collector than when sent directly.
+    priced = re.compile(r"(gen_ai|anthropic)\.usage\..*tokens|(gen_ai|anthropic|openai)\..*tier|.*cache_hit")
+    assert kept >= {name for names in NAMES.values() for name in names if priced.fullmatch(name)}
+    assert kept.isdisjoint({*PERSONAL, *NAMES["messages"], *NAMES["system"], *NAMES["tools"]})
