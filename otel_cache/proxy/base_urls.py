@@ -16,8 +16,9 @@ from otel_cache.launch import handover
 from otel_cache.launch.output import SpoolOutput
 from otel_cache.proxy.providers import choose_upstreams
 from otel_cache.proxy.recording import Label, Recorder
-from otel_cache.proxy.relay import Relay, run_loop
+from otel_cache.proxy.relay import Relay
 from otel_cache.proxy.upstream import Upstream
+from otel_cache.server.listening import run_loop
 from otel_cache.server.settings import Settings
 
 # The limit is for a proxy that others share. This one must not refuse what the provider would take.

@@ -1,9 +1,7 @@
 """Passes each request to the upstream and its answer back, unchanged and chunk by chunk."""
 
-import asyncio
 import logging
 import socket
-import sys
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from http import HTTPStatus
@@ -13,15 +11,9 @@ from aiohttp.http import HttpProcessingError
 
 from otel_cache.proxy.admission import ProxyError, admit
 from otel_cache.proxy.recording import OUR_HEADERS, Recorder, Recording
-from otel_cache.proxy.upstream import MAX_HEADER_BYTES, Upstream, open_session
+from otel_cache.proxy.upstream import Upstream, open_session
+from otel_cache.server.listening import HttpServer
 from otel_cache.server.settings import Settings
-
-if sys.platform == "win32":
-    from asyncio import run as run_loop
-else:
-    from uvloop import run as run_loop
-
-__all__ = ["Relay", "run_loop"]
 
 # These describe one connection, and so end with it.
 _HOP_HEADERS = frozenset(
@@ -39,12 +31,8 @@ _HOP_HEADERS = frozenset(
         "upgrade",
     )
 )
-_BACKLOG = 1024
-_LOOK_EVERY_S = 0.05
 _TRUST_IT = ". Name a private authority's certificate in SSL_CERT_FILE."
 _BROKEN = (ClientError, HttpProcessingError, OSError)
-# aiohttp would log the lines of a malformed request, with any credential among them.
-_SILENT = logging.Logger(__name__, logging.CRITICAL)
 
 
 class Relay:
@@ -53,46 +41,16 @@ class Relay:
     def __init__(self, upstream: Upstream, settings: Settings, recorder: Recorder) -> None:
         self._upstream, self._settings, self._recorder = upstream, settings, recorder
         self._session = open_session()
-        self._server = web.Server(
-            self._handle,
-            # When the caller leaves, so do we, even if the upstream is silent.
-            handler_cancellation=True,
-            auto_decompress=False,
-            max_line_size=MAX_HEADER_BYTES,
-            max_field_size=MAX_HEADER_BYTES,
-            access_log=None,
-            logger=_SILENT,
-        )
-        self._under_way = 0
-        self._is_stopping = False
+        # When the caller leaves, so do we, even if the upstream is silent.
+        self.server = HttpServer(self._handle, cancels_when_caller_leaves=True)
 
     @asynccontextmanager
     async def serving(self, listener: socket.socket) -> AsyncIterator[None]:
         """Leaving it cuts off what is still under way, and records that."""
-        loop = asyncio.get_running_loop()
-        self._listening = await loop.create_server(self._server, sock=listener, backlog=_BACKLOG)
-        async with self._session:
-            try:
-                yield
-            finally:
-                self._listening.close()
-                for transport in self._transports():
-                    transport.abort()
-                while self._under_way:
-                    await asyncio.sleep(_LOOK_EVERY_S)
-
-    async def finish_requests(self) -> None:
-        """Takes no more connections, and waits until every answer has been sent."""
-        self._listening.close()
-        self._is_stopping = True
-        while self._under_way or any(transport.get_write_buffer_size() for transport in self._transports()):
-            await asyncio.sleep(_LOOK_EVERY_S)
-
-    def _transports(self) -> list[asyncio.Transport]:
-        return [connection.transport for connection in self._server.connections if connection.transport]
+        async with self._session, self.server.serving(listener):
+            yield
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        self._under_way += 1
         try:
             answer, recording = await self._ask(request)
             return await self._pass_back(answer, request, recording)
@@ -102,8 +60,6 @@ class Relay:
             # Its message could quote the request.
             logging.getLogger("otel_cache").warning("the proxy failed a request: %s", type(error).__name__)
             raise
-        finally:
-            self._under_way -= 1
 
     async def _ask(self, request: web.BaseRequest) -> tuple[ClientResponse, Recording | None]:
         body = await admit(request, self._settings)
@@ -145,7 +101,7 @@ class Relay:
         self, answer: ClientResponse, request: web.BaseRequest, recording: Recording | None
     ) -> web.StreamResponse:
         response = _Verbatim(status=answer.status, reason=answer.reason, headers=_end_to_end(answer.headers))
-        if self._is_stopping:
+        if self.server.is_stopping:
             response.force_close()
         if recording:
             recording.respond(answer.status, answer.headers)

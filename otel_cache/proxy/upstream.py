@@ -13,12 +13,11 @@ from aiohttp import ClientSession, ClientTimeout, DummyCookieJar, TCPConnector
 from yarl import URL
 
 from otel_cache.errors import OtelCacheError
+from otel_cache.server.listening import MAX_HEADER_BYTES
 
 _CONNECT_WITHIN_S = 30
 # Gateways on uvicorn or Node close an idle connection after five seconds.
 _KEEP_IDLE_S = 4
-# A gateway's cookies and policies make for longer headers than aiohttp expects.
-MAX_HEADER_BYTES = 64 << 10
 # By these a program trusts a private authority. OpenSSL itself reads SSL_CERT_FILE and SSL_CERT_DIR.
 _AUTHORITY_VARIABLES = ("NODE_EXTRA_CA_CERTS", "DENO_CERT", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _NAMES_CREDENTIAL = re.compile(

@@ -23,8 +23,9 @@ from google import genai
 
 from otel_cache.exchange import Exchange
 from otel_cache.proxy.recording import Label, Recorder
-from otel_cache.proxy.relay import Relay, run_loop
+from otel_cache.proxy.relay import Relay
 from otel_cache.proxy.upstream import Upstream
+from otel_cache.server.listening import run_loop
 from otel_cache.server.settings import Settings
 from otel_cache.wire.compression import zstd_module
 from tests.support.loopback import REPLY, Loopback
