@@ -16,6 +16,7 @@ from otel_cache.hash_key import HashKey
 from otel_cache.spans.content import read_content
 from otel_cache.spans.dialects import (
     CALL_OPERATIONS,
+    FRONT_ENDS,
     PROVIDERS,
     Dialect,
     client_of,
@@ -111,6 +112,8 @@ def _set_start_and_service(call: Call, start_us: int, span: SpanRecord) -> None:
     service = text(span.resource.get("service.name"))
     # The SDKs' stand-in is no name, so `import --service` may replace it.
     call.service = None if service and service.startswith("unknown_service") else service
+    if service and service.startswith(FRONT_ENDS.get(call.source, ())):
+        call.service = call.client
     call.version = text(span.resource.get("service.version"))
 
 

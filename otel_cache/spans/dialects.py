@@ -181,6 +181,8 @@ class Dialect(Struct, frozen=True, eq=False):
     response_id: Literal["provider", "wrapped", "request"] = "provider"
     # The framework or program whose own telemetry it is.
     client: str | None = None
+    # That program names its service after its front end. Names that start so give way to the client's.
+    front_ends: tuple[str, ...] = ()
 
 
 _ANTHROPIC_CALL = ("anthropic.messages.create",)
@@ -194,6 +196,7 @@ _CLAUDE_CODE = {
     "speed": ("speed",),
     "subsystem": ("query_source_safe",),
 }
+_CODEX_FRONT_ENDS = ("codex_", "codex-tui", "codex-app-server", "Codex ")
 _OPENINFERENCE = {"request_json": ("input.value",), "response_json": ("output.value",)}
 
 DIALECTS = (
@@ -210,6 +213,8 @@ DIALECTS = (
         response_id="request",
         client="claude_code",
     ),
+    # Its span covers only the handling of a response's last event.
+    Dialect("codex", 60, known_by="codex.usage.total_tokens", client="codex", front_ends=_CODEX_FRONT_ENDS),
     Dialect("otel_genai", 20, ("opentelemetry.instrumentation.genai.",), omits_zeros=True),
     Dialect(
         "openinference",
@@ -307,6 +312,7 @@ EVENT_DIALECTS = (
             "requested_tier": ("service_tier",),
         },
         client="codex",
+        front_ends=_CODEX_FRONT_ENDS,
     ),
     # It also sends the conventions' event, twice for each call and without the cached count.
     Dialect(
@@ -334,6 +340,7 @@ EVENT_DIALECTS = (
 )
 GENERIC_EVENT = Dialect("gen_ai_event", _UNTIMED_DISTANCE, span_names=_INFERENCE_EVENT)
 
+FRONT_ENDS = {dialect.name: dialect.front_ends for dialect in DIALECTS + EVENT_DIALECTS}
 _BY_ATTRIBUTE = {dialect.known_by: dialect for dialect in DIALECTS if dialect.known_by}
 _WRAPPED_FRAMEWORK = re.compile(
     r"\binstrumentation\.(?:genai\.)?(dspy|langchain|litellm|llama_?index|pydantic_ai|strands)"
@@ -344,7 +351,7 @@ READ_NAMES = frozenset(
     for names in (NAMES, *(dialect.names for dialect in DIALECTS + EVENT_DIALECTS))
     for group in names.values()
     for name in group
-)
+).union(_BY_ATTRIBUTE)
 READ_PREFIXES = (standard.PREFIX, *NUMBERED_MESSAGES, *NUMBERED_TOOLS)
 
 

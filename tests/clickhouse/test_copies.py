@@ -4,6 +4,7 @@ from otel_cache.store import open_store
 from tests.importing import test_copies as files
 from tests.importing.conftest import Store
 from tests.store import test_merging as spans
+from tests.store.test_signals import SIGNALS, check_runs
 from tests.support.stored import stored
 
 
@@ -13,6 +14,10 @@ def test_spans(new_database):
     rows = stored(db, "version, span_id, input_tokens, cache_read_tokens")
     for number, (_, expected) in enumerate(cases):
         assert [row[1:] for row in rows if row[0] == str(number)] == expected
+
+
+def test_signals(new_database):
+    check_runs(new_database(), SIGNALS)
 
 
 def test_files_under_two_keys(new_database, tmp_path, monkeypatch):

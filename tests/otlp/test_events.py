@@ -184,6 +184,14 @@ def test_events_and_spans_of_one_call_are_one_row_with_what_only_the_event_says(
     ]
 
 
+@pytest.mark.parametrize(("named", "service"), [("codex_exec", "codex"), ("codex-team", "codex-team")])
+def test_codex_has_the_service_of_its_files_whatever_its_front_end(named, service):
+    counts = {INPUT: 2000, OUTPUT: 5, "codex.usage.total_tokens": 2005}
+    for body in (logs_of("codex"), request(span(1, counts))):
+        [call] = calls_of(body.replace(b'"support"', f'"{named}"'.encode()))
+        assert (call.service, call.client) == (service, "codex")
+
+
 def test_a_file_may_hold_both_signals_in_protobuf(tmp_path):
     observed = logs_of("codex", time_ns=0, observedTimeUnixNano=str(START_NS))
     bodies = map(as_protobuf, (logs_of("claude_code"), request(span(1)), observed))
@@ -210,7 +218,7 @@ def test_the_receiver_stores_events_from_every_protocol(tmp_path):
         provider = LoggerProvider(Resource({"service.name": "sdk"}), shutdown_on_exit=False)
         exporter = OTLPLogExporter(server.grpc, insecure=True, compression=grpc.Compression.Gzip)
         provider.add_log_record_processor(SimpleLogRecordProcessor(exporter))
-        provider.get_logger("test").emit(event_name=INFERENCE, attributes=CHAT)
+        provider.get_logger("test").emit(event_name=INFERENCE, attributes=CHAT | {INPUT: 3000})
         provider.shutdown()
     assert {row["source"] for row in stored(tmp_path)} == {"codex_event", "claude_code_event", "gen_ai_event"}
 

@@ -12,6 +12,7 @@ FRAMEWORK = {"source": "framework", "distance": 40}
 APART = {"trace_id": "u", "output_tokens": 5, **FRAMEWORK}
 BENEATH = {"output_tokens": 5, "duration_us": SECOND // 2}
 EVENT = {"source": "agent_event", "distance": 70, "trace_id": "e", "duration_us": None}
+FILE = {"source": "session_file", "distance": 1, "trace_id": "f"}
 POLL = {"operation": "poll", "response_id": "r", **WIRE}
 
 # Each case: its spans, then (span_id, input_tokens, cache_read_tokens) of the calls that they describe.
@@ -41,6 +42,26 @@ CASES = {
         [("c", 1000, None)],
     ),
     "an event and a log's line": ([span("a", **LOG), span("e", 1, **EVENT)], [("a", 1000, None)]),
+    "an event does not join two spans": (
+        [span("a"), span("b", 0.5, **FRAMEWORK), span("e", 1, **EVENT)],
+        [("a", 1000, None), ("b", 1000, None)],
+    ),
+    "an event of another service": (
+        [span("a"), span("e", 1, service="x", **EVENT)],
+        [("a", 1000, None), ("e", 1000, None)],
+    ),
+    "an event with other output": (
+        [span("a", output_tokens=5), span("e", 1, output_tokens=6, **EVENT)],
+        [("a", 1000, None), ("e", 1000, None)],
+    ),
+    "a session's calls with an id and without": (
+        [span("a", response_id="r", **FILE), span("b", 1, **FILE), span("e", 1, **EVENT)],
+        [("a", 1000, None), ("b", 1000, None)],
+    ),
+    "a session and a log of different responses": (
+        [span("a", response_id="r", **FILE), span("b", response_id="s", **LOG), span("e", 1, **EVENT)],
+        [("a", 1000, None), ("b", 1000, None)],
+    ),
     "framework above the SDK": (
         [span("p", cache_read_tokens=0, **FRAMEWORK), span("c", parent_span_id="p", cache_read_tokens=900)],
         [("c", 1000, 900)],

@@ -16,10 +16,15 @@ SAME_RESPONSE_US = 3600 * _SECOND_US
 HORIZON_US = 24 * 3600 * _SECOND_US
 # How long a span without a duration is taken to last.
 _ASSUMED_DURATION_US = _SECOND_US
-# How far apart a log event and another description of its call may lie. Codex's lie up to 0.3 s apart.
-_EVENT_LAG_US = 5 * _SECOND_US
+# How far apart a side record and another description of its call may lie. Codex's lie up to 0.3 s apart.
+_SIDE_RECORD_LAG_US = 5 * _SECOND_US
 # The source of a row that comes from a log event ends in this.
 EVENT_SUFFIX = "_event"
+# The coding agents, as a row's `client` names them. Their own spans have that name as their source.
+_AGENTS = "'claude_code', 'codex', 'gemini_cli'"
+_IS_AGENT = f"coalesce(client, '') IN ({_AGENTS})"
+_IS_EVENT = f"ends_with(source, '{EVENT_SUFFIX}')"
+_IS_SIDE_RECORD = f"({_IS_EVENT} OR source IN ('session_file', {_AGENTS}))"
 # The sources whose rows come from files, and have no ids of their own.
 FILE_SOURCES = ("exchange_log", "usage_table")
 # When the rows of files that share a response id are copies of one call.
@@ -55,7 +60,7 @@ def merge_related(engine: Engine) -> bool:
     """The rest of `merge_copies`, once `_related` exists."""
     if not engine.fetch("SELECT call_key FROM _related LIMIT 1"):
         return False
-    stages = ("sent_once", "nesting", "same_moment", "same_counts", "same_line", "same_response", "groups")
+    stages = ("sent_once", "nesting", "same_moment", "same_line", "same_response", "groups", "same_counts")
     for stage in (*stages, "copies"):
         _define(engine, stage)
     merged = ", ".join(f"{_merged_value(column)} AS {column.name}" for column in COLUMNS)
@@ -84,24 +89,29 @@ def calls_after_merge(has_copies: bool) -> str:
 
 
 def stage_sql(stage: str) -> str:
-    text = files(__name__).joinpath(f"{stage}.sql").read_text(encoding="utf-8")
     file_sources = ", ".join(f"'{source}'" for source in FILE_SOURCES)
-    is_event = f"ends_with(source, '{EVENT_SUFFIX}')"
-    return text.format(
+    return _read(stage).format(
+        bursts=_read("bursts"),
         columns=COLUMN_LIST,
         then_added_columns="".join(f", {_is_unset(column)}" for column in _ADDED),
         same_response_us=SAME_RESPONSE_US,
         horizon_us=HORIZON_US,
         assumed_duration_us=_ASSUMED_DURATION_US,
         file_sources=file_sources,
-        event_lag_us=_EVENT_LAG_US,
-        is_event=is_event,
+        side_record_lag_us=_SIDE_RECORD_LAG_US,
+        is_event=_IS_EVENT,
+        is_side_record=_IS_SIDE_RECORD,
+        is_agent=_IS_AGENT,
         is_counted_call="operation = 'inference' AND input_tokens > 0 AND NOT is_sum",
-        is_timed_span=f"source NOT IN ({file_sources}) AND NOT {is_event} AND operation = 'inference' "
+        is_timed_span=f"source NOT IN ({file_sources}) AND NOT {_IS_SIDE_RECORD} AND operation = 'inference' "
         "AND input_tokens > 0 AND output_tokens IS NOT NULL AND duration_us IS NOT NULL",
         counts_hash="hash(coalesce(service, ''), coalesce(input_tokens, 0), coalesce(output_tokens, 0))",
         **_COPY_LIMITS,
     )
+
+
+def _read(name: str) -> str:
+    return files(__name__).joinpath(f"{name}.sql").read_text(encoding="utf-8")
 
 
 def _define(engine: Engine, stage: str) -> None:
@@ -117,6 +127,9 @@ def _is_unset(column: Column) -> str:
 
 def _merged_value(column: Column) -> str:
     name = column.name
+    if name == "output_tokens":
+        # A session file may lack the output that the agent's other signals have.
+        return f"arg_min(c.{name}, c.usage_rank) FILTER (WHERE c.usage_rank = 1 OR c.is_agent)"
     if name in _USAGE:
         return f"any_value(c.{name}) FILTER (WHERE c.usage_rank = 1)"
     if column.of_fingerprint:

@@ -1,12 +1,18 @@
 -- Question: Which copy of a call is best for its identity, for its usage and for its fingerprint?
 -- Row: One span, with its rank among the copies for each.
-WITH ranked AS (
+WITH grouped AS (
+    SELECT linked.call_key AS call_key, coalesce(paired.joined_key, linked.group_key) AS group_key, is_wrapper
+    FROM _groups AS linked
+    LEFT JOIN _same_counts AS paired ON paired.group_key = linked.group_key
+),
+
+ranked AS (
     SELECT span.call_key AS call_key,
         grouped.group_key AS group_key,
         count(*) OVER (PARTITION BY grouped.group_key) AS group_size,
         row_number() OVER (
             PARTITION BY grouped.group_key
-            ORDER BY span.operation = 'poll', span.distance, grouped.is_wrapper, span.source DESC,
+            ORDER BY span.operation = 'poll', span.distance, grouped.is_wrapper, {is_event}, span.source DESC,
                 span.id_key IS NOT NULL, span.start_us, span.call_key
         ) AS copy_rank,
         row_number() OVER (
@@ -28,9 +34,9 @@ WITH ranked AS (
                 span.key_id, span.call_key
         ) AS fingerprint_rank
     FROM _sent_once AS span
-    INNER JOIN _groups AS grouped ON grouped.call_key = span.call_key
+    INNER JOIN grouped ON grouped.call_key = span.call_key
 )
 
-SELECT {columns}, group_key, group_size, copy_rank, usage_rank, fingerprint_rank
+SELECT {columns}, group_key, group_size, copy_rank, usage_rank, fingerprint_rank, {is_agent} AS is_agent
 FROM _sent_once
 INNER JOIN ranked USING (call_key)

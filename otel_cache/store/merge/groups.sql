@@ -1,19 +1,13 @@
--- Question: Which call does each span describe?
+-- Question: Which spans do their ids and their nesting show to be one call?
 -- Row: One span. The lowest key spreads along the three kinds of link, twice, to join chains of them.
-WITH described AS (
-    SELECT sent.call_key AS call_key, coalesce(logged.described_key, sent.call_key) AS described_key
-    FROM _sent_once AS sent
-    LEFT JOIN _same_counts AS logged ON logged.call_key = sent.call_key
-),
-
-links AS (
+WITH links AS (
     SELECT span.call_key AS call_key,
-        coalesce(beside.inner_key, nested.inner_key, span.described_key) AS innermost_key,
+        coalesce(beside.inner_key, nested.inner_key, span.call_key) AS innermost_key,
         coalesce(by_service.match_key, line.line_key, span.call_key) AS in_service,
         coalesce(by_trace.match_key, span.call_key) AS in_trace
-    FROM described AS span
-    LEFT JOIN _nesting AS nested ON nested.call_key = span.described_key
-    LEFT JOIN _same_moment AS beside ON beside.call_key = coalesce(nested.inner_key, span.described_key)
+    FROM _sent_once AS span
+    LEFT JOIN _nesting AS nested ON nested.call_key = span.call_key
+    LEFT JOIN _same_moment AS beside ON beside.call_key = coalesce(nested.inner_key, span.call_key)
     LEFT JOIN _same_line AS line ON line.call_key = span.call_key
     LEFT JOIN (SELECT call_key, match_key FROM _same_response WHERE NOT by_trace) AS by_service
         ON by_service.call_key = span.call_key

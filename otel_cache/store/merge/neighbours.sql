@@ -9,11 +9,12 @@ WITH new_counts AS (
 ),
 
 new_calls AS (
-    SELECT {counts_hash} AS counts, {is_event} AS is_event, min(start_us) - {event_lag_us} AS first_us,
-        max(start_us + coalesce(duration_us, 0)) + {event_lag_us} AS last_us
+    SELECT input_tokens AS tokens, source AS new_source, coalesce(service, '') AS new_service,
+        {is_side_record} AS is_side_record, {is_agent} AS is_agent, min(start_us) - {side_record_lag_us} AS first_us,
+        max(start_us + coalesce(duration_us, 0)) + {side_record_lag_us} AS last_us
     FROM _spans
     WHERE {is_counted_call}
-    GROUP BY 1, 2
+    GROUP BY 1, 2, 3, 4, 5
 )
 
 SELECT call_key, span_id, parent_span_id, response_id, group_key, filename
@@ -32,6 +33,8 @@ WHERE span_id IN (SELECT span_id FROM _found UNION ALL SELECT parent_span_id FRO
     ))
     OR EXISTS (
         SELECT 1 FROM new_calls AS arrived
-        WHERE arrived.counts = {counts_hash} AND arrived.is_event <> {is_event}
+        WHERE arrived.tokens = input_tokens AND arrived.new_source <> source
+            AND (arrived.is_side_record OR {is_side_record})
+            AND (arrived.new_service = coalesce(service, '') OR arrived.is_agent OR {is_agent})
             AND start_us <= arrived.last_us AND start_us + coalesce(duration_us, 0) >= arrived.first_us
     )

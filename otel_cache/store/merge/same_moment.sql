@@ -10,7 +10,7 @@ WITH wrapped AS (
     GROUP BY nested.inner_key
 ),
 
-innermost AS (
+timed AS (
     SELECT span.call_key AS call_key, response_id, distance, start_us, start_us + duration_us AS end_us,
         {counts_hash} AS counts,
         coalesce(wrapped.wrapped_up_to, distance) AS outermost_distance
@@ -19,21 +19,7 @@ innermost AS (
     WHERE {is_timed_span} AND span.call_key NOT IN (SELECT call_key FROM _nesting)
 ),
 
-with_pauses AS (
-    SELECT *,
-        start_us > max(end_us) OVER (
-            PARTITION BY counts ORDER BY start_us, call_key ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
-        ) AS starts_burst
-    FROM innermost
-),
-
-in_bursts AS (
-    SELECT *,
-        sum(CASE WHEN starts_burst THEN 1 ELSE 0 END) OVER (
-            PARTITION BY counts ORDER BY start_us, call_key ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
-        ) AS burst
-    FROM with_pauses
-),
+{bursts},
 
 with_sides AS (
     SELECT *,
