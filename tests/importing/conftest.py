@@ -1,7 +1,8 @@
 import pytest
 
 from otel_cache.hash_key import load_hash_key
-from otel_cache.importers.driver import guess_kind, import_source
+from otel_cache.importers.driver import import_source
+from otel_cache.importers.kinds import guess_kind
 from otel_cache.importers.protocol import Options
 from otel_cache.importers.source import Source
 from otel_cache.store import open_store

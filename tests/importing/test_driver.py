@@ -13,7 +13,7 @@ import pytest
 
 from otel_cache.call import Call
 from otel_cache.errors import OtelCacheError
-from otel_cache.importers import KINDS, driver
+from otel_cache.importers import KINDS, kinds
 from otel_cache.importers.exchange_log import ExchangeReader
 from otel_cache.importers.protocol import Checkpoint, Note, NotInference, Part, Problem
 from otel_cache.importers.source import Source
@@ -36,7 +36,7 @@ def importer(monkeypatch):
     """An empty module, listed first."""
     module = ModuleType("otel_cache.importers.acme_log")
     monkeypatch.setitem(sys.modules, module.__name__, module)
-    monkeypatch.setattr(driver, "KINDS", ("acme-log", *KINDS))
+    monkeypatch.setattr(kinds, "KINDS", ("acme-log", *KINDS))
     return module
 
 
@@ -62,7 +62,7 @@ def call(number):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_kind_is_an_importer_and_is_documented(kind):
-    module = driver.importer_of(kind)
+    module = kinds.importer_of(kind)
     for function in ("claims", "read"):
         if not callable(getattr(module, function, None)):
             pytest.fail(f"Define `{function}` in {module.__name__}, as protocol.Importer describes it.")

@@ -17,8 +17,8 @@ from otel_cache.render.numbers import plural
 from otel_cache.render.text import printable
 
 if TYPE_CHECKING:
-    from otel_cache.importers.driver import Summary
     from otel_cache.importers.source import Source
+    from otel_cache.importers.summary import Summary
 
     Kind = str
 else:
@@ -78,9 +78,11 @@ def command(
     Example: otel-cache import calls.jsonl.gz --service support
     """
     from otel_cache.hash_key import load_hash_key
-    from otel_cache.importers.driver import Summary, guess_kind, import_source
+    from otel_cache.importers.driver import import_source
+    from otel_cache.importers.kinds import guess_kind
     from otel_cache.importers.protocol import Options
     from otel_cache.importers.source import Source
+    from otel_cache.importers.summary import Summary
     from otel_cache.store import open_store
 
     options = Options(

@@ -1,0 +1,64 @@
+"""Tells which importer reads a source, or why none does."""
+
+import os
+from importlib import import_module
+from typing import cast
+
+from otel_cache.errors import OtelCacheError
+from otel_cache.importers import KINDS
+from otel_cache.importers.protocol import Importer
+from otel_cache.importers.source import Source
+from otel_cache.importers.values import listed
+
+# By the bytes that such a file starts with.
+_UNREADABLE = {
+    (b"\xff\xfe", b"\xfe\xff"): "is UTF-16 text. Save it as UTF-8",
+    (b"PK\x03\x04", b"\xd0\xcf\x11"): "is a workbook or a zip archive. Save the sheet as CSV, or unpack it",
+    (b"BZh", b"\xfd7zXZ"): "is compressed with bzip2 or xz. Unpack it, or use gzip or zstd",
+}
+
+
+def importer_of(kind: str) -> Importer:
+    return cast(Importer, import_module(f"otel_cache.importers.{kind.replace('-', '_')}"))
+
+
+def guess_kind(source: Source) -> str | None:
+    """None for an empty file or a folder. Raises OtelCacheError, with the remedy, for an unknown kind."""
+    if os.path.isdir(source.path):
+        return None
+    for starts, reason in _UNREADABLE.items():
+        if source.head.startswith(starts):
+            raise OtelCacheError(f"{source.path} {reason}.")
+    if source.head_text.startswith(b"{") and b"\n" not in source.head_text and b"}\r{" in source.head:
+        raise OtelCacheError(
+            f"{source.path} ends its lines with a carriage return alone. Save it with LF or CRLF."
+        )
+    for kind in KINDS:
+        if importer_of(kind).claims(source):
+            if kind == "usage-table":
+                _refuse_lookalike(source)
+            return kind
+    if source.path.is_file() and not source.head_text:
+        return None
+    raise OtelCacheError(f"{source.path} {_why_unclaimed(source)}")
+
+
+def _refuse_lookalike(source: Source) -> None:
+    # Imported here, as the importers are, so that no other kind waits for the table reader to load.
+    from otel_cache.importers.lookalikes import why_no_table
+
+    if reason := why_no_table(source):
+        raise OtelCacheError(f"{source.path} {reason}. To read it as it is, pass --kind usage-table.")
+
+
+def _why_unclaimed(source: Source) -> str:
+    if source.is_array_or_indented:
+        return (
+            "is one JSON document of no kind that import knows. A log or a table needs one object a line. "
+            "Convert it with `jq -c '.[]'` for an array, or `jq -c .` for indented objects."
+        )
+    return (
+        "is of no kind that import knows: it has no `url` and `request`, no spans, and no column of input "
+        f"tokens under a known name{listed(sorted(source.fields))}. "
+        "Name its kind with --kind to learn what it lacks."
+    )
