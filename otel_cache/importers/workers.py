@@ -25,10 +25,25 @@ def run_jobs(jobs: Iterable[Callable[[], T]], most_workers: int) -> Iterator[T]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if (workers := min(cores, most_workers)) <= 1:
         yield from (job() for job in jobs)
-        return
-    # A fork saves each worker its imports, but is safe only without threads. DuckDB has some of its own.
-    can_fork = sys.platform == "linux" and threading.active_count() == 1 and "duckdb" not in sys.modules
-    context = multiprocessing.get_context("fork" if can_fork else "spawn")
+    else:
+        yield from _run_in_pool(jobs, workers)
+
+
+def run_apart(job: Callable[[], T]) -> T:
+    """For a job that loads DuckDB, which in this process would keep later jobs from forking."""
+    if not _can_fork():
+        return job()
+    [result] = _run_in_pool([job], workers=1)
+    return result
+
+
+def _can_fork() -> bool:
+    """A fork saves each worker its imports, but is safe only without threads. DuckDB has some of its own."""
+    return sys.platform == "linux" and threading.active_count() == 1 and "duckdb" not in sys.modules
+
+
+def _run_in_pool(jobs: Iterable[Callable[[], T]], workers: int) -> Iterator[T]:
+    context = multiprocessing.get_context("fork" if _can_fork() else "spawn")
     running: deque[Future[T]] = deque()
     try:
         with ProcessPoolExecutor(workers, context, initializer=_start_worker) as pool:

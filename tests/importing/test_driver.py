@@ -202,3 +202,22 @@ def test_a_document_beyond_the_limit_is_refused(store, monkeypatch):
     monkeypatch.setattr("otel_cache.importers.source.MAX_DOCUMENT_BYTES", 10)
     with pytest.raises(OtelCacheError, match="beyond the limit"):
         source.read_json()
+
+
+def test_importing_again_says_how_many_calls_are_new(store, cli):
+    def imported(*seconds):
+        path = store.file("".join(json.dumps(TURN | {"time": it}) + "\n" for it in seconds))
+        return cli("import", path, "--db", store.db)
+
+    imported(1, 2)
+    done = imported(1, 2, 3)
+    assert done.stdout.endswith("(exchange log): 3 calls\n")
+    assert "New in the store: 1 call. It holds 3 calls." in done.stderr
+    assert "New in the store: 0 calls. It holds 3 calls." in imported(2, 3).stderr
+
+
+def test_a_sum_that_has_grown_adds_the_difference(store, cli):
+    table = "date,model,requests,prompt_tokens\n2027-01-02,gpt-5,{0},{0}000\n"
+    store.load(table.format(10))
+    done = cli("import", store.file(table.format(14)), "--db", store.db)
+    assert "New in the store: 4 calls. It holds 14 calls." in done.stderr

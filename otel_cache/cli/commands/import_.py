@@ -17,8 +17,10 @@ from otel_cache.render.numbers import plural
 from otel_cache.render.text import printable
 
 if TYPE_CHECKING:
+    from otel_cache.importers.growth import Size
     from otel_cache.importers.source import Source
     from otel_cache.importers.summary import Summary
+    from otel_cache.store.engine import Engine
 
     Kind = str
 else:
@@ -72,13 +74,14 @@ def command(
 ) -> None:
     """Load logs, exports, session files and usage tables.
 
-    The kind of each file is told from its content. Importing a file again changes nothing.
+    The kind of each file is told from its content. Importing again adds only what is new.
     Bad lines are reported and skipped, and make the exit code 1.
 
     Example: otel-cache import calls.jsonl.gz --service support
     """
     from otel_cache.hash_key import load_hash_key
     from otel_cache.importers.driver import import_source
+    from otel_cache.importers.growth import size_before_import
     from otel_cache.importers.kinds import guess_kind
     from otel_cache.importers.protocol import Options
     from otel_cache.importers.source import Source
@@ -94,6 +97,7 @@ def command(
         rows_are_sums=rows_are_sums,
         day_first=day_first,
     )
+    before = size_before_import(db)
     total, failed = Summary(), False
     for path in files:
         source = Source(path)
@@ -105,24 +109,18 @@ def command(
             _note(f"otel-cache: {error}")
             failed = True
             continue
-        _print_problems(path, summary)
-        title = _describe_files(summary) if os.path.isdir(path) else (read_as or "empty file")
-        print(printable(f"{path} ({title.replace('-', ' ')}): {_describe(summary)}"), flush=True)
+        _print_summary(path, read_as, summary)
         if os.path.isdir(path) and not any(summary.files):
             remedy = (
                 "Name a hidden folder or file to read it" if summary.hidden else "Name a file to learn why"
             )
             _note(f"otel-cache: {path} holds no file of a kind that import reads. {remedy}.")
             failed = True
-        for note in summary.notes:
-            _note(note)
-        if summary.repeated_ids:
-            _note(f"Rows that repeat a response id: {summary.repeated_ids:,}. Copies of a call count once.")
         total.add(summary)
     if total.calls + total.uncounted_sums + total.supporting + total.rejected:
         open_store(db).compact()
-    if total.with_response_id:
-        _print_copies(total, db)
+        if before is not None:
+            _print_growth(total, before, db)
     _print_next_step(total, db)
     if failed or total.bad:
         raise typer.Exit(1)
@@ -142,7 +140,6 @@ def _describe_files(summary: "Summary") -> str:
 
 def _describe(summary: "Summary") -> str:
     parts = [
-        (summary.uncounted_sums, plural(summary.uncounted_sums, "sum of calls", "sums of calls")),
         (summary.without_usage, f"{summary.without_usage:,} without usage"),
         (summary.rejected, plural(summary.rejected, "rejected request")),
         (
@@ -152,31 +149,57 @@ def _describe(summary: "Summary") -> str:
         (summary.not_inference, f"{summary.not_inference:,} skipped as not inference"),
         (summary.bad, plural(summary.bad, "bad line")),
     ]
-    calls = [plural(summary.calls, "call")] if summary.calls or not summary.uncounted_sums else []
-    return ", ".join([*calls, *(text for count, text in parts if count)])
+    return ", ".join([_describe_calls(summary), *(text for count, text in parts if count)])
 
 
-def _print_problems(path: str, summary: "Summary") -> None:
+def _describe_calls(size: "Summary | Size") -> str:
+    calls = [plural(size.calls, "call")] if size.calls or not size.uncounted_sums else []
+    sums = [plural(size.uncounted_sums, "sum of calls", "sums of calls")] if size.uncounted_sums else []
+    return ", ".join(calls + sums)
+
+
+def _print_summary(path: str, kind: str | None, summary: "Summary") -> None:
     for problem in summary.problems:
         _note(f"{problem.file or path}{f':{problem.line}' if problem.line else ''}: {problem.cause}")
     if more := summary.bad - len(summary.problems):
         _note(f"{path}: and {plural(more, 'more bad line')}")
+    title = _describe_files(summary) if os.path.isdir(path) else (kind or "empty file")
+    print(printable(f"{path} ({title.replace('-', ' ')}): {_describe(summary)}"), flush=True)
+    for note in summary.notes:
+        _note(note)
+    if summary.repeated_ids:
+        _note(f"Rows that repeat a response id: {summary.repeated_ids:,}. Copies of a call count once.")
 
 
-def _print_copies(total: "Summary", db: str | None) -> None:
+def _print_growth(total: "Summary", before: "Size", db: str | None) -> None:
+    from otel_cache.importers.growth import size_in
     from otel_cache.store import open_store
+
+    # All that an empty store gets is new, so only copies under a response id are worth a merge.
+    had_calls = before.calls or before.uncounted_sums
+    if not (had_calls or total.with_response_id):
+        return
+    # The calls are stored by now, so a store that cannot be read is no failure.
+    with suppress(OtelCacheError), closing(open_store(db).open_engine()) as engine:
+        after = size_in(engine)
+        _note(
+            f"New in the store: {_describe_calls(after.beyond(before))}. It holds {_describe_calls(after)}."
+        )
+        if had_calls and total.with_response_id:
+            _print_copies(total, engine)
+
+
+def _print_copies(total: "Summary", engine: "Engine") -> None:
     from otel_cache.store.merge import stage_sql
 
-    # The calls are stored by now, and the right to write them may come without the right to read.
-    with suppress(OtelCacheError), closing(open_store(db).open_engine()) as engine:
-        imported = {service or "unknown_service" for service in total.services}
-        for row in engine.fetch(stage_sql("in_two_services")):
-            if row["service"] in imported and row["other_service"] not in imported:
-                _note(
-                    f"Calls of {row['service']} that are also stored under {row['other_service']}: "
-                    f"{row['calls']:,}. A report on both counts them twice and mistakes their causes. "
-                    "Give each report a --service, or import into a new --db."
-                )
+    imported = {service or "unknown_service" for service in total.services}
+    for row in engine.fetch(stage_sql("in_two_services")):
+        if row["service"] in imported and row["other_service"] not in imported:
+            _note(
+                f"Calls of {row['service']} that are also stored under {row['other_service']}: "
+                f"{row['calls']:,}. A report on both counts them twice and mistakes their causes. "
+                "Give each report a --service, or import into a new --db."
+            )
 
 
 def _print_next_step(total: "Summary", db: str | None) -> None:
