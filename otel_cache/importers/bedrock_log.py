@@ -19,9 +19,15 @@ from otel_cache.wire.formats.bedrock import Converse
 from otel_cache.wire.values import count, mapping, mappings, name, word
 
 _SCHEMA = "ModelInvocationLog"
-# CloudWatch's pages of events and its deliveries to a subscription.
-_WRAPPERS = ("events", "logEvents")
-_SIGNS = (("schemaType",), ("message", "ingestionTime"), ("message", "logGroup"), ("@message",))
+# CloudWatch's pages of events, its deliveries to a subscription, and the results of Logs Insights.
+_WRAPPERS = ("events", "logEvents", "results")
+_SIGNS = (
+    ("schemaType",),
+    ("message", "ingestionTime"),
+    ("message", "logGroup"),
+    ("@message",),
+    ("field", "value"),
+)
 _PATHS = {
     "Converse": "converse",
     "ConverseStream": "converse-stream",
@@ -58,6 +64,11 @@ def _is_body(path: Path) -> bool:
 
 
 def _read_record(folder: Path, options: Options, record: Record) -> Iterator[Item]:
+    # Logs Insights gives an event as a list of its fields.
+    if record.keys() == {"field", "value"}:
+        if record["field"] != "@message":
+            return
+        record = {"@message": record["value"]}
     if isinstance(message := nested(record.get("@message") or record.get("message")), str):
         # Bedrock and CloudWatch test their permissions with a line of plain text.
         if message.startswith("{"):

@@ -15,7 +15,7 @@ from xxhash import xxh3_128_intdigest
 from otel_cache.call import Call
 from otel_cache.importers.exchange_log import ExchangeReader
 from otel_cache.importers.ids import Repeats, assign_ids
-from otel_cache.importers.protocol import Item, NotInference, Options
+from otel_cache.importers.protocol import Item, Note, NotInference, Options
 from otel_cache.importers.records import Record, moment, nested, read_document
 from otel_cache.importers.source import Source
 from otel_cache.wire.endpoints import recognize
@@ -41,9 +41,11 @@ def _read_entry(options: Options, reader: ExchangeReader, repeats: Repeats, entr
     if not (isinstance(method, str) and isinstance(url, str)):
         raise ValueError("no `request` with a `method` and a `url`")
     if recognize(method, url) is None:
+        if entry.get("_webSocketMessages") and recognize("POST", re.sub("^ws", "http", url)):
+            yield Note("The archive holds a websocket to a model, whose calls are not read.")
         yield NotInference()
         return
-    sent, received = _body(request.get("postData")), _body(response.get("content"))
+    sent, received = _body(request.get("postData")), _body(response.get("content")) or _event_stream(entry)
     duration = entry.get("time")
     item = reader.read(
         {
@@ -72,6 +74,14 @@ def _headers(message: Record) -> dict[str, Any]:
     return {
         str(header.get("name")).lower(): header.get("value") for header in mappings(message.get("headers"))
     }
+
+
+def _event_stream(entry: Record) -> bytes:
+    """Chrome may keep a stream's events in place of its body. A sanitized archive has them without data."""
+    events = [event for event in mappings(entry.get("_eventSourceMessages")) if event.get("data")]
+    return "".join(f"event: {it.get('eventName')}\ndata: {it['data']}\n\n" for it in events).encode(
+        errors="replace"
+    )
 
 
 def _body(content: Any) -> bytes:

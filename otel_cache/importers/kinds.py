@@ -14,7 +14,8 @@ from otel_cache.importers.values import listed
 _UNREADABLE = {
     (b"\xff\xfe", b"\xfe\xff"): "is UTF-16 text. Save it as UTF-8",
     (b"PK\x03\x04", b"\xd0\xcf\x11"): "is a workbook or a zip archive. Save the sheet as CSV, or unpack it",
-    (b"BZh", b"\xfd7zXZ"): "is compressed with bzip2 or xz. Unpack it, or use gzip or zstd",
+    (b"PGDMP", b"--\n-- PostgreSQL"): "is a PostgreSQL dump. Save the table with `\\copy ... csv header`",
+    (b"BZh", b"\xfd7zXZ", b"x\xda"): "is compressed with bzip2, xz or zlib. Unpack it, or use gzip or zstd",
 }
 
 
@@ -59,6 +60,6 @@ def _why_unclaimed(source: Source) -> str:
         )
     return (
         "is of no kind that import knows: it has no `url` and `request`, no spans, and no column of input "
-        f"tokens under a known name{listed(sorted(source.fields))}. "
+        f"tokens under a known name{listed(sorted(source.parquet_columns or source.fields))}. "
         "Name its kind with --kind to learn what it lacks."
     )

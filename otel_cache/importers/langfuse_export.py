@@ -17,6 +17,7 @@ from otel_cache.importers.records import Record, elapsed_us, has_fields, moment,
 from otel_cache.importers.source import Source
 from otel_cache.spans.convert import span_to_call
 from otel_cache.spans.record import SpanRecord
+from otel_cache.wire.formats.base import settle_counts
 from otel_cache.wire.values import count, mapping, mappings, name
 
 _WRAPPERS = ("observations", "data", "trace")
@@ -85,10 +86,19 @@ def _read_observation(options: Options, record: Record) -> Iterator[Item]:
         start_ns=start_us * 1000,
         end_ns=0 if duration_us is None else (start_us + duration_us) * 1000,
         attributes={attribute: value for attribute, value in attributes.items() if value},
-        resource=mapping(nested(metadata.get("resourceAttributes"))),
+        resource=_group(metadata, "resourceAttributes"),
         failed=get("level") == "ERROR",
     )
     if call := _fuller_call(span, metadata, options.key):
+        # As in a response, reads alone mean no writes, unless the model bills them.
+        settle_counts(
+            call,
+            total=call.input_tokens,
+            read=call.cache_read_tokens,
+            write=call.cache_write_tokens,
+            long=call.cache_write_long_tokens,
+            output=call.output_tokens,
+        )
         call.version = call.version or name(get("version") or get("release"))
         call.ttft_us = elapsed_us(start_us, get("completionStartTime"))
     yield call or NotInference()
@@ -99,15 +109,20 @@ def _fuller_call(span: SpanRecord, metadata: Record, key: HashKey) -> Call | Non
     call = span_to_call(span, key)
     if call is None or call.cache_read_tokens is not None:
         return call
-    scope = name(mapping(nested(metadata.get("scope"))).get("name")) or ""
-    original = span_to_call(
-        replace(span, scope=scope, attributes=mapping(nested(metadata.get("attributes")))), key
-    )
+    scope = name(_group(metadata, "scope").get("name")) or ""
+    original = span_to_call(replace(span, scope=scope, attributes=_group(metadata, "attributes")), key)
     if original is None or original.cache_read_tokens is None:
         return call
     original.model, original.route = original.model or call.model, call.route
     original.fingerprint = call.fingerprint or original.fingerprint
     return original
+
+
+def _group(metadata: Record, group: str) -> Record:
+    """Newer versions flatten the metadata, to names such as `scope.name`."""
+    prefix = f"{group}."
+    flattened = {it.removeprefix(prefix): value for it, value in metadata.items() if it.startswith(prefix)}
+    return mapping(nested(metadata.get(group))) | flattened
 
 
 def _hex_id(value: Any, digits: int) -> str:

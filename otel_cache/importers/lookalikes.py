@@ -10,13 +10,13 @@ from otel_cache.importers.source import Source
 from otel_cache.importers.usage_table.counts import CACHE_COUNTS
 from otel_cache.importers.usage_table.rows import Row, Rows
 
+_LANGFUSE_TRACES = "holds Langfuse's traces, which add up calls. Export the observations"
 _KNOWN = {
-    (
-        "run_type",
-        "parent_run_id",
-    ): "holds LangSmith's runs, whose parents repeat the counts of their children",
-    ("bookmarked", "sessionId"): "holds Langfuse's traces, which add up calls. Export the observations",
+    ("run_type", "parent_run_id"): "holds LangSmith's runs, whose parents repeat their children's counts",
+    ("bookmarked", "sessionId"): _LANGFUSE_TRACES,
+    ("bookmarked", "session_id"): _LANGFUSE_TRACES,
 }
+_OPENAI_CONSOLE = ("start_time_iso", "end_time_iso", "num_model_requests", "api_key_id")
 # In JSON, which may lie in a string or in a cell.
 _NESTED_CACHE_COUNT = re.compile(
     rb'cache(?:d|_?(?:read|write|creation))(?:_?(?:input|content))?(?:_?tokens?(?:_?count)?)?\\?"+: ?[1-9]',
@@ -32,6 +32,8 @@ def why_no_table(source: Source) -> str | None:
     for names, reason in _KNOWN.items():
         if has_fields(source, names):
             return reason
+    if has_fields(source, _OPENAI_CONSOLE) and not has_fields(source, ["output_tokens"]):
+        return "holds OpenAI's usage of embeddings or moderations. Export that of completions"
     has_cache_counts = _NESTED_CACHE_COUNT(source.head)
     if not (source.fields or has_cache_counts):
         return None

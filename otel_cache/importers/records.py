@@ -1,9 +1,9 @@
-"""Another tool's records, however they were saved: JSON Lines, an array, an API's page, or CSV."""
+"""Another tool's records, however they were saved: JSON Lines, an array, an API's page, CSV or Parquet."""
 
 import csv
 import io
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ from msgspec import Raw
 from xxhash import xxh3_128_intdigest
 
 from otel_cache.call import Call
+from otel_cache.importers import parquet
 from otel_cache.importers.ids import assign_ids
 from otel_cache.importers.lines import read_lines
 from otel_cache.importers.protocol import Item, Problem
@@ -29,8 +30,9 @@ _RAW = msgspec.json.Decoder(Raw)
 _ITEMS = msgspec.json.Decoder(list[Raw])
 _FIELDS = msgspec.json.Decoder(dict[str, Raw])
 _DELIMITERS = ",;\t"
-# Log exports put the time before each line.
-_LEADING_TIME = re.compile(rb"\d{4}-\d\d-\d\dT[\d:.]+Z\s+(?=\{)")
+_CSV_HEADER = re.compile(rb'(?:[\w@ ."-]*[,;\t]){2,}[\w@ ."-]*[\r\n]').match
+# Log exports put the time before each line, and `aws logs tail` also the stream's name.
+_LEADING_TIME = re.compile(rb"\d{4}-\d\d-\d\dT[\d:.+Z-]+\s+(?:[^\s{]+ )?(?=\{)")
 _MAX_HEADER_BYTES = 1 << 16
 _SECOND_US = 1_000_000
 _YEAR_2001_US = 978_307_200 * _SECOND_US
@@ -38,6 +40,8 @@ _YEAR_2001_US = 978_307_200 * _SECOND_US
 
 def has_fields(source: Source, names: Collection[str], wrappers: Collection[str] = ()) -> bool:
     """Whether the records at the file's start have all of these. `wrappers` are as in `read_records`."""
+    if source.parquet_columns:
+        return set(names) <= source.parquet_columns.keys()
     if not _is_json(source):
         return set(names) <= set(_csv_header(source)[1])
     if source.fields and source.fields.isdisjoint(wrappers):
@@ -47,7 +51,9 @@ def has_fields(source: Source, names: Collection[str], wrappers: Collection[str]
 
 def read_records(source: Source, read: RecordReader, wrappers: Collection[str] = ()) -> Iterator[Item]:
     """An object with one of the fields in `wrappers` is no record itself: that field holds the records."""
-    if not _is_json(source):
+    if source.parquet_columns:
+        yield from _read_numbered(parquet.json_rows(source.path), read)
+    elif not _is_json(source):
         yield from _read_csv(source, read)
     elif source.is_array_or_indented:
         yield from read_document(source, read, wrappers)
@@ -62,7 +68,10 @@ def read_document(source: Source, read: RecordReader, wrappers: Collection[str])
     except BAD_JSON:
         # This reads what Python writes beyond JSON, such as NaN, and else names the cause.
         documents = [source.read_json(Raw)]
-    records = (record for document in documents for record in _unwrap(document, wrappers))
+    return _read_numbered((record for it in documents for record in _unwrap(it, wrappers)), read)
+
+
+def _read_numbered(records: Iterable[Raw | bytes], read: RecordReader) -> Iterator[Item]:
     for number, record in enumerate(records, 1):
         try:
             yield from read(_decoded(record))
@@ -104,7 +113,10 @@ def identify(call: Call, record_id: str) -> None:
 
 def _is_json(source: Source) -> bool:
     start = source.head_text
-    return bool(source.fields or start.startswith((b"{", b"[")) or _LEADING_TIME.match(start))
+    if start.startswith((b"{", b"[")) or _LEADING_TIME.match(start):
+        return True
+    # JSON Lines may start with a bad line, and a line within a CSV cell may be JSON.
+    return bool(source.fields) and not _CSV_HEADER(start)
 
 
 def _read_line(read: RecordReader, wrappers: Collection[str], line: bytes, earlier: int) -> list[Item]:
@@ -176,10 +188,16 @@ def _read_csv(source: Source, read: RecordReader) -> Iterator[Item]:
                 try:
                     if len(cells) < len(names) or any(cells[len(names) :]):
                         raise ValueError(f"the row has {len(cells)} cells, and the header has {len(names)}")
-                    yield from read(
-                        {name: cell.strip() or None for name, cell in zip(names, cells, strict=False)}
-                    )
+                    yield from read(dict(zip(names, map(_cell_value, cells), strict=False)))
                 except ValueError as error:
                     yield Problem(str(error), rows.line_num)
         except csv.Error as error:
             yield Problem(f"cannot read further: {error}", rows.line_num)
+
+
+def _cell_value(cell: str) -> Any:
+    """Langfuse writes times, and in older versions all text, as JSON strings."""
+    text = cell.strip()
+    if text in ("", '""'):
+        return None
+    return nested(text) if text.startswith('"') else text

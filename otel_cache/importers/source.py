@@ -13,6 +13,7 @@ from typing import Any, cast
 import msgspec
 
 from otel_cache.errors import OtelCacheError
+from otel_cache.importers import parquet
 from otel_cache.importers.protocol import Problem
 from otel_cache.wire.compression import zstd_module
 from otel_cache.wire.formats.base import decode
@@ -82,7 +83,7 @@ class Source:
     def fields(self) -> set[str]:
         """In JSON Lines, the top-level names of all lines of the head, since the first may be bad ones."""
         names: set[str] = set()
-        if self.is_array_or_indented or b"{" not in self.head:
+        if self.is_array_or_indented or b"{" not in self.head or self.head.startswith(parquet.MAGIC):
             return names
         size = 0
         # Read again, as the head may end in the middle of its first line.
@@ -93,6 +94,11 @@ class Source:
             if (size := size + len(line.text)) >= _HEAD_BYTES:
                 break
         return names
+
+    @cached_property
+    def parquet_columns(self) -> dict[str, str]:
+        """Each with its type in DuckDB. Empty for any other format."""
+        return parquet.column_types(self.path) if self.head.startswith(parquet.MAGIC) else {}
 
     @property
     def size(self) -> int:

@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 
+import duckdb
 import pytest
 
 from otel_cache.errors import OtelCacheError
@@ -25,6 +26,8 @@ USAGE = {
 RESPONSE = {"type": "message", "model": MODEL, "usage": USAGE}
 START_S = 1798882200
 EXPECTED = (1000, 900, 80, 7)
+OPENAI_PERIOD = "start_time_iso,end_time_iso,num_model_requests,api_key_id"
+OPENAI_DAY = "2027-01-02T00:00:00+00:00,2027-01-03T00:00:00+00:00"
 
 
 def lines(*records):
@@ -40,6 +43,12 @@ def as_csv(*records):
             {name: json.dumps(it) if isinstance(it, dict | list) else it for name, it in record.items()}
         )
     return text.getvalue()
+
+
+def as_parquet(path, query):
+    with duckdb.connect() as connection:
+        connection.execute(f"COPY ({query}) TO '{path}' (FORMAT parquet)")
+    return path
 
 
 def bedrock(**changes):
@@ -133,6 +142,17 @@ def test_an_archive_gives_its_calls_and_no_secret(store, content, encoding):
     assert "SECRET" not in repr((summary, store.select("*")))
 
 
+def test_chromes_events_stand_for_a_missing_body_and_a_websocket_is_named(store):
+    document = json.loads(archive({"size": 0}))
+    socket, entry, _ = document["log"]["entries"]
+    events = [{"type": "message_start", "message": RESPONSE}, {"type": "message_stop"}]
+    entry["_eventSourceMessages"] = [{"eventName": it["type"], "data": json.dumps(it)} for it in events]
+    socket["request"]["url"], socket["_webSocketMessages"] = "wss://api.openai.com/v1/responses", [{}]
+    [note] = store.load(json.dumps(document)).notes
+    assert "websocket" in note
+    assert store.select(COUNTS) == [EXPECTED]
+
+
 def test_an_archive_saved_again_with_its_content_adds_no_calls(store):
     for content in ({"size": 9}, {"text": BODY.decode()}, {"size": 9}):
         assert store.load(archive(content)).calls == 1
@@ -149,9 +169,16 @@ def test_a_record_is_one_call_in_every_form(store, record):
             json.dumps({"logGroup": "bedrock", "logEvents": [event]}) * 2,
             as_csv({"@timestamp": 1, "@message": record}),
             "2027-01-02T09:30:01.000Z " + lines(record),
+            "2027-01-02T09:30:01.000000+00:00 aws/bedrock/modelinvocations " + lines(record),
+            json.dumps({"results": [[{"field": f"@{name}", "value": it} for name, it in event.items()]]}),
         ]
     else:
-        forms.append(json.dumps({"data": [record], "meta": {}}))
+        forms += [
+            json.dumps({"data": [record], "meta": {}}),
+            as_csv({name: json.dumps(it) for name, it in record.items()}),
+            as_csv(record | {"output": 'text\n{}\n{"a": 1}\n'}),
+            as_parquet(store.folder / "p", f"FROM read_json('{store.file(lines(record))}')"),
+        ]
     for form in forms:
         summary = store.load(form)
         assert (summary.calls > 0, summary.bad) == (True, 0), form
@@ -267,8 +294,49 @@ def test_langfuse_counts_cached_tokens_once_under_any_name(store):
         rows[0]
         | {"id": "o", "trace_id": "t", "usage_details": {"input": 1000}, "metadata": {"attributes": kept}}
     )
+    flattened = {f"attributes.{name}": it for name, it in kept.items()}
+    rows.append(rows[-1] | {"id": "flat", "trace_id": "flat", "metadata": flattened})
     store.load(lines(*rows, rows[0] | {"id": "parent", "type": "AGENT"}))
     assert store.select(f"{COUNTS}, model") == [(*EXPECTED, MODEL)] * len(rows)
+
+
+@pytest.mark.parametrize(("model", "write"), [("gpt-5-mini", 0), ("gpt-5.6", None), (MODEL, None)])
+def test_langfuse_without_a_write_count_has_none_only_where_writes_are_free(store, model, write):
+    store.load(lines(langfuse(model=model, usageDetails={"input": 100, "input_cache_read": 900})))
+    assert store.select("input_tokens, cache_read_tokens, cache_write_tokens") == [(1000, 900, write)]
+
+
+def test_of_langfuses_parquet_files_only_the_observations_are_read(store):
+    (folder := store.folder / "blob").mkdir()
+    usage = "MAP {'input': 20, 'input_cache_read': 900, 'input_cache_creation': 80, 'output': 7}"
+    tables = {
+        "observations": f"""'t' AS trace_id, 'GENERATION' AS "type", {usage} AS usage_details,
+            to_timestamp({START_S}) AS start_time, encode('{json.dumps(TURNS)}') AS "input" """,
+        "traces": "'SECRET' AS input, false AS bookmarked, '' AS session_id",
+        "scores": "'t' AS trace_id, 1 AS score",
+    }
+    for name, columns in tables.items():
+        as_parquet(folder / name, f"SELECT 'a' AS id, {columns}")
+    summary = store.load(folder)
+    assert (summary.files, summary.bad) == ({"langfuse-export": 1, None: 2}, 0)
+    assert store.select(f"{COUNTS}, start_us, key_id IS NOT NULL") == [(*EXPECTED, START_S * 10**6, True)]
+
+    store.file((folder / "observations").read_bytes()[:-9], "blob/cut")
+    not_utf8 = tables["observations"].replace("encode(", "'SECRET\\xFF'::BLOB || encode(")
+    as_parquet(folder / "text", f"SELECT 'a' AS id, {not_utf8}")
+    causes = [problem.cause for problem in store.load(folder).problems]
+    assert [("as Parquet" in cause, "SECRET" in cause) for cause in causes] == [(True, False)] * 2
+
+
+def test_a_quiet_day_in_openais_console_export_is_no_sum(store):
+    counts = "input_tokens,output_tokens,input_cached_tokens,input_cache_write_tokens"
+    counts += ",input_cache_write_30m_tokens,input_cache_write_12h_tokens,input_uncached_tokens"
+    summary = store.load(
+        f"{OPENAI_PERIOD},{counts}\n{OPENAI_DAY},3.0,key,1000.0,7.0,900.0,80.0,50.0,30.0,20.0\n"
+        f"2027-01-03T00:00:00+00:00,2027-01-04T00:00:00+00:00{',' * 9}\n"
+    )
+    assert (summary.calls, summary.uncounted_sums, summary.bad) == (3, 0, 0)
+    assert store.select(f"{COUNTS}, cache_write_long_tokens") == [(*EXPECTED, 30)]
 
 
 @pytest.mark.parametrize(
@@ -276,6 +344,8 @@ def test_langfuse_counts_cached_tokens_once_under_any_name(store):
     [
         (lines({"run_type": "chain", "parent_run_id": None, "prompt_tokens": 9}), "LangSmith"),
         (as_csv({"bookmarked": False, "sessionId": "s", "inputTokens": 9}), "Langfuse's traces"),
+        (lines({"bookmarked": False, "session_id": "s", "input": 9}), "Langfuse's traces"),
+        (f"{OPENAI_PERIOD},input_tokens\n{OPENAI_DAY},1,key,9\n", "embeddings"),
         (lines({"prompt_tokens": 1000, "extra": {"raw": USAGE}}), "cache counts"),
         (as_csv({"prompt_tokens": 1000, "extra": USAGE}), "cache counts"),
         (lines({"prompt_tokens": 9}, *[{"event": "tool"}] * 5), "most of its records"),

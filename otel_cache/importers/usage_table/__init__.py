@@ -71,8 +71,7 @@ def read_rows(rows: Rows, options: Options) -> Iterator[Item]:
             continue
         try:
             record = table.parse(row.cells)
-            # Usage reports keep a row for a period with no requests.
-            if record.keys() - {NATIVE, ITEMIZED} and record.get("requests") != 0:
+            if not _is_idle(row, record):
                 call = table.to_call(row, record)
                 if call.model is None and call.outcome != "rejected":
                     without_model += call.summed_calls or 1
@@ -282,6 +281,12 @@ class _Table:
                 call.prompt_tokens = LONG_PROMPT_TOKENS + 1
         elif (call.input_tokens or 0) > MAX_TOKENS:
             raise ValueError(f"no call has {call.input_tokens:,} tokens. For a sum, pass --rows-are-sums")
+
+
+def _is_idle(row: Row, record: Record) -> bool:
+    """Usage reports keep a row for a period with no requests: of zeros, or with nothing but its times."""
+    times = {"time", "end_time"} if row.columns.names_periods else set()
+    return record.get("requests") == 0 or record.keys() <= {NATIVE, ITEMIZED, *times}
 
 
 def _described(column: str, cell: Any) -> str:

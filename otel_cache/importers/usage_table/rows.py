@@ -6,12 +6,13 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import islice
 from typing import IO, Any, NamedTuple
 
 import msgspec
 
 from otel_cache.errors import OtelCacheError
+from otel_cache.importers import parquet
 from otel_cache.importers.protocol import Problem
 from otel_cache.importers.source import MAX_LINE_BYTES, Source
 from otel_cache.importers.usage_table.columns import ITEMIZED, Columns, match_columns, names_an_id
@@ -25,9 +26,7 @@ from otel_cache.importers.usage_table.usage_object import (
 from otel_cache.importers.values import MAX_LABEL, listed
 from otel_cache.wire.formats.base import decode
 
-_PARQUET_MAGIC = b"PAR1"
 _TITLE_LINES = 20
-_PARQUET_ROWS_AT_ONCE = 10_000
 _MAX_LINES_WITHOUT_COUNTS = 10_000
 _MAX_CSV_LINE = 1 << 20
 _OBJECT = msgspec.json.Decoder(dict[str, Any])
@@ -68,10 +67,8 @@ class _Header(NamedTuple):
 
 
 def is_table(source: Source) -> bool:
-    if source.head.startswith(_PARQUET_MAGIC):
-        return True
-    if source.fields:
-        return _has_usage(source.fields) or match_columns(source.fields).hold_counts
+    if names := source.parquet_columns or source.fields:
+        return _has_usage(names) or match_columns(names).hold_counts
     return not source.is_array_or_indented and _find_header(_text_lines(io.BytesIO(source.head))) is not None
 
 
@@ -88,7 +85,7 @@ class Rows:
         self.decimal_comma = False
 
     def __iter__(self) -> Iterator[Row | Problem]:
-        if self.source.head.startswith(_PARQUET_MAGIC):
+        if self.source.parquet_columns:
             yield from self._parquet_rows()
         elif self.source.fields:
             yield from self._json_rows()
@@ -163,36 +160,25 @@ class Rows:
             raise self._no_counts(record | flattened(usage_of(record) or {}))
 
     def _parquet_rows(self) -> Iterator[Row | Problem]:
-        # Imported here, because it is slow to load and keeps a later import from forking.
-        import duckdb
+        # Imported here, because it loads DuckDB.
+        from otel_cache.store.duck import identifier
 
-        from otel_cache.store import duck
-
-        table = duck.read_parquet([self.source.path.resolve()])
-        try:
-            with duck.connect() as connection:
-                described = connection.execute(f"DESCRIBE SELECT * FROM {table}").fetchall()
-                types = {name: kind for name, kind, *_ in described}
-                columns = match_columns(types)
-                if not (has_usage := _has_usage(types)) and not columns.hold_counts:
-                    raise self._no_counts(types)
-                self.columns = dict(columns.names)
-                whole = {*columns.names.values(), *columns.unread, *columns.groups, *USAGE_NAMES}
-                selected = {}
-                for name, kind in types.items():
-                    column = duck.identifier(name)
-                    if name in whole:
-                        selected[name] = column + ("::VARCHAR" if kind.startswith(("TIME", "DATE")) else "")
-                    elif kind == "VARCHAR" or names_an_id(name):
-                        # It may be an id or label a sum, and as well hold a whole prompt.
-                        selected[name] = f"left({column}::VARCHAR, {MAX_LABEL})"
-                result = connection.execute(f"SELECT {', '.join(selected.values())} FROM {table}")
-                batches = iter(lambda: result.fetchmany(_PARQUET_ROWS_AT_ONCE), [])
-                for number, cells in enumerate(chain.from_iterable(batches), 1):
-                    values = dict(zip(selected, cells, strict=True))
-                    yield self._with_usage(number, values) if has_usage else Row(number, columns, values)
-        except duckdb.Error as error:
-            raise OtelCacheError(f"Cannot read {self.source.path} as Parquet: {error}") from None
+        types = self.source.parquet_columns
+        columns = match_columns(types)
+        if not (has_usage := _has_usage(types)) and not columns.hold_counts:
+            raise self._no_counts(types)
+        self.columns = dict(columns.names)
+        whole = {*columns.names.values(), *columns.unread, *columns.groups, *USAGE_NAMES}
+        selected = {}
+        for name, kind in types.items():
+            if name in whole:
+                selected[name] = identifier(name) + ("::VARCHAR" if kind.startswith(("TIME", "DATE")) else "")
+            elif kind == "VARCHAR" or names_an_id(name):
+                # It may be an id or label a sum, and as well hold a whole prompt.
+                selected[name] = f"left({identifier(name)}::VARCHAR, {MAX_LABEL})"
+        for number, cells in enumerate(parquet.rows(self.source.path, selected.values()), 1):
+            values = dict(zip(selected, cells, strict=True))
+            yield self._with_usage(number, values) if has_usage else Row(number, columns, values)
 
     def _no_counts(self, names: Iterable[str]) -> OtelCacheError:
         return OtelCacheError(
