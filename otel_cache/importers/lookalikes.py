@@ -22,6 +22,10 @@ _NESTED_CACHE_COUNT = re.compile(
     rb'cache(?:d|_?(?:read|write|creation))(?:_?(?:input|content))?(?:_?tokens?(?:_?count)?)?\\?"+: ?[1-9]',
     re.IGNORECASE,
 ).search
+_TOOLS_HEADER = re.compile(
+    rb"(?i)trace.?id.*\busage.?details\b|call.?type(?=.*\bspend\b).*\bmetadata\b"
+).search
+_MAX_TITLE_BYTES = 4096
 _SAMPLE_ROWS = 200
 # Fewer may be bad lines of a real table.
 _MIN_OTHER_RECORDS = 5
@@ -34,6 +38,8 @@ def why_no_table(source: Source) -> str | None:
             return reason
     if has_fields(source, _OPENAI_CONSOLE) and not has_fields(source, ["output_tokens"]):
         return "holds OpenAI's usage of embeddings or moderations. Export that of completions"
+    if not source.fields and _TOOLS_HEADER(source.head, 0, _MAX_TITLE_BYTES):
+        return "is an export of Langfuse or LiteLLM whose header was renamed or is not its first line"
     has_cache_counts = _NESTED_CACHE_COUNT(source.head)
     if not (source.fields or has_cache_counts):
         return None

@@ -31,6 +31,8 @@ _ITEMS = msgspec.json.Decoder(list[Raw])
 _FIELDS = msgspec.json.Decoder(dict[str, Raw])
 _DELIMITERS = ",;\t"
 _CSV_HEADER = re.compile(rb'(?:[\w@ ."-]*[,;\t]){2,}[\w@ ."-]*[\r\n]').match
+# As a data frame writes the counts of a column with gaps.
+_WHOLE_NUMBER = re.compile(r"(\d+)\.0").fullmatch
 # Log exports put the time before each line, and `aws logs tail` also the stream's name.
 _LEADING_TIME = re.compile(rb"\d{4}-\d\d-\d\dT[\d:.+Z-]+\s+(?:[^\s{]+ )?(?=\{)")
 _MAX_HEADER_BYTES = 1 << 16
@@ -200,4 +202,6 @@ def _cell_value(cell: str) -> Any:
     text = cell.strip()
     if text in ("", '""'):
         return None
+    if whole := _WHOLE_NUMBER(text):
+        return whole[1]
     return nested(text) if text.startswith('"') else text

@@ -176,6 +176,7 @@ def test_a_record_is_one_call_in_every_form(store, record):
         forms += [
             json.dumps({"data": [record], "meta": {}}),
             as_csv({name: json.dumps(it) for name, it in record.items()}),
+            as_csv(record | {"prompt_tokens": 1000.0}),
             as_csv(record | {"output": 'text\n{}\n{"a": 1}\n'}),
             as_parquet(store.folder / "p", f"FROM read_json('{store.file(lines(record))}')"),
         ]
@@ -346,6 +347,7 @@ def test_a_quiet_day_in_openais_console_export_is_no_sum(store):
         (as_csv({"bookmarked": False, "sessionId": "s", "inputTokens": 9}), "Langfuse's traces"),
         (lines({"bookmarked": False, "session_id": "s", "input": 9}), "Langfuse's traces"),
         (f"{OPENAI_PERIOD},input_tokens\n{OPENAI_DAY},1,key,9\n", "embeddings"),
+        ("Title\ntraceId,usageDetails,promptTokens\nt,{},9\n", "not its first line"),
         (lines({"prompt_tokens": 1000, "extra": {"raw": USAGE}}), "cache counts"),
         (as_csv({"prompt_tokens": 1000, "extra": USAGE}), "cache counts"),
         (lines({"prompt_tokens": 9}, *[{"event": "tool"}] * 5), "most of its records"),
