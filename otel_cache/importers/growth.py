@@ -1,9 +1,9 @@
 """What an import added to a store. Only the store's merge can tell a new call from a copy."""
 
-import os
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from glob import glob
 
 from otel_cache.errors import OtelCacheError
 from otel_cache.importers.workers import run_apart
@@ -38,7 +38,7 @@ def size_in(engine: Engine) -> Size:
 def size_before_import(db: Db) -> Size | None:
     """None if the store cannot be read: the right to write may come without the right to read."""
     try:
-        if (path := open_store(db).path) and not os.path.exists(path):
+        if (path := open_store(db).path) and not glob("*", root_dir=path):
             return Size()
         return run_apart(partial(_size_of, db))
     except NoCallsError:
