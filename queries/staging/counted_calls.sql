@@ -4,3 +4,4 @@
 SELECT *
 FROM accepted_requests
 WHERE operation = 'inference' AND is_selected_call(service, version, route, model, start_us)
+    AND call_key NOT IN (SELECT call_key FROM spare_copies)

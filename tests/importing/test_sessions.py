@@ -165,10 +165,13 @@ def test_a_session_under_a_second_service_is_named_and_does_not_race_its_copy(st
     store.load(path)
     done = cli("import", path, "-s", "mine", "--db", store.db)
     assert "Calls of mine that are also stored under claude-code: 30." in done.stderr
-    with open_session(store.db, service="mine") as session:
-        causes = {it.cause: it.tokens for it in verdicts(session)[0].causes}
-    assert causes.keys() == {"expired", "first_seen"}
-    assert causes["expired"] == sum(20_000 + 1000 * turn for turn in range(3, 30, 3))
+    for chosen, service in (("mine", "mine"), (None, "claude-code")):
+        with open_session(store.db, service=chosen) as session:
+            [verdict] = verdicts(session)
+        assert (verdict.service, verdict.totals.calls) == (service, 30)
+        causes = {it.cause: it.tokens for it in verdict.causes}
+        assert causes.keys() == {"expired", "first_seen"}
+        assert causes["expired"] == sum(20_000 + 1000 * turn for turn in range(3, 30, 3))
 
 
 def test_cold_starts_lose_the_head_that_other_sessions_of_the_folder_read(store, cli):

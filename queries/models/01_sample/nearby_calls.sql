@@ -12,3 +12,4 @@ WHERE start_us >= getvariable('since_us') - getvariable('longest_ttl_us') AND st
     AND NOT is_sum
     -- Prompts from before a change would make those since look as if they varied.
     AND is_running(service, route, model, start_us)
+    AND call_key NOT IN (SELECT call_key FROM spare_copies)

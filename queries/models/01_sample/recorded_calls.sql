@@ -43,8 +43,4 @@ SELECT
 FROM nearby_calls AS c
 INNER JOIN strata AS s ON c.stratum = s.stratum
 LEFT JOIN sampled_calls AS x ON c.call_key = x.call_key
-WHERE (s.stride = 1 OR x.call_key IS NOT NULL)
-    -- A file imported under two services holds each call twice, and a call must not seem to race its own copy.
-    AND (c.is_selected OR hash(coalesce(c.response_id, ''), c.start_us) NOT IN (
-        SELECT hash(coalesce(response_id, ''), start_us) FROM nearby_calls WHERE is_selected AND response_id <> ''
-    ))
+WHERE s.stride = 1 OR x.call_key IS NOT NULL
