@@ -66,8 +66,6 @@ def read(source: Source, options: Options) -> Iterator[Item]:
 
 
 class _Results(Rows):
-    has_known_columns = True
-
     def __init__(self, source: Source, sums: list[_Values]) -> None:
         super().__init__(source)
         self._sums = sums
@@ -155,15 +153,13 @@ def _openai_counts(result: _Values) -> _Values:
     if result.get("object", _OPENAI_RESULT) != _OPENAI_RESULT or "input_tokens" not in result:
         raise ValueError("a result is not one of completions. Fetch organization/usage/completions")
     get = result.get
-    # The first of these counts only the audio that was not read.
-    audio = (get("input_audio_tokens"), get("input_cached_audio_tokens"))
     return {
         "total_input_tokens": get("input_tokens"),
         "cache_read_tokens": get("input_cached_tokens"),
         "cache_write_tokens": get("input_cache_write_tokens"),
         "cache_write_12h": get("input_cache_write_12h_tokens"),
         "output_tokens": get("output_tokens"),
-        "requests": get("num_model_requests"),
-        "audio_tokens": sum(msgspec.convert(it or 0, int, strict=False) for it in audio),
-        "audio_read_tokens": get("input_cached_audio_tokens"),
+        "num_model_requests": get("num_model_requests"),
+        "input_audio_tokens": get("input_audio_tokens"),
+        "input_cached_audio_tokens": get("input_cached_audio_tokens"),
     }

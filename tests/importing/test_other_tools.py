@@ -329,15 +329,16 @@ def test_of_langfuses_parquet_files_only_the_observations_are_read(store):
     assert [("as Parquet" in cause, "SECRET" in cause) for cause in causes] == [(True, False)] * 2
 
 
-def test_a_quiet_day_in_openais_console_export_is_no_sum(store):
+def test_openais_console_export_keeps_ttls_and_audio_and_drops_quiet_days(store):
     counts = "input_tokens,output_tokens,input_cached_tokens,input_cache_write_tokens"
     counts += ",input_cache_write_30m_tokens,input_cache_write_12h_tokens,input_uncached_tokens"
+    counts += ",input_audio_tokens,input_cached_audio_tokens"
     summary = store.load(
-        f"{OPENAI_PERIOD},{counts}\n{OPENAI_DAY},3.0,key,1000.0,7.0,900.0,80.0,50.0,30.0,20.0\n"
-        f"2027-01-03T00:00:00+00:00,2027-01-04T00:00:00+00:00{',' * 9}\n"
+        f"{OPENAI_PERIOD},{counts}\n{OPENAI_DAY},3.0,key,1000.0,7.0,900.0,80.0,50.0,30.0,20.0,5.0,10.0\n"
+        f"2027-01-03T00:00:00+00:00,2027-01-04T00:00:00+00:00{',' * 11}\n"
     )
     assert (summary.calls, summary.uncounted_sums, summary.bad) == (3, 0, 0)
-    assert store.select(f"{COUNTS}, cache_write_long_tokens") == [(*EXPECTED, 30)]
+    assert store.select(f"{COUNTS}, cache_write_long_tokens, audio_tokens") == [(*EXPECTED, 30, 15)]
 
 
 @pytest.mark.parametrize(

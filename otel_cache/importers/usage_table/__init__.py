@@ -32,7 +32,9 @@ from otel_cache.wire.values import MAX_TOKENS, word
 SAMPLE_ROWS = 10_000
 _COPIED = ("route", "version", "provider", "response_id", "host", "region", "miss_reason", "call_site")
 # Read only where their meaning is known.
-_PRICED_COUNTS = ("audio", "audio_read", "priced_prompt")
+_PRICED_COUNTS = ("audio", "audio_read", "uncached_audio", "priced_prompt")
+# The column that marks OpenAI's usage reports, from its API or its console.
+_OPENAI_REQUESTS = "num_model_requests"
 # Other tables use these names for other things, so a value that is not understood is passed over.
 _HINTS = ("speed", "batch", "usage_type", "context_window", "period", *_PRICED_COUNTS)
 # A table is further from the wire than any span.
@@ -89,7 +91,7 @@ class _Table:
         """Raises ValueError, with the remedy, for what the sample leaves open."""
         source, sample_cells = rows.source, [row.cells for row in sample]
         self._columns = columns = rows.columns
-        self._options, self._has_known_columns = options, rows.has_known_columns
+        self._options = options
         self._repeats = Repeats()
         self._by_hits = "prefix" in columns and "read" not in columns
         if self._by_hits and "hit" not in columns:
@@ -199,13 +201,14 @@ class _Table:
         complete(row, record, call, self._options)
         self._counts.settle(call, record)
         self._mark_sum(call, record)
-        if self._has_known_columns or is_own_export(record):
-            settle_audio(call, get("audio"), get("audio_read"))
+        if row.columns.names.get("requests") == _OPENAI_REQUESTS:
+            settle_audio(call, get("uncached_audio", 0) + get("audio_read", 0), get("audio_read"))
         # Our own export keeps its ids, so that it adds nothing to the store that it came from.
         if is_own_export(record):
             call.trace_id, call.span_id = record["trace_id"], record["span_id"]
             call.distance = _EXPORT_DISTANCE
             call.prompt_tokens = get("priced_prompt")
+            settle_audio(call, get("audio"), get("audio_read"))
         else:
             # The nearer copy wins, so importing again with an option corrects what was missing or inferred.
             call.distance = _DISTANCE + (call.model is None) + (self._options.input_includes_cache is None)

@@ -73,7 +73,8 @@ _LATER_NAMES = {
     "api_calls total_calls invocations",
     "is_sum": "is_sum",
     "audio": "audio_tokens",
-    "audio_read": "audio_read_tokens",
+    "audio_read": "audio_read_tokens input_cached_audio_tokens",
+    "uncached_audio": "input_audio_tokens",
     "priced_prompt": "priced_prompt_tokens",
 }
 # Cache counts have too many names to list. Less the filler, each of these says only one thing.

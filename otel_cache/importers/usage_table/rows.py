@@ -75,9 +75,6 @@ def is_table(source: Source) -> bool:
 class Rows:
     """Iterating raises OtelCacheError, before any Row, if the file has no counts."""
 
-    # Whether a column such as `audio_tokens` is sure to mean what it does in our own export.
-    has_known_columns = False
-
     def __init__(self, source: Source) -> None:
         self.source = source
         # These two are known once rows have been read. The first gives the column's name for each field.
