@@ -197,8 +197,7 @@ def _print_copies(total: "Summary", engine: "Engine") -> None:
         if row["service"] in imported and row["other_service"] not in imported:
             _note(
                 f"Calls of {row['service']} that are also stored under {row['other_service']}: "
-                f"{row['calls']:,}. A report on both counts them twice and mistakes their causes. "
-                "Give each report a --service, or import into a new --db."
+                f"{row['calls']:,}. A report with no --service counts them once, under the first name."
             )
 
 
