@@ -185,7 +185,7 @@ def _print_growth(total: "Summary", before: "Size", db: str | None) -> None:
         _note(
             f"New in the store: {_describe_calls(after.beyond(before))}. It holds {_describe_calls(after)}."
         )
-        if had_calls and total.with_response_id:
+        if had_calls:
             _print_copies(total, engine)
 
 
