@@ -76,9 +76,12 @@ class _Chat:
         self._newest: Turn | None = None
         # The time of the newest question or tool result, which the next request follows at once.
         self._asked: Timestamp = None
+        self._is_resumed = False
 
     def take(self, record: _Record) -> None:
         record = record.update or record
+        # Resuming names the session again.
+        self._is_resumed |= bool(record.session_id and self._newest)
         if record.kind == "subagent":
             self._route = "subagent"
         for message in record.messages or [record]:
@@ -90,7 +93,6 @@ class _Chat:
     def _take_answer(self, message: _Record, tokens: dict[str, Any]) -> None:
         if not message.id:
             raise ValueError("a message with `tokens` has no `id`")
-        turn_name = f"{message.id} {message.timestamp}"
         if not (turn := self.turns.get(message.id)):
             timestamp = self._asked or message.timestamp
             call = new_call(
@@ -98,7 +100,9 @@ class _Chat:
             )
             end_call(call, message.timestamp)
             call.route, call.model = self._route, name(message.model)
-            turn = Turn(call=call, name=turn_name, previous=self._newest)
+            turn_name = f"{message.id} {message.timestamp}"
+            turn = Turn(call=call, name=turn_name, previous=self._newest, is_resumed=self._is_resumed)
             self._newest = self.turns[message.id] = turn
+            self._is_resumed = False
         self._asked = None
         GenerateContent(turn.call, {}).on_usage({field: tokens.get(own) for own, field in _COUNTS.items()})

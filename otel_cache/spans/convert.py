@@ -14,6 +14,7 @@ from otel_cache.attributes import from_attributes
 from otel_cache.call import Call
 from otel_cache.hash_key import HashKey
 from otel_cache.spans.content import read_content
+from otel_cache.spans.counted import session_fingerprint
 from otel_cache.spans.dialects import (
     CALL_OPERATIONS,
     FRONT_ENDS,
@@ -102,6 +103,9 @@ def _event_to_call(event: SpanRecord, key: HashKey) -> Call | None:
     call.span_id = digest[:16]
     is_traced = event.trace_id.strip("0") and _IDS.fullmatch(f"{event.trace_id} {call.span_id} ")
     call.trace_id = event.trace_id if is_traced else digest
+    is_turn = call.input_tokens and (call.route or "").startswith(dialect.turn_routes)
+    if is_turn and (session := text(facts.get("session"))):
+        call.fingerprint = session_fingerprint(call, session, key)
     return call
 
 

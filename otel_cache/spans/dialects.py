@@ -48,6 +48,7 @@ NAMES: Names = {
     "requested_tier": ("openai.request.service_tier", "gen_ai.openai.request.service_tier"),
     "parameters_json": ("langfuse.observation.model.parameters", "llm.invocation_parameters"),
     "route": (standard.ROUTE, standard.AGENT_NAME, "ai.telemetry.functionId", "traceloop.workflow.name"),
+    "session": ("session.id", "conversation.id"),
     "file": ("code.file.path", "code.filepath"),
     "line": ("code.line.number", "code.lineno"),
     "streamed": ("gen_ai.request.stream", "gen_ai.is_streaming", "llm.is_streaming"),
@@ -181,8 +182,8 @@ class Dialect(Struct, frozen=True, eq=False):
     response_id: Literal["provider", "wrapped", "request"] = "provider"
     # The framework or program whose own telemetry it is.
     client: str | None = None
-    # That program names its service after its front end. Names that start so give way to the client's.
-    front_ends: tuple[str, ...] = ()
+    # The starts of the routes whose calls are the turns of their `session`, one after another.
+    turn_routes: tuple[str, ...] = ()
 
 
 _ANTHROPIC_CALL = ("anthropic.messages.create",)
@@ -196,7 +197,6 @@ _CLAUDE_CODE = {
     "speed": ("speed",),
     "subsystem": ("query_source_safe",),
 }
-_CODEX_FRONT_ENDS = ("codex_", "codex-tui", "codex-app-server", "Codex ")
 _OPENINFERENCE = {"request_json": ("input.value",), "response_json": ("output.value",)}
 
 DIALECTS = (
@@ -214,7 +214,7 @@ DIALECTS = (
         client="claude_code",
     ),
     # Its span covers only the handling of a response's last event.
-    Dialect("codex", 60, known_by="codex.usage.total_tokens", client="codex", front_ends=_CODEX_FRONT_ENDS),
+    Dialect("codex", 60, known_by="codex.usage.total_tokens", client="codex"),
     Dialect("otel_genai", 20, ("opentelemetry.instrumentation.genai.",), omits_zeros=True),
     Dialect(
         "openinference",
@@ -296,6 +296,8 @@ EVENT_DIALECTS = (
             "subsystem": ("query_source_safe", "query_source"),
             "request_id": ("request_id",),
         },
+        # Its sub-agents share the session's id, and may run at the same time.
+        turn_routes=("repl_main_thread", "sdk"),
         input_excludes_cache=("*",),
         client="claude_code",
     ),
@@ -311,8 +313,8 @@ EVENT_DIALECTS = (
             "write": ("cache_write_token_count",),
             "requested_tier": ("service_tier",),
         },
+        turn_routes=("",),
         client="codex",
-        front_ends=_CODEX_FRONT_ENDS,
     ),
     # It also sends the conventions' event, twice for each call and without the cached count.
     Dialect(
@@ -328,6 +330,7 @@ EVENT_DIALECTS = (
             "duration_ms": ("duration_ms",),
             "subsystem": ("role",),
         },
+        turn_routes=("main",),
         client="gemini_cli",
     ),
     Dialect(
@@ -340,7 +343,8 @@ EVENT_DIALECTS = (
 )
 GENERIC_EVENT = Dialect("gen_ai_event", _UNTIMED_DISTANCE, span_names=_INFERENCE_EVENT)
 
-FRONT_ENDS = {dialect.name: dialect.front_ends for dialect in DIALECTS + EVENT_DIALECTS}
+# Codex names its service after its front end. By dialect, the starts of names that give way to the client's.
+FRONT_ENDS = dict.fromkeys(("codex", "codex_event"), ("codex_", "codex-tui", "codex-app-server", "Codex "))
 _BY_ATTRIBUTE = {dialect.known_by: dialect for dialect in DIALECTS if dialect.known_by}
 _WRAPPED_FRAMEWORK = re.compile(
     r"\binstrumentation\.(?:genai\.)?(dspy|langchain|litellm|llama_?index|pydantic_ai|strands)"

@@ -276,3 +276,20 @@ def test_gemini_cli_gives_the_same_calls_as_a_document_and_as_lines(store):
         assert store.select(f"{COUNTS}, service", IN_TIME) == expected
     with pytest.raises(OtelCacheError, match="JSON"):
         store.load(text[:-20])
+
+
+@pytest.mark.parametrize(("between", "cause"), [({"sessionId": "a"}, "edited"), ({}, "unexplained")])
+def test_a_gemini_cli_history_that_misses_after_a_resume_was_edited(store, between, cause):
+    def answer(number, total, read):
+        message = {
+            "id": str(number),
+            "timestamp": at(10 * number),
+            "type": "gemini",
+            "model": "gemini-2.5-flash",
+        }
+        return message | {"tokens": {"input": total, "cached": read, "output": 5}}
+
+    before = [{"sessionId": "a", "projectHash": "b"}, answer(1, 10_000, 0), answer(2, 20_000, 10_000)]
+    store.load(jsonl([*before, {"$set": between}, answer(3, 21_000, 10_000), answer(4, 22_000, 21_000)]))
+    with open_session(store.db) as session:
+        assert {it.cause for it in verdicts(session)[0].causes} == {cause, "first_seen"}

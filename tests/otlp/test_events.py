@@ -14,11 +14,13 @@ from opentelemetry.sdk.logs import LoggerProvider
 from opentelemetry.sdk.logs.export import SimpleLogRecordProcessor
 from opentelemetry.sdk.resources import Resource
 
+from otel_cache.advice.verdict import verdicts
 from otel_cache.errors import OtelCacheError
 from otel_cache.hash_key import load_hash_key
 from otel_cache.importers import otlp_file
 from otel_cache.importers.protocol import Options
 from otel_cache.importers.source import Source
+from otel_cache.query.session import open_session
 from otel_cache.spans.convert import spans_to_calls
 from otel_cache.spans.dialects import EVENT_DIALECTS, GENERIC_EVENT, NAMES
 from otel_cache.spans.otlp import decode_json, decode_protobuf_logs
@@ -190,6 +192,28 @@ def test_codex_has_the_service_of_its_files_whatever_its_front_end(named, servic
     for body in (logs_of("codex"), request(span(1, counts))):
         [call] = calls_of(body.replace(b'"support"', f'"{named}"'.encode()))
         assert (call.service, call.client) == (service, "codex")
+
+
+def test_a_sessions_pauses_are_seen_behind_a_busy_one_and_the_long_ttl_is_priced(tmp_path):
+    def turn(session, seconds, read, write):
+        counts = {"input_tokens": 0, "cache_read_tokens": read, "cache_creation_tokens": write}
+        ttls = {"cache_creation_5m_tokens": write, "cache_creation_1h_tokens": 0}
+        labels = {"session.id": session, "query_source": "repl_main_thread"}
+        return calls_of(logs_of("claude_code", counts | ttls | labels, time_ns=START_NS + seconds * 10**9))
+
+    # The busy session keeps their head of 9,000 tokens warm, so the slow one always reads something.
+    turns = [turn("busy", 0, 0, 20_000)] + [
+        turn("busy", 200 * n, 19_900 + 100 * n, 100) for n in range(1, 30)
+    ]
+    turns += [turn("slow", 10 + 600 * n, 9000, 41_000 + 1000 * n) for n in range(10)]
+    open_store(tmp_path).write([call for [call] in turns])
+    with open_session(tmp_path) as session:
+        [verdict] = verdicts(session)
+    expired = sum(41_000 + 1000 * n for n in range(9))
+    assert {it.cause: it.tokens for it in verdict.causes if it.cause != "first_seen"} == {"expired": expired}
+    # A million tokens cost $3.75 to write for five minutes, $6 for an hour and $0.30 to read.
+    saving_usd = (expired * (3.75 - 0.3) - (22_900 + 50_000) * (6 - 3.75)) / 1e6
+    assert verdict.plan.saving_usd == pytest.approx(saving_usd, rel=0.01)
 
 
 def test_a_file_may_hold_both_signals_in_protobuf(tmp_path):

@@ -8,30 +8,12 @@ turns alone, so a file that grows gives its old calls the same fingerprints.
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
-from msgspec.structs import astuple, replace
 
 from otel_cache.call import Call
-from otel_cache.fingerprint import (
-    AUTOMATIC,
-    ENCODING,
-    HEAD_END,
-    LAST_BLOCK,
-    LONG_TTL,
-    MARKED,
-    MESSAGES,
-    OPENING,
-    PREVIOUS_TURN,
-    SECTION_HASH_RANGE,
-    SYSTEM,
-    SYSTEM_TEXT,
-    USER_CONTENT,
-    Fingerprint,
-    pack_place,
-)
+from otel_cache.fingerprint import LAST_BLOCK, MARKED, OPENING, PREVIOUS_TURN, Fingerprint
 from otel_cache.hash_key import HashKey
-from otel_cache.prompt.positions import Position
+from otel_cache.spans.counted import Positions, empty_fingerprint, end_flags, takes_breakpoints
 
-_BYTES_PER_TOKEN = 4
 # An answer, and the question or the tool results that follow it.
 _MESSAGES_PER_TURN = 2
 # A prompt that keeps this share of its length is taken to have lost only its newest thinking.
@@ -40,7 +22,6 @@ _MOSTLY_KEPT = 0.9
 _HEAD_SHARE = 0.5
 # Keeps a prompt's bytes within a fingerprint's counts.
 _MAX_TOKENS = 1 << 28
-_POINT_LISTS = [name for name in Fingerprint.__struct_fields__ if name.startswith("point_")]
 
 
 class Turn(Struct, kw_only=True):
@@ -49,6 +30,8 @@ class Turn(Struct, kw_only=True):
     name: str
     previous: "Turn | None" = None
     follows_compaction: bool = False
+    # The agent has built the history again from its file, which may change it.
+    is_resumed: bool = False
     # Else nothing shows what its prompt shares with others, and it gets no fingerprint.
     is_in_conversation: bool = True
     # Of the tools, the system prompt and the settings, where the file holds them.
@@ -68,7 +51,7 @@ class Turn(Struct, kw_only=True):
 
 def add_fingerprints(turns: Iterable[Turn], key: HashKey) -> None:
     """Each turn comes after its previous one."""
-    empty = _empty_fingerprint(key)
+    empty = empty_fingerprint(key)
     for turn in turns:
         call = turn.call
         turn.tokens = min(call.prompt_tokens or call.input_tokens or 0, _MAX_TOKENS)
@@ -98,7 +81,9 @@ def _repeated_turn(turn: Turn) -> Turn | None:
     previous, read = turn.previous, turn.call.cache_read_tokens or 0
     if not previous or turn.follows_compaction:
         return None
-    if read and _takes_breakpoints(turn.call):
+    if turn.is_resumed and 0 < read < _MOSTLY_KEPT * previous.tokens:
+        return None
+    if read and takes_breakpoints(turn.call):
         # The newer entries would have been found too, had the history behind this one stayed the same.
         found = next((it for it in _earlier(turn) if it.cached_tokens <= read), None)
         if found and found.cached_tokens == read and found.tokens <= turn.tokens:
@@ -122,16 +107,10 @@ def _earlier(turn: Turn) -> Iterator[Turn]:
         yield (turn := turn.previous)
 
 
-def _takes_breakpoints(call: Call) -> bool:
-    return call.api == "anthropic.messages"
-
-
 def _fingerprint(turn: Turn, head: Fingerprint, key: HashKey) -> Fingerprint:
-    call, previous = turn.call, turn.previous
-    breakpoint_flags = AUTOMATIC
-    if _takes_breakpoints(call):
-        breakpoint_flags = MARKED | (LONG_TTL if turn.has_long_ttl else 0) if turn.cached_tokens else 0
-    positions = _Positions(head, key)
+    previous = turn.previous
+    breakpoint_flags = end_flags(turn.call, has_long_ttl=turn.has_long_ttl)
+    positions = Positions(head, key)
     if not turn.head and breakpoint_flags & MARKED and (tokens := _head_tokens(turn)):
         # Failing a name, conversations that read the very same number of tokens share that prefix.
         positions.add_head(turn.head_name or str(tokens), tokens, breakpoint_flags)
@@ -143,88 +122,9 @@ def _fingerprint(turn: Turn, head: Fingerprint, key: HashKey) -> Fingerprint:
         positions.add_history(f"rewritten for {turn.name}", turn.tokens - 1, earlier_messages, PREVIOUS_TURN)
     flags = LAST_BLOCK | breakpoint_flags | (0 if previous else OPENING)
     positions.add_history(turn.name, turn.tokens, turn.messages, flags)
-    added = zip(_POINT_LISTS, zip(*map(astuple, positions.added), strict=True), strict=True)
-    return replace(
-        head,
-        approximate=True,
+    return positions.fingerprint(
         message_count=turn.messages,
         previous_message_count=earlier_messages,
         turn_hash=key.hash(turn.name.encode()),
         previous_turn_hash=key.hash(previous.name.encode()) if previous else None,
-        **{name: [*getattr(head, name), *values] for name, values in added},
-    )
-
-
-class _Positions:
-    """Those that follow the ones in a head's fingerprint."""
-
-    def __init__(self, head: Fingerprint, key: HashKey) -> None:
-        self.added: list[Position] = []
-        self._head, self._key = head, key
-        self._size = max(head.point_bytes, default=0)
-        self._head_blocks = max(head.point_block, default=1)
-
-    def add_head(self, name: str, tokens: int, flags: int) -> None:
-        self._add(f"head {name}", tokens, 0, flags | HEAD_END | OPENING)
-
-    def add_history(self, name: str, tokens: int, messages: int, flags: int) -> None:
-        self._add(f"history to {name}", tokens, messages, flags)
-
-    def _add(self, name: str, tokens: int, messages: int, flags: int) -> None:
-        head, own_hash = self._head, self._key.hash(name.encode())
-        self._size = max(tokens * _BYTES_PER_TOKEN, self._size + 1)
-        self.added.append(
-            Position(
-                stable=own_hash ^ head.head_hash,
-                values=head.point_values[-1] if head.point_values else 0,
-                order=head.point_order[-1] if head.point_order else 0,
-                size=self._size,
-                block=self._head_blocks + messages,
-                step=self._head_blocks + messages,
-                place=pack_place(MESSAGES, messages - 1) if messages else pack_place(SYSTEM, 0),
-                flags=flags,
-                section_stable=own_hash % SECTION_HASH_RANGE,
-                section_values=0,
-                kind=USER_CONTENT if messages else SYSTEM_TEXT,
-            )
-        )
-
-
-def _empty_fingerprint(key: HashKey) -> Fingerprint:
-    return Fingerprint(
-        key_id=key.id,
-        approximate=True,
-        cache_mode=None,
-        partition_hash=0,
-        tools_settings=0,
-        system_settings=0,
-        message_settings=0,
-        message_count=0,
-        previous_message_count=0,
-        turn_hash=0,
-        previous_turn_hash=None,
-        conversation_hash=None,
-        thinking_blocks=0,
-        previous_thinking_blocks=0,
-        masked_bytes=0,
-        masked_message_bytes=0,
-        masked_sample=0,
-        head_hash=0,
-        exact_head_hash=0,
-        own_head_points=0,
-        tools_bytes=0,
-        point_stable=[],
-        point_values=[],
-        point_order=[],
-        point_bytes=[],
-        point_block=[],
-        point_step=[],
-        point_place=[],
-        point_flags=[],
-        encoding=ENCODING,
-        point_section_stable=[],
-        point_section_values=[],
-        point_kind=[],
-        system_hash=0,
-        system_values_hash=0,
     )

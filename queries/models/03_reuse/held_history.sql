@@ -4,6 +4,7 @@
 WITH ends AS (
     SELECT
         t.call_number, t.service_id, c.response_id, c.previous_response_id, c.conversation_hash,
+        c.approximate, t.total_tokens,
         c.point_stable[-1] AS last_content,
         c.point_values[-1] AS last_values,
         c.point_order[-1] AS last_order,
@@ -39,3 +40,5 @@ SELECT
 FROM links
 INNER JOIN ends AS later ON links.call_number = later.call_number
 INNER JOIN ends AS earlier ON links.previous_call = earlier.call_number
+-- A log event only names its session. If its prompt is the shorter, the agent has rewritten the history.
+WHERE (later.approximate AND later.total_tokens < earlier.total_tokens) IS NOT TRUE
