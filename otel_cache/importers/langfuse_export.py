@@ -17,7 +17,7 @@ from otel_cache.importers.records import Record, elapsed_us, has_fields, moment,
 from otel_cache.importers.source import Source
 from otel_cache.spans.convert import span_to_call
 from otel_cache.spans.record import SpanRecord
-from otel_cache.wire.formats.base import settle_counts
+from otel_cache.spans.usage import settle_writes
 from otel_cache.wire.values import count, mapping, mappings, name
 
 _WRAPPERS = ("observations", "data", "trace")
@@ -90,15 +90,7 @@ def _read_observation(options: Options, record: Record) -> Iterator[Item]:
         failed=get("level") == "ERROR",
     )
     if call := _fuller_call(span, metadata, options.key):
-        # As in a response, reads alone mean no writes, unless the model bills them.
-        settle_counts(
-            call,
-            total=call.input_tokens,
-            read=call.cache_read_tokens,
-            write=call.cache_write_tokens,
-            long=call.cache_write_long_tokens,
-            output=call.output_tokens,
-        )
+        settle_writes(call)
         call.version = call.version or name(get("version") or get("release"))
         call.ttft_us = elapsed_us(start_us, get("completionStartTime"))
     yield call or NotInference()

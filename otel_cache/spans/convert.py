@@ -26,7 +26,7 @@ from otel_cache.spans.dialects import (
     facts_of,
 )
 from otel_cache.spans.record import SpanRecord, UnusableSpanError, flag, microseconds, structure, text
-from otel_cache.spans.usage import read_usage
+from otel_cache.spans.usage import read_usage, settle_writes
 from otel_cache.store.schema import FIRST_COLUMNS
 from otel_cache.wire.formats.openai import background_speed
 from otel_cache.wire.hosts import provider_at
@@ -92,6 +92,7 @@ def _event_to_call(event: SpanRecord, key: HashKey) -> Call | None:
     if not has_result or (operation and operation.lower() not in CALL_OPERATIONS):
         return None
     call = _read_facts(event, facts, dialect, key)
+    settle_writes(call)
     # An event is sent when its call ends.
     call.duration_us = microseconds(facts.get("duration_ms"), 1000)
     _set_start_and_service(call, event.end_ns // 1000 - (call.duration_us or 0), event)

@@ -8,7 +8,7 @@ from otel_cache.call import Call
 from otel_cache.spans.dialects import Dialect
 from otel_cache.spans.langfuse import read_buckets
 from otel_cache.spans.record import structure, tokens
-from otel_cache.wire.formats.base import settle_audio
+from otel_cache.wire.formats.base import settle_audio, settle_counts
 from otel_cache.wire.formats.by_usage import format_of_usage
 from otel_cache.wire.formats.openai import Chat, reconcile
 from otel_cache.wire.values import mapping, name, word
@@ -48,6 +48,14 @@ def read_usage(call: Call, facts: Mapping[str, Any], dialect: Dialect) -> None:
         call.input_tokens += extra
         if call.output_tokens is not None:
             call.output_tokens += tokens(facts.get("extra_output")) or 0
+
+
+def settle_writes(call: Call) -> None:
+    """As in a response, reads alone mean no writes, unless the model bills them."""
+    if call.model and call.cache_write_tokens is None:
+        settle_counts(
+            call, call.input_tokens, call.cache_read_tokens, write=None, long=None, output=call.output_tokens
+        )
 
 
 def _read_attributes(call: Call, facts: Mapping[str, Any], dialect: Dialect) -> None:

@@ -1,8 +1,10 @@
 """The copies of a call merge on ClickHouse as they do in a local store."""
 
+from otel_cache.query.session import open_session
 from otel_cache.store import open_store
 from tests.importing import test_copies as files
 from tests.importing.conftest import Store
+from tests.importing.test_sessions import Transcript, jsonl
 from tests.store import test_merging as spans
 from tests.store.test_signals import SIGNALS, check_runs
 from tests.support.stored import stored
@@ -30,3 +32,13 @@ def test_files_under_two_keys(new_database, tmp_path, monkeypatch):
                 store.load(content, service=name)
         counts = dict(store.select("service, count(*)", "GROUP BY 1"))
         assert counts == {name: case[1] for name, case in files.CASES.items()}
+
+
+def test_a_report_counts_a_file_under_two_services_once(new_database, tmp_path):
+    store = Store(tmp_path)
+    store.db = new_database()
+    for service in ("a", "b"):
+        store.load(jsonl(Transcript().turn(0, 0, 9000).lines), service=service)
+    for chosen in (None, "b"):
+        with open_session(store.db, service=chosen) as session:
+            assert session.sql("SELECT service FROM selected_calls") == [{"service": chosen or "a"}]

@@ -102,7 +102,7 @@ def counts(call):
     [
         ("claude_code", "claude-sonnet-4-6", "compact", (1000, 900, 80, 50), 100),
         ("codex", "gpt-5", None, (1000, 900, 80, None), 1000),
-        ("gemini_cli", "gemini-2.5-pro", "main", (1000, 900, None, None), 100),
+        ("gemini_cli", "gemini-2.5-pro", "main", (1000, 900, 0, 0), 100),
         ("gen_ai", "claude-sonnet-4-6", None, (1000, 900, 80, None), 1000),
     ],
 )
