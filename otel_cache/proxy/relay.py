@@ -100,7 +100,7 @@ class Relay:
     async def _pass_back(
         self, answer: ClientResponse, request: web.BaseRequest, recording: Recording | None
     ) -> web.StreamResponse:
-        response = _Verbatim(status=answer.status, reason=answer.reason, headers=_end_to_end(answer.headers))
+        response = _Verbatim(answer)
         if self.server.is_stopping:
             response.force_close()
         if recording:
@@ -128,10 +128,16 @@ class Relay:
 
 
 class _Verbatim(web.StreamResponse):
-    """Without the headers that aiohttp makes up where they are missing.
+    """The answer's status and headers, without those that aiohttp makes up where they are missing.
 
-    Its public hook for this needs a `web.Application`, which routes each request and answers `Expect` itself.
+    aiohttp's public hook needs a `web.Application`, which routes each request and answers `Expect` itself.
+    A version without the two private names here would still relay, and add its headers.
     """
+
+    def __init__(self, answer: ClientResponse) -> None:
+        super().__init__(status=answer.status, reason=answer.reason, headers=_end_to_end(answer.headers))
+        # An answer that has come whole goes on in one write.
+        self._send_headers_immediately = not answer.content.is_eof()
 
     async def _prepare_headers(self) -> None:
         missing = [name for name in ("Content-Type", "Date", "Server") if name not in self.headers]
