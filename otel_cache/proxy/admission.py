@@ -5,6 +5,7 @@ from http import HTTPStatus
 from aiohttp import web
 
 from otel_cache.proxy.recording import OUR_HEADERS
+from otel_cache.proxy.upstream import Upstream
 from otel_cache.server.listening import read_body
 from otel_cache.server.settings import Settings
 
@@ -28,8 +29,8 @@ class ProxyError(Exception):
         return response
 
 
-async def admit(request: web.BaseRequest, settings: Settings) -> bytes:
-    """The request's body, as it was sent. Raises ProxyError."""
+def admit(request: web.BaseRequest, settings: Settings, upstream: Upstream) -> None:
+    """Raises ProxyError, before any of the body is read."""
     headers, target = request.headers, request.raw_path
     if not settings.answers_to(headers.get("host", "")):
         raise ProxyError(HTTPStatus.FORBIDDEN, "without a token, the Host must be localhost or an address.")
@@ -45,6 +46,19 @@ async def admit(request: web.BaseRequest, settings: Settings) -> bytes:
             "a SigV4 signature covers the host, so it cannot survive a proxy. "
             "Turn on Bedrock's model invocation logs, and read them with `otel-cache import`.",
         )
+    # Callers with a token may have no other way to the upstream, and were given only this path of it.
+    if settings.token and upstream.may_leave_path(target):
+        raise ProxyError(HTTPStatus.BAD_REQUEST, "a path with `..` could leave the upstream's own.")
+    if (assumption := upstream.assumption) and not assumption.holds_for(headers, request.query):
+        raise ProxyError(
+            HTTPStatus.BAD_REQUEST,
+            f"nothing was sent to {upstream.origin}: the request has no key of that provider, or has "
+            f"another's too. Export {assumption.variable} with the URL of your gateway, or of the "
+            "provider, before `otel-cache run --proxy`.",
+        )
+
+
+async def read_within_limit(request: web.BaseRequest, settings: Settings) -> bytes:
     _check_size(request.content_length or 0, settings)
     return await read_body(request, lambda size: _check_size(size, settings))
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from otel_cache.call import Call
 from otel_cache.capture.guard import guarded
 from otel_cache.exchange import Exchange
 from otel_cache.hash_key import load_hash_key
@@ -20,6 +21,8 @@ _MAX_LABEL_LENGTH = 200
 _MAX_DECODED_BYTES = 64 << 20
 _TRACE_ID_BYTES, _SPAN_ID_BYTES = 16, 8
 _TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-").match
+
+recognize_call = guarded(recognize)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,10 +43,10 @@ class Recorder:
         self._memo = Memo(load_hash_key())
 
     @guarded
-    def begin(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> "Recording | None":
-        """None for a request that is no call. `headers` must ignore case."""
-        if (call := recognize(method, url)) is None:
-            return None
+    def begin(
+        self, call: Call, method: str, url: str, headers: Mapping[str, str], body: bytes
+    ) -> "Recording | None":
+        """None if the body shows that it is no call. `headers` must ignore case."""
         call.start_us, call.sample_rate = time.time_ns() // 1000, 1.0
         # Ahead of the program's own span of this call, which takes the proxy for the provider.
         call.distance = -1

@@ -6,13 +6,20 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from http import HTTPStatus
 
-from aiohttp import ClientConnectorCertificateError, ClientConnectorError, ClientError, ClientResponse, web
+from aiohttp import (
+    ClientConnectorCertificateError,
+    ClientConnectorError,
+    ClientError,
+    ClientResponse,
+    StreamReader,
+    web,
+)
 from aiohttp.http import HttpProcessingError
 
-from otel_cache.proxy.admission import ProxyError, admit
-from otel_cache.proxy.recording import OUR_HEADERS, Recorder, Recording
+from otel_cache.proxy.admission import ProxyError, admit, read_within_limit
+from otel_cache.proxy.recording import OUR_HEADERS, Recorder, Recording, recognize_call
 from otel_cache.proxy.upstream import Upstream, open_session
-from otel_cache.server.listening import HttpServer
+from otel_cache.server.listening import HttpServer, invite_body
 from otel_cache.server.settings import Settings
 
 # These describe one connection, and so end with it.
@@ -62,10 +69,18 @@ class Relay:
             raise
 
     async def _ask(self, request: web.BaseRequest) -> tuple[ClientResponse, Recording | None]:
-        body = await admit(request, self._settings)
-        self._check_destination(request)
+        admit(request, self._settings, self._upstream)
         url = self._upstream.url_for(request.raw_path)
-        recording = self._recorder.begin(request.method, str(url), request.headers, body)
+        call, recording = recognize_call(request.method, str(url)), None
+        body: bytes | StreamReader
+        # Uploads are not held. aiohttp may send any method but POST twice, which needs the whole body.
+        if call is None and request.method == "POST" and request.body_exists:
+            await invite_body(request)
+            body = request.content
+        else:
+            body = await read_within_limit(request, self._settings)
+            if call is not None:
+                recording = self._recorder.begin(call, request.method, str(url), request.headers, body)
         headers = _end_to_end(request.headers)
         try:
             answer = await self._session.request(
@@ -83,19 +98,6 @@ class Relay:
                 HTTPStatus.BAD_GATEWAY, f"no answer from {self._upstream.origin}: {cause}{remedy}"
             ) from None
         return answer, recording
-
-    def _check_destination(self, request: web.BaseRequest) -> None:
-        upstream = self._upstream
-        # Callers with a token may have no other way to the upstream, and were given only this path of it.
-        if self._settings.token and upstream.may_leave_path(request.raw_path):
-            raise ProxyError(HTTPStatus.BAD_REQUEST, "a path with `..` could leave the upstream's own.")
-        if (assumption := upstream.assumption) and not assumption.holds_for(request.headers, request.query):
-            raise ProxyError(
-                HTTPStatus.BAD_REQUEST,
-                f"nothing was sent to {upstream.origin}: the request has no key of that provider, or has "
-                f"another's too. Export {assumption.variable} with the URL of your gateway, or of the "
-                "provider, before `otel-cache run --proxy`.",
-            )
 
     async def _pass_back(
         self, answer: ClientResponse, request: web.BaseRequest, recording: Recording | None

@@ -45,6 +45,7 @@ def serve(
             async with relay.serving(listener):
                 say(f"relaying http://{address} to {upstream.origin}, and recording into {store.name}")
                 await signalled.acquire()
+                say(f"stopping. Answers under way get {_STOP_WITHIN_S} s, and a second signal cuts them off")
                 endings = map(asyncio.ensure_future, (relay.server.finish_requests(), signalled.acquire()))
                 await asyncio.wait(list(endings), timeout=_STOP_WITHIN_S, return_when=asyncio.FIRST_COMPLETED)
 

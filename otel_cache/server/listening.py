@@ -19,7 +19,16 @@ if sys.platform == "win32":
 else:
     from uvloop import run as run_loop
 
-__all__ = ["MAX_HEADER_BYTES", "HttpServer", "address_of", "catch_signals", "listen", "read_body", "run_loop"]
+__all__ = [
+    "MAX_HEADER_BYTES",
+    "HttpServer",
+    "address_of",
+    "catch_signals",
+    "invite_body",
+    "listen",
+    "read_body",
+    "run_loop",
+]
 
 # A gateway's cookies and policies make for longer headers than aiohttp expects.
 MAX_HEADER_BYTES = 64 << 10
@@ -56,10 +65,15 @@ def catch_signals() -> asyncio.Semaphore:
     return signalled
 
 
-async def read_body(request: web.BaseRequest, check_size: Callable[[int], None]) -> bytes:
-    """The body as it was sent. `check_size` is given the size so far, and raises to refuse the rest."""
+async def invite_body(request: web.BaseRequest) -> None:
+    """For a caller that waits for leave to send it."""
     if request.headers.get("expect", "").lower() == "100-continue" and request.version == HttpVersion11:
         await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+
+
+async def read_body(request: web.BaseRequest, check_size: Callable[[int], None]) -> bytes:
+    """The body as it was sent. `check_size` is given the size so far, and raises to refuse the rest."""
+    await invite_body(request)
     # `request.read` would keep the body for as long as the answer streams.
     chunks, size = [], 0
     while chunk := await request.content.readany():

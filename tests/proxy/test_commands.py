@@ -44,6 +44,7 @@ def test_a_signal_lets_streams_finish_and_a_second_cuts_them_off(proxy_command, 
         request = client.build_request("POST", "/v1/messages", json=MESSAGES | {"stream": True})
         finished, cut = client.send(request, stream=True), client.send(request, stream=True)
         proxy.send_signal(signal.SIGTERM)
+        assert "a second signal cuts them off" in proxy.stderr.readline()
         wait_until_closed(address)
         first.release.set()
         assert b"message_stop" in finished.read()

@@ -157,6 +157,23 @@ def test_each_chunk_goes_at_once_and_the_callers_leaving_reaches_a_silent_upstre
     assert [call.outcome for call in wire.calls] == ["incomplete" if begun else "rejected"]
 
 
+@pytest.mark.parametrize(
+    ("framing", "start"),
+    [(b"Content-Length: 5000000000", b"start"), (b"Transfer-Encoding: chunked", b"5\r\nstart\r\n")],
+)
+@pytest.mark.parametrize("is_refused", [False, True])
+def test_an_upload_goes_on_as_it_comes_until_either_side_ends_it(wire, framing, start, is_refused):
+    upstream = wire.send(b"POST /v1/files HTTP/1.1\r\nHost: localhost\r\n%b\r\n\r\n%b" % (framing, start))
+    expected = b"POST /base/v1/files HTTP/1.1\r\nHost: %b\r\n%b\r\n\r\n%b" % (wire.host, framing, start)
+    assert read_until(upstream, start) == expected
+    if is_refused:
+        upstream.sendall(answer := b"HTTP/1.1 413 Too Large\r\nContent-Length: 2\r\n\r\nno")
+        assert read_until(wire.caller, b"no") == answer
+    else:
+        wire.caller.close()
+    assert upstream.recv(100) == b""
+
+
 def test_a_caller_may_wait_for_leave_to_send_or_offer_http2(proxy, provider):
     with socket.create_connection(proxy.address, timeout=20) as caller:
         caller.sendall(

@@ -49,7 +49,9 @@ def command(
         Path | None,
         typer.Option(metavar="FILE", help="Holds the token that callers must give. Or set OTEL_CACHE_TOKEN."),
     ] = None,
-    max_body_mb: Annotated[int, typer.Option(min=1, metavar="MIB", help="The largest request.")] = 64,
+    max_body_mb: Annotated[
+        int, typer.Option(min=1, metavar="MIB", help="The largest request of a call.")
+    ] = 64,
     db: Db = None,
 ) -> None:
     """Relay a program's requests to one provider or gateway, and record its LLM calls.
