@@ -12,7 +12,8 @@ from otel_cache.call import Call
 from otel_cache.errors import OtelCacheError
 from otel_cache.fingerprint.text import from_text, to_text
 from otel_cache.hash_key import HashKey
-from otel_cache.importers.driver import guess_kind, import_source
+from otel_cache.importers.driver import import_source
+from otel_cache.importers.kinds import guess_kind
 from otel_cache.importers.protocol import Options
 from otel_cache.importers.source import Source
 from otel_cache.prompt.memo import shared_memo

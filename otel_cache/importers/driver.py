@@ -9,14 +9,12 @@ from itertools import chain, islice
 from otel_cache.call import Call
 from otel_cache.importers.folders import FileDone, FolderItem, Hidden, read_folder
 from otel_cache.importers.ids import mark_varying_response_ids
-from otel_cache.importers.kinds import guess_kind, importer_of
+from otel_cache.importers.kinds import importer_of
 from otel_cache.importers.protocol import Checkpoint, Note, NotInference, Options, Part, Problem
 from otel_cache.importers.source import Source
 from otel_cache.importers.summary import Summary
 from otel_cache.importers.workers import run_jobs
 from otel_cache.store import open_store
-
-__all__ = ["guess_kind", "import_source"]
 
 BATCH_CALLS = 20_000
 # One process inflates, and cannot keep more workers than this busy.

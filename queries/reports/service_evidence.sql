@@ -17,7 +17,7 @@ SELECT
     quantile_cont(ttft_us, 0.5) FILTER (WHERE cache_read_tokens = 0) / 1e6 AS miss_s,
     count(ttft_us) FILTER (WHERE cache_read_tokens = 0) AS timed_misses,
     count(*) FILTER (WHERE approximate) AS approximate_calls,
-    count(*) FILTER (WHERE approximate AND source = 'session_file') AS session_calls,
+    count(*) FILTER (WHERE approximate AND client IN ('claude_code', 'codex', 'gemini_cli')) AS session_calls,
     -- TTLs as the provider reported them.
     max(start_us) FILTER (WHERE cache_write_long_tokens > 0) AS last_long_us,
     min(start_us) FILTER (WHERE cache_write_long_tokens > 0) AS first_long_us,

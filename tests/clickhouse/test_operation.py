@@ -11,7 +11,8 @@ import pytest
 from otel_cache.attributes import to_attributes
 from otel_cache.errors import OtelCacheError
 from otel_cache.hash_key import load_hash_key
-from otel_cache.importers.driver import guess_kind, import_source
+from otel_cache.importers.driver import import_source
+from otel_cache.importers.kinds import guess_kind
 from otel_cache.importers.protocol import Options
 from otel_cache.importers.source import Source
 from otel_cache.spans.convert import spans_to_calls

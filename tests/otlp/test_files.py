@@ -8,7 +8,7 @@ import pytest
 from otel_cache.call import Call
 from otel_cache.hash_key import load_hash_key
 from otel_cache.importers import otlp_file
-from otel_cache.importers.driver import guess_kind
+from otel_cache.importers.kinds import guess_kind
 from otel_cache.importers.protocol import Options
 from otel_cache.importers.source import Source
 from otel_cache.wire.compression import zstd_module
