@@ -56,7 +56,7 @@ processors:
       - >-
         keep_keys(log.attributes, [
         "event.name", "model", "duration_ms", "ttft_ms", "speed", "service_tier", "role",
-        "request_id", "query_source", "query_source_safe", "anthropic.provider",
+        "session.id", "conversation.id", "request_id", "query_source", "query_source_safe", "anthropic.provider",
         "input_tokens", "output_tokens", "cache_read_tokens", "cache_creation_tokens",
         "cache_creation_5m_tokens", "cache_creation_1h_tokens",
         "input_token_count", "output_token_count", "cached_token_count", "cache_write_token_count",

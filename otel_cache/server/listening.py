@@ -34,6 +34,8 @@ __all__ = [
 MAX_HEADER_BYTES = 64 << 10
 _BACKLOG = 1024
 _LOOK_EVERY_S = 0.05
+# Longer than clients and load balancers keep an idle connection, so that they are the ones to close it.
+_IDLE_S = 620
 # aiohttp would log the lines of a malformed request, with any credential among them.
 _SILENT = logging.Logger(__name__, logging.CRITICAL)
 
@@ -101,6 +103,7 @@ class HttpServer:
             self._track,
             handler_cancellation=cancels_when_caller_leaves,
             auto_decompress=False,
+            keepalive_timeout=_IDLE_S,
             max_line_size=MAX_HEADER_BYTES,
             max_field_size=MAX_HEADER_BYTES,
             access_log=None,
