@@ -74,7 +74,7 @@ def _read_file(path: Path, only_kind: str | None, options: Options) -> Iterator[
     source, kind = Source(str(path)), None
     try:
         # A file that cannot be read may hold calls, so it is reported and not passed over.
-        if source.size and (source.parquet_columns or source.head):
+        if source.size and (source.parquet_columns or source.start):
             with suppress(OtelCacheError):
                 kind = guess_kind(source)
         if only_kind and kind != only_kind:

@@ -28,9 +28,9 @@ def guess_kind(source: Source) -> str | None:
     if os.path.isdir(source.path):
         return None
     for starts, reason in _UNREADABLE.items():
-        if source.head.startswith(starts):
+        if source.start.startswith(starts):
             raise OtelCacheError(f"{source.path} {reason}.")
-    if source.head_text.startswith(b"{") and b"\n" not in source.head_text and b"}\r{" in source.head:
+    if _has_only_carriage_returns(source):
         raise OtelCacheError(
             f"{source.path} ends its lines with a carriage return alone. Save it with LF or CRLF."
         )
@@ -42,6 +42,12 @@ def guess_kind(source: Source) -> str | None:
     if source.path.is_file() and not source.head_text:
         return None
     raise OtelCacheError(f"{source.path} {_why_unclaimed(source)}")
+
+
+def _has_only_carriage_returns(source: Source) -> bool:
+    if b"\n" in source.start.strip():
+        return False
+    return source.head_text.startswith(b"{") and b"\n" not in source.head_text and b"}\r{" in source.head
 
 
 def _refuse_lookalike(source: Source) -> None:

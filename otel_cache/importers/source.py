@@ -6,7 +6,7 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -24,7 +24,8 @@ ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _GZIP_MAGIC = b"\x1f\x8b"
 _BOM = b"\xef\xbb\xbf"
 _HEAD_BYTES = 1 << 20
-_BUFFER_BYTES = 1 << 18
+_START_BYTES = 1 << 14
+_BUFFER_BYTES = 1 << 16
 # No compressed file of nothing is larger.
 _MAX_EMPTY_BYTES = 64
 _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
@@ -53,17 +54,14 @@ class Source:
         return Source(str(self.path))
 
     @cached_property
+    def start(self) -> bytes:
+        """Enough of the head to tell its format. Each file of a folder is asked for this."""
+        return self._first(_START_BYTES)
+
+    @cached_property
     def head(self) -> bytes:
         """The first megabyte, uncompressed. A folder or an address has none."""
-        if self.address or os.path.isdir(self.path):
-            return b""
-        head = bytearray()
-        with self.copy().open() as stream:
-            while len(head) < _HEAD_BYTES and (line := stream.readline(_HEAD_BYTES - len(head))):
-                head += line
-        if not head and self.size > _MAX_EMPTY_BYTES:
-            raise OtelCacheError(f"{self.path} is compressed, and cut short or damaged from the start.")
-        return bytes(head)
+        return self._first(_HEAD_BYTES)
 
     @cached_property
     def head_text(self) -> bytes:
@@ -72,7 +70,8 @@ class Source:
     @property
     def is_array_or_indented(self) -> bool:
         """JSON that cannot be read as one object a line."""
-        return self.head_text.startswith((b"[{", b"[\n", b"[\r", b"[ ", b"{\n", b"{\r"))
+        text = self.start.removeprefix(_BOM).lstrip()
+        return text.startswith((b"[{", b"[\n", b"[\r", b"[ ", b"{\n", b"{\r"))
 
     @property
     def is_json_document(self) -> bool:
@@ -83,7 +82,7 @@ class Source:
     def fields(self) -> set[str]:
         """In JSON Lines, the top-level names of all lines of the head, since the first may be bad ones."""
         names: set[str] = set()
-        if self.is_array_or_indented or b"{" not in self.head or self.head.startswith(parquet.MAGIC):
+        if self.is_array_or_indented or b"{" not in self.head or self.start.startswith(parquet.MAGIC):
             return names
         size = 0
         # Read again, as the head may end in the middle of its first line.
@@ -98,7 +97,7 @@ class Source:
     @cached_property
     def parquet_columns(self) -> dict[str, str]:
         """Each with its type in DuckDB. Empty for any other format."""
-        return parquet.column_types(self.path) if self.head.startswith(parquet.MAGIC) else {}
+        return parquet.column_types(self.path) if self.start.startswith(parquet.MAGIC) else {}
 
     @property
     def size(self) -> int:
@@ -161,16 +160,27 @@ class Source:
         """Those that are not blank. One beyond the limit is never held in memory, and joins `problems`."""
         with self.open() as stream:
             stream.seek(offset)
-            for number, line in enumerate(
-                iter(lambda: stream.readline(MAX_LINE_BYTES + 1), b""), first_number
-            ):
+            read_line = partial(stream.readline, MAX_LINE_BYTES + 1)
+            for number, line in enumerate(iter(read_line, b""), first_number):
                 if len(line) > MAX_LINE_BYTES:
                     cause = f"the line is longer than the limit of {MAX_LINE_BYTES >> 20} MB"
                     self.problems.append(Problem(cause, number))
                     while line and not line.endswith(b"\n"):
                         line = stream.readline(_BUFFER_BYTES)
                 elif text := line.strip().removeprefix(_BOM):
-                    yield Line(number, text, is_indented=line[:1].isspace())
+                    yield Line(number, text, line[:1].isspace())
+
+    def _first(self, size: int) -> bytes:
+        if self.address or os.path.isdir(self.path):
+            return b""
+        first = bytearray()
+        with self.copy().open() as stream:
+            # Each read gives what it can, so damage further on does not cost the start.
+            while len(first) < size and (chunk := stream.read1(size - len(first))):
+                first += chunk
+        if not first and self.size > _MAX_EMPTY_BYTES:
+            raise OtelCacheError(f"{self.path} is compressed, and cut short or damaged from the start.")
+        return bytes(first)
 
     def _open_disk(self) -> io.BufferedReader:
         if self.address:

@@ -7,6 +7,8 @@ from otel_cache.call import Call
 from otel_cache.importers.protocol import Problem
 
 MAX_PROBLEMS = 100
+# With more calls than this, asking the store for copies adds little to the import's time.
+_MAX_RESPONSE_IDS = 100_000
 
 
 @dataclass
@@ -32,6 +34,12 @@ class Summary:
     # The first few, so that memory stays bounded.
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # Of the first calls.
+    response_ids: set[str] = field(default_factory=set)
+
+    @property
+    def may_hold_copies(self) -> bool:
+        return self.with_response_id > len(self.response_ids)
 
     def count(self, call: Call) -> None:
         if call.outcome == "rejected":
@@ -43,7 +51,10 @@ class Summary:
             self.uncounted_sums += call.is_sum and not call.summed_calls
             self.services[call.service] += 1
             self.without_usage += call.input_tokens is None
-            self.with_response_id += bool(call.response_id)
+            if call.response_id:
+                self.with_response_id += 1
+                if len(self.response_ids) < _MAX_RESPONSE_IDS:
+                    self.response_ids.add(call.response_id)
 
     def report(self, problem: Problem) -> None:
         self.bad += 1
@@ -52,7 +63,10 @@ class Summary:
 
     def add(self, other: "Summary") -> None:
         for name, value in vars(other).items():
-            setattr(self, name, getattr(self, name) + value)
+            if value is not other.response_ids:
+                setattr(self, name, getattr(self, name) + value)
+        if len(self.response_ids) < _MAX_RESPONSE_IDS:
+            self.response_ids |= other.response_ids
         # Those of the whole file come first, so that bad lines cannot hide that it is cut short.
         self.problems.sort(key=lambda problem: (problem.file or "", problem.line or 0))
         del self.problems[MAX_PROBLEMS:]

@@ -1,6 +1,7 @@
 """Times, durations and labels as files give them. Each reader raises ValueError with the cause."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -27,12 +28,11 @@ def listed(names: Iterable[str]) -> str:
 def time_us(value: Any) -> int:
     """RFC 3339, or time since the epoch. A number too large for seconds is in a finer unit."""
     if type(value) is str:
-        try:
-            value = float(value)
-        except ValueError:
-            moment = rfc3339_us(value)
-            if moment < 0:
-                raise
+        # Spares most times the cost of an exception.
+        if ":" not in value:
+            with suppress(ValueError):
+                return time_us(float(value))
+        if (moment := rfc3339_us(value)) >= 0:
             return moment
     if type(value) in (int, float) and value >= 0:
         for per_second in (1, 1_000, 1_000_000, 1_000_000_000):

@@ -66,6 +66,7 @@ def _start_worker() -> None:
         parent.join()
         os._exit(1)
 
+    gc.freeze()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=exit_with, args=[multiprocessing.parent_process()], daemon=True).start()

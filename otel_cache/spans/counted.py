@@ -1,8 +1,9 @@
 """Fingerprints for calls of which only the counts are known: a position is a name and a number of tokens."""
 
+from functools import lru_cache
 from typing import Any
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from otel_cache.call import Call
 from otel_cache.fingerprint import (
@@ -24,23 +25,31 @@ from otel_cache.fingerprint import (
     pack_place,
 )
 from otel_cache.hash_key import HashKey
-from otel_cache.prompt.positions import Position
 
 _BYTES_PER_TOKEN = 4
 # Claude Code's sessions share at least its tools. The replay corrects their length by what is read of them.
 _LEAST_HEAD_TOKENS = 8000
+_HEAD_PLACE = pack_place(SYSTEM, 0)
 _POINT_LISTS = [name for name in Fingerprint.__struct_fields__ if name.startswith("point_")]
 
 
 def session_fingerprint(call: Call, session: str, key: HashKey) -> Fingerprint:
     """For a turn that arrives alone. The replay links and sizes it as if the provider held its history."""
-    positions = Positions(empty_fingerprint(key), key)
+    positions = Positions(None, key)
     flags = end_flags(call, has_long_ttl=bool(call.cache_write_long_tokens))
     if flags & MARKED and (call.input_tokens or 0) > _LEAST_HEAD_TOKENS:
-        positions.add_head(f"{call.version} {call.route}", _LEAST_HEAD_TOKENS, flags)
-    positions.add_history("the turn before", tokens=0, messages=1, flags=SERVER_HELD | PREVIOUS_TURN)
-    positions.add_history(call.span_id, tokens=0, messages=2, flags=LAST_BLOCK | flags)
-    return positions.fingerprint(conversation_hash=key.hash(session.encode()))
+        positions.add_head(head_prefix(f"{call.version} {call.route}", key), _LEAST_HEAD_TOKENS, flags)
+    positions.add_history(
+        key.hash(b"the turn before"), tokens=0, messages=1, flags=SERVER_HELD | PREVIOUS_TURN
+    )
+    positions.add_history(key.hash(call.span_id.encode()), tokens=0, messages=2, flags=LAST_BLOCK | flags)
+    positions.fingerprint.conversation_hash = key.hash(session.encode())
+    return positions.fingerprint
+
+
+@lru_cache(maxsize=16)
+def head_prefix(name: str, key: HashKey) -> int:
+    return key.hash(f"head {name}".encode())
 
 
 def takes_breakpoints(call: Call) -> bool:
@@ -56,46 +65,37 @@ def end_flags(call: Call, *, has_long_ttl: bool) -> int:
 
 
 class Positions:
-    """A head's positions, and those that are added behind them."""
+    """A head's positions, and those that are added behind them. A prefix is given by a keyed hash."""
 
-    def __init__(self, head: Fingerprint, key: HashKey) -> None:
-        self._added: list[Position] = []
-        self._head, self._key = head, key
-        self._size = max(head.point_bytes, default=0)
-        self._head_blocks = max(head.point_block, default=1)
+    def __init__(self, head: Fingerprint | None, key: HashKey) -> None:
+        if head is None:
+            self.fingerprint, self._head_blocks = _empty_fingerprint(key), 1
+        else:
+            own_lists = {name: getattr(head, name).copy() for name in _POINT_LISTS}
+            self.fingerprint = replace(head, approximate=True, **own_lists)
+            self._head_blocks = max(head.point_block, default=1)
 
-    def add_head(self, name: str, tokens: int, flags: int) -> None:
-        self._add(f"head {name}", tokens, 0, flags | HEAD_END | OPENING)
+    def add_head(self, prefix: int, tokens: int, flags: int) -> None:
+        self.add_history(prefix, tokens, 0, flags | HEAD_END | OPENING)
 
-    def add_history(self, name: str, tokens: int, messages: int, flags: int) -> None:
-        self._add(f"history to {name}", tokens, messages, flags)
-
-    def fingerprint(self, **fields: Any) -> Fingerprint:
-        added = zip(_POINT_LISTS, zip(*map(astuple, self._added), strict=True), strict=True)
-        lists = {name: [*getattr(self._head, name), *values] for name, values in added}
-        return replace(self._head, approximate=True, **lists, **fields)
-
-    def _add(self, name: str, tokens: int, messages: int, flags: int) -> None:
-        head, own_hash = self._head, self._key.hash(name.encode())
-        self._size = max(tokens * _BYTES_PER_TOKEN, self._size + 1)
-        self._added.append(
-            Position(
-                stable=own_hash ^ head.head_hash,
-                values=head.point_values[-1] if head.point_values else 0,
-                order=head.point_order[-1] if head.point_order else 0,
-                size=self._size,
-                block=self._head_blocks + messages,
-                step=self._head_blocks + messages,
-                place=pack_place(MESSAGES, messages - 1) if messages else pack_place(SYSTEM, 0),
-                flags=flags,
-                section_stable=own_hash % SECTION_HASH_RANGE,
-                section_values=0,
-                kind=USER_CONTENT if messages else SYSTEM_TEXT,
-            )
-        )
+    def add_history(self, prefix: int, tokens: int, messages: int, flags: int) -> None:
+        prints: Any = self.fingerprint
+        is_first = not prints.point_bytes
+        least_size = 1 if is_first else prints.point_bytes[-1] + 1
+        prints.point_stable.append(prefix ^ prints.head_hash)
+        prints.point_values.append(0 if is_first else prints.point_values[-1])
+        prints.point_order.append(0 if is_first else prints.point_order[-1])
+        prints.point_bytes.append(max(tokens * _BYTES_PER_TOKEN, least_size))
+        prints.point_block.append(self._head_blocks + messages)
+        prints.point_step.append(self._head_blocks + messages)
+        prints.point_place.append(pack_place(MESSAGES, messages - 1) if messages else _HEAD_PLACE)
+        prints.point_flags.append(flags)
+        prints.point_section_stable.append(prefix % SECTION_HASH_RANGE)
+        prints.point_section_values.append(0)
+        prints.point_kind.append(USER_CONTENT if messages else SYSTEM_TEXT)
 
 
-def empty_fingerprint(key: HashKey) -> Fingerprint:
+def _empty_fingerprint(key: HashKey) -> Fingerprint:
     return Fingerprint(
         key_id=key.id,
         approximate=True,

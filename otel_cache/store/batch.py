@@ -2,11 +2,11 @@
 
 from array import array
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from io import BytesIO
 from itertools import accumulate
 from math import isfinite
-from operator import attrgetter, iadd
+from operator import iadd
 from typing import Any
 
 from arro3.core import Array, DataType, Table, list_array
@@ -15,7 +15,8 @@ from msgspec.structs import astuple
 from xxhash import xxh3_64_intdigest
 
 from otel_cache.call import Call
-from otel_cache.store.schema import CALL_COLUMNS, COLUMNS, FINGERPRINT_COLUMNS, Column
+from otel_cache.fingerprint import Fingerprint
+from otel_cache.store.schema import COLUMNS, FINGERPRINT_COLUMNS, Column
 
 # Compaction takes whole segments, so their size bounds its memory.
 SEGMENT_ROWS = 50_000
@@ -29,7 +30,6 @@ _ARROW_TYPES = {
     float: DataType.float64(),
     bool: DataType.bool(),
 }
-_call_values = attrgetter(*(column.name for column in CALL_COLUMNS))
 _NO_FINGERPRINT = (None,) * len(FINGERPRINT_COLUMNS)
 
 
@@ -47,12 +47,12 @@ def to_segments(calls: Sequence[Call]) -> Iterator[tuple[bytes, int]]:
 
 def _to_table(calls: Sequence[Call]) -> Table:
     fingerprints = [astuple(call.fingerprint) if call.fingerprint else _NO_FINGERPRINT for call in calls]
-    values = [
-        list(map(call_key, calls)),
-        *zip(*map(_call_values, calls), strict=True),
-        *zip(*fingerprints, strict=True),
+    values = dict(zip(Call.__struct_fields__, zip(*map(astuple, calls), strict=True), strict=True))
+    values |= zip(Fingerprint.__struct_fields__, zip(*fingerprints, strict=True), strict=True)
+    arrays = [
+        Array(list(map(call_key, calls)), DataType.int64()),
+        *(_to_array(column, values[column.name]) for column in COLUMNS[1:]),
     ]
-    arrays = [Array(values[0], DataType.int64()), *map(_to_array, COLUMNS[1:], values[1:])]
     return Table.from_arrays(arrays, names=[column.name for column in COLUMNS])
 
 
@@ -63,6 +63,8 @@ def call_key(call: Call) -> int:
 
 
 def _to_array(column: Column, values: Sequence[Any]) -> Array:
+    if values[0] is None and not column.required and values.count(None) == len(values):
+        return _unknown(column.kind, len(values))
     try:
         return _convert(column.kind, values)
     except (TypeError, ValueError, OverflowError):
@@ -72,6 +74,12 @@ def _to_array(column: Column, values: Sequence[Any]) -> Array:
         return _convert(column.kind, storable)
 
 
+@lru_cache(maxsize=len(_ARROW_TYPES) + 1)
+def _unknown(kind: type, rows: int) -> Array:
+    """Half of a source's columns may be empty."""
+    return _convert(kind, [None] * rows)
+
+
 def _convert(kind: type, values: Sequence[Any]) -> Array:
     if kind is list:
         lists = [value or () for value in values] if None in values else values
@@ -79,7 +87,7 @@ def _convert(kind: type, values: Sequence[Any]) -> Array:
         missing = None if lists is values else Array([value is None for value in values], DataType.bool())
         elements = Array(reduce(iadd, lists, list[int]()), DataType.int64())
         return list_array(Array.from_buffer(offsets), elements, mask=missing)
-    if kind is int and max(map(abs, filter(None, values)), default=0) > LARGEST_NUMBER:
+    if kind is int and max(map(abs, filter(None, set(values))), default=0) > LARGEST_NUMBER:
         raise OverflowError
     if kind is float and not all(map(isfinite, filter(None, values))):
         raise OverflowError

@@ -177,7 +177,7 @@ def _print_growth(total: "Summary", before: "Size", db: str | None) -> None:
 
     # All that an empty store gets is new, so only copies under a response id are worth a merge.
     had_calls = before.calls or before.uncounted_sums
-    if not (had_calls or total.with_response_id):
+    if not (had_calls or total.may_hold_copies):
         return
     # The calls are stored by now, so a store that cannot be read is no failure.
     with suppress(OtelCacheError), closing(open_store(db).open_engine()) as engine:
@@ -197,7 +197,7 @@ def _print_copies(total: "Summary", engine: "Engine") -> None:
         if row["service"] in imported and row["other_service"] not in imported:
             _note(
                 f"Calls of {row['service']} that are also stored under {row['other_service']}: "
-                f"{row['calls']:,}. A report with no --service counts them once, under the first name."
+                f"{row['calls']:,}. Give each report a --service."
             )
 
 

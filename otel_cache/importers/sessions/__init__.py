@@ -27,7 +27,7 @@ _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 def opening_records(source: Source) -> Iterator[dict[str, msgspec.Raw]]:
     """The top-level fields of the first lines."""
-    if b"{" in source.head and not source.is_array_or_indented:
+    if b"{" in source.start and not source.is_array_or_indented:
         for line in islice(source.copy().lines(), _OPENING_LINES):
             with suppress(*BAD_JSON):
                 yield decode(_FIELDS, line.text)
@@ -78,9 +78,10 @@ def calls_of(turns: Iterable[Turn], options: Options) -> Iterator[Item]:
     """A turn's name alone gives its ids, so the copy in a forked or a grown file is the same call."""
     turns = list(turns)
     add_fingerprints(turns, options.key)
+    service = options.service or (str(turns[0].call.client).replace("_", "-") if turns else None)
     for turn in turns:
         call = turn.call
-        call.service = options.service or str(call.client).replace("_", "-")
+        call.service = service
         call.model = call.model or options.model
         assign_ids(call, xxh3_128_intdigest(turn.name.encode()))
         yield call

@@ -12,7 +12,7 @@ from msgspec import Struct
 from otel_cache.call import Call
 from otel_cache.fingerprint import LAST_BLOCK, MARKED, OPENING, PREVIOUS_TURN, Fingerprint
 from otel_cache.hash_key import HashKey
-from otel_cache.spans.counted import Positions, empty_fingerprint, end_flags, takes_breakpoints
+from otel_cache.spans.counted import Positions, end_flags, head_prefix, takes_breakpoints
 
 # An answer, and the question or the tool results that follow it.
 _MESSAGES_PER_TURN = 2
@@ -40,6 +40,8 @@ class Turn(Struct, kw_only=True):
     head_name: str | None = None
 
     # The rest is worked out here.
+    # A keyed hash of its name, which stands for its whole prompt.
+    prefix: int = 0
     tokens: int = 0
     cached_tokens: int = 0
     messages: int = 1
@@ -51,15 +53,14 @@ class Turn(Struct, kw_only=True):
 
 def add_fingerprints(turns: Iterable[Turn], key: HashKey) -> None:
     """Each turn comes after its previous one."""
-    empty = empty_fingerprint(key)
     for turn in turns:
-        call = turn.call
+        call, turn.prefix = turn.call, key.hash(turn.name.encode())
         turn.tokens = min(call.prompt_tokens or call.input_tokens or 0, _MAX_TOKENS)
         if turn.previous and not turn.previous.tokens:
             turn.previous = turn.previous.previous
         if turn.tokens and turn.is_in_conversation:
             _carry_over(turn)
-            call.fingerprint = _fingerprint(turn, turn.head or empty, key)
+            call.fingerprint = _fingerprint(turn, key)
 
 
 def _carry_over(turn: Turn) -> None:
@@ -83,13 +84,15 @@ def _repeated_turn(turn: Turn) -> Turn | None:
         return None
     if turn.is_resumed and 0 < read < _MOSTLY_KEPT * previous.tokens:
         return None
-    if read and takes_breakpoints(turn.call):
+    if read not in (0, previous.cached_tokens) and takes_breakpoints(turn.call):
         # The newer entries would have been found too, had the history behind this one stayed the same.
         found = next((it for it in _earlier(turn) if it.cached_tokens <= read), None)
         if found and found.cached_tokens == read and found.tokens <= turn.tokens:
             return found
     if turn.tokens < _MOSTLY_KEPT * previous.tokens:
         return None
+    if previous.tokens <= turn.tokens:
+        return previous
     return next((it for it in _earlier(turn) if it.tokens <= turn.tokens), None)
 
 
@@ -107,24 +110,23 @@ def _earlier(turn: Turn) -> Iterator[Turn]:
         yield (turn := turn.previous)
 
 
-def _fingerprint(turn: Turn, head: Fingerprint, key: HashKey) -> Fingerprint:
+def _fingerprint(turn: Turn, key: HashKey) -> Fingerprint:
     previous = turn.previous
     breakpoint_flags = end_flags(turn.call, has_long_ttl=turn.has_long_ttl)
-    positions = Positions(head, key)
+    positions = Positions(turn.head, key)
     if not turn.head and breakpoint_flags & MARKED and (tokens := _head_tokens(turn)):
         # Failing a name, conversations that read the very same number of tokens share that prefix.
-        positions.add_head(turn.head_name or str(tokens), tokens, breakpoint_flags)
+        positions.add_head(head_prefix(turn.head_name or str(tokens), key), tokens, breakpoint_flags)
     earlier_messages = turn.messages - _MESSAGES_PER_TURN if previous else 0
     if repeated := _repeated_turn(turn):
         flags = PREVIOUS_TURN if repeated is previous else breakpoint_flags
-        positions.add_history(repeated.name, repeated.tokens, repeated.messages, flags)
+        positions.add_history(repeated.prefix, repeated.tokens, repeated.messages, flags)
     if previous and repeated is not previous:
-        positions.add_history(f"rewritten for {turn.name}", turn.tokens - 1, earlier_messages, PREVIOUS_TURN)
+        rewritten = key.hash(f"rewritten for {turn.name}".encode())
+        positions.add_history(rewritten, turn.tokens - 1, earlier_messages, PREVIOUS_TURN)
     flags = LAST_BLOCK | breakpoint_flags | (0 if previous else OPENING)
-    positions.add_history(turn.name, turn.tokens, turn.messages, flags)
-    return positions.fingerprint(
-        message_count=turn.messages,
-        previous_message_count=earlier_messages,
-        turn_hash=key.hash(turn.name.encode()),
-        previous_turn_hash=key.hash(previous.name.encode()) if previous else None,
-    )
+    positions.add_history(turn.prefix, turn.tokens, turn.messages, flags)
+    prints = positions.fingerprint
+    prints.message_count, prints.previous_message_count = turn.messages, earlier_messages
+    prints.turn_hash, prints.previous_turn_hash = turn.prefix, previous.prefix if previous else None
+    return prints

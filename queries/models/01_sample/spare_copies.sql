@@ -5,8 +5,9 @@ WITH imported AS NOT MATERIALIZED (
     SELECT call_key, service,
         hash(start_us, coalesce(response_id, ''), coalesce(model, ''), coalesce(input_tokens, 0)) AS identity
     FROM accepted_requests
-    -- Without an id, only a session file's times are fine enough to tell two services' calls apart.
-    WHERE source = 'session_file' OR (source IN ('exchange_log', 'usage_table') AND response_id <> '')
+    WHERE source = 'session_file'
+        -- A log's rows under another service are other calls, but the chosen service's must not seem to race them.
+        OR (getvariable('service') IS NOT NULL AND source IN ('exchange_log', 'usage_table') AND response_id <> '')
 )
 
 SELECT call_key
