@@ -63,13 +63,13 @@ VARIANTS = {
 
 
 def cpu_per_call(send, requests, calls):
-    """This thread's time only, as a server may run on another."""
+    """Of all threads. A server's share is in the bare call too, and so cancels out."""
     spent = 0
     for _ in range(calls):
         request = next(requests)
-        began = time.thread_time()
+        began = time.process_time()
         send(**request)
-        spent += time.thread_time() - began
+        spent += time.process_time() - began
     return spent / calls
 
 
@@ -78,9 +78,9 @@ def main(scenario, size, rounds, *names):
     provider.add_span_processor(last := LastSpan())
     send, requests = SCENARIOS[scenario](int(size))
     cpu_per_call(send, requests, 1)
-    began = time.thread_time()
+    began = time.process_time()
     cpu_per_call(send, requests, 1)
-    calls = max(round(ROUND_S / (time.thread_time() - began)), 1)
+    calls = max(round(ROUND_S / (time.process_time() - began)), 1)
     times = {name: [] for name in ("bare", *names)}
     for number in range(int(rounds)):
         for name in random.Random(number).sample(list(times), len(times)):

@@ -10,6 +10,7 @@ import random
 from collections import deque
 from functools import partial
 from itertools import chain, count, repeat
+from string import ascii_lowercase
 
 from otel_cache.demo.text import prose, tool
 from tests.support.loopback import Loopback
@@ -41,6 +42,12 @@ def messages(system, turns):
     listed[-1]["content"][0] |= BREAKPOINT
     system = [{"type": "text", "text": system, **BREAKPOINT}]
     return {"model": CLAUDE, "max_tokens": 500, "system": system, "messages": listed}
+
+
+def named(system, turns):
+    """A name is no time, id or number, so nothing masks it, and every system prompt is new."""
+    name = "".join(random.choices(ascii_lowercase, k=8)).title()
+    return messages(f"You are helping {name}. {system}", turns)
 
 
 def chat(system, turns):
@@ -199,6 +206,7 @@ def _new_images(size, number):
 
 SCENARIOS = {
     "anthropic": partial(_sdk, "anthropic", messages),
+    "anthropic-named": partial(_sdk, "anthropic", named),
     "openai": partial(_sdk, "openai", chat),
     "anthropic-stream": partial(_sdk, "anthropic", messages, MESSAGE_BYTES),
     "openai-stream": partial(_sdk, "openai", chat, MESSAGE_BYTES),

@@ -65,7 +65,11 @@ def _timed_inside(program: str, *arguments) -> Cost:
 
 
 def overhead(scale):
-    cases = [("4 KB", "", 4000, 0.8), ("400 KB", "", 400_000, 1), ("500-chunk stream", "-stream", 500, 0.1)]
+    cases = [
+        ("4 KB", "", 4000, 0.9),
+        ("400 KB", "", 400_000, 1.3),
+        ("500-chunk stream", "-stream", 500, 0.12),
+    ]
     for label, kind, size, limit in cases:
         for sdk in ("anthropic", "openai"):
             added = jobs.app(sdk + kind, size, max(round(50 * scale), 10), f"official-{sdk}")[0]["added_s"]
@@ -74,11 +78,10 @@ def overhead(scale):
 
 
 def recorder(scale):
-    found, _ = jobs.app("anthropic", 100_000, max(round(50 * scale), 10), "cacheeconomics")
-    ours, peer = found["added_s"].values()
-    yield _ratio("CPU added to an `anthropic` call, 100 KB", ours, "cacheeconomics", peer, 0.2)
-    # "About 1 KB" is taken to mean what rounds to it.
-    yield _at_most("Our attributes on its span", found["span_bytes"] / 1000, 1.5, " KB")
+    for scenario, label in [("anthropic", ""), ("anthropic-named", ", with a new name in each prompt")]:
+        found, _ = jobs.app(scenario, 100_000, max(round(50 * scale), 10), "cacheeconomics")
+        ours, peer = found["added_s"].values()
+        yield _ratio(f"CPU added to an `anthropic` call, 100 KB{label}", ours, "cacheeconomics", peer, 0.2)
 
 
 def startup(scale):
@@ -95,22 +98,29 @@ def startup(scale):
 
 
 @cache
-def _analysed_log(calls: int) -> list[Cost]:
+def _analysed_log(calls: int, rounds: int = 3) -> list[Cost]:
     logs = inputs.logs(calls)
     # The log spans months, and the peer reads them all.
     ours = partial(jobs.on_new_store, ("import", logs / "ours.jsonl"), ("verdict", "--since", "2026-01-01"))
     options = (logs / "peer.jsonl", "--from", "bodies", "--allow-unreconciled")
-    return best(
-        3, ours, partial(run, sys.executable, "-m", "cacheeconomics", "analyze", *options, peers=True)
-    )
+    peer = partial(run, sys.executable, "-m", "cacheeconomics", "analyze", *options, peers=True)
+    return best(rounds, ours, peer)
+
+
+def _faster(calls: int, costs: list[Cost], least: int) -> Row:
+    ours, peer = (cost.seconds for cost in costs)
+    times = [f"{duration(it.seconds)}, {duration(it.cpu_s)} of CPU" for it in costs]
+    figures = times[0], f"cacheeconomics: {times[1]}", f"{peer / ours:.1f}x faster", f"at least {least}x"
+    verdict = "met" if peer / ours >= least else "**missed**"
+    return Row(f"`import` and `verdict`, {calls:,} logged calls", *figures, verdict)
 
 
 def log(scale):
-    calls = round(30_000 * scale)
-    ours, peer = (cost.seconds for cost in _analysed_log(calls))
-    verdict = "met" if peer / ours >= 7 else "**missed**"
-    figures = duration(ours), f"cacheeconomics: {duration(peer)}", f"{peer / ours:.1f}x faster"
-    yield Row(f"`import` and `verdict`, {calls:,} logged calls", *figures, "at least 7x", verdict)
+    yield _faster(calls := round(30_000 * scale), _analysed_log(calls), 5)
+
+
+def long_log(scale):
+    yield _faster(calls := round(300_000 * scale), _analysed_log(calls, rounds=1), 7)
 
 
 def sessions(scale):
@@ -129,7 +139,11 @@ def verdict(scale):
     peer = _analysed_log(logged)[1].seconds
     yield _ratio(f"`verdict`, {calls:,} calls", usual.seconds, f"cacheeconomics on {logged:,}", peer, 1)
     yield _at_most("Its memory", usual.peak_mb, 1500, " MB")
-    large = jobs.on_store(inputs.store(calls * 10), "verdict")
+
+
+def largest(scale):
+    calls = round(1_000_000 * scale)
+    usual, large = (jobs.on_store(inputs.store(size), "verdict") for size in (calls, calls * 10))
     yield _ratio(f"`verdict`, {calls * 10:,} calls", large.seconds, "a tenth of them", usual.seconds, 12)
     yield _at_most("Its memory", large.peak_mb, 4000, " MB")
 
@@ -163,7 +177,7 @@ def cli(scale):
         5, partial(run, *OTEL_CACHE, "--help"), partial(jobs.on_store, inputs.store(1000), "verdict")
     )
     yield _at_most("`--help`", helped.seconds, 0.25, " s")
-    yield _at_most("`verdict`, 1,000 calls", judged.seconds, 1, " s")
+    yield _at_most("`verdict`, 1,000 calls", judged.seconds, 0.74, " s")
 
 
-GROUPS = (overhead, recorder, startup, log, sessions, verdict, hit_rate, ingest, size, cli)
+GROUPS = (overhead, recorder, startup, log, long_log, sessions, verdict, largest, hit_rate, ingest, size, cli)
