@@ -3,6 +3,7 @@
 Every command's module is loaded at each start, so each imports what it needs only when it runs.
 """
 
+import gc
 import sys
 from importlib import import_module
 from io import TextIOWrapper
@@ -15,6 +16,9 @@ from otel_cache import __version__
 from otel_cache.cli import commands
 from otel_cache.errors import OtelCacheError
 from otel_cache.render.text import printable
+
+# Most objects are those of imported modules, which Python would search for garbage again and again.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def _show_version(asked: bool) -> None:
@@ -46,6 +50,7 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # A name that the terminal's encoding lacks is shown escaped.
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -54,3 +59,6 @@ def main() -> None:
     except OtelCacheError as error:
         print(f"otel-cache: {printable(str(error), keep_lines=True)}", file=sys.stderr)
         sys.exit(1)
+    finally:
+        # It searches once more as it exits.
+        gc.freeze()

@@ -136,7 +136,7 @@ def _read_pack(name: str, layer: str, sql: str) -> Pack:
         row=header.get("Row", ""),
         key=tuple(re.findall(r"\w+", header.get("Key", ""))),
         sql=sql.strip().removesuffix(";"),
-        materialized=layer == "models" and header.get("Kept as") != "view",
+        materialized=header.get("Kept as", "table" if layer == "models" else "view") == "table",
         only_if=header.get("Only if", ""),
         otherwise=header.get("Otherwise", ""),
     )

@@ -15,11 +15,6 @@ class _Built(NamedTuple):
     values: list[Parameter]
 
 
-class _Fetched(NamedTuple):
-    rows: list[Row]
-    values: list[Parameter]
-
-
 class PackRunner:
     """A pack is built or fetched again only when a parameter that it depends on has changed.
 
@@ -33,15 +28,15 @@ class PackRunner:
         self._variables: dict[str, Parameter] = {}
         self._macros: set[str] = set()
         self._built: dict[str, _Built] = {}
-        self._fetched: dict[str, _Fetched] = {}
+        self._fetched: dict[str, list[Row]] = {}
 
     def rows(self, name: str, parameters: Parameters) -> list[Row]:
         pack = find_pack(name)
-        values = [_value(it, parameters) for it in parameters_of(pack.name)]
-        if pack.name not in self._fetched or self._fetched[pack.name].values != values:
+        question = repr([pack.name, *(_value(it, parameters) for it in parameters_of(pack.name))])
+        if question not in self._fetched:
             sql = f"SELECT * FROM {pack.name}" if pack.materialized else pack.sql
-            self._fetched[pack.name] = _Fetched(self.fetch(sql, parameters), values)
-        return self._fetched[pack.name].rows
+            self._fetched[question] = self.fetch(sql, parameters)
+        return self._fetched[question]
 
     def fetch(self, sql: str, parameters: Parameters) -> list[Row]:
         self._prepare(sql, parameters)
@@ -80,8 +75,9 @@ class PackRunner:
 
     def _set(self, wanted: Parameters) -> None:
         changed = {name: value for name, value in wanted.items() if self._variables.get(name) != value}
-        self.engine.set_parameters(changed)
-        self._variables |= changed
+        if changed:
+            self.engine.set_parameters(changed)
+            self._variables |= changed
 
 
 def _value(name: str, parameters: Parameters) -> Parameter:

@@ -25,17 +25,9 @@ WITH completed AS (
 split AS (
     SELECT
         *,
-        -- With no split reported, the request's breakpoints tell. Where both TTLs occur, the long one covers the
-        -- prompt up to its last breakpoint.
         CASE
-            WHEN NOT lifetime_assumed THEN least(coalesce(cache_write_long_tokens, 0), coalesce(billed_write_tokens, 0))
-            WHEN coalesce(len(list_filter(point_flags, lambda flags: is_long_breakpoint(flags))), 0) = 0 THEN 0
-            WHEN len(list_filter(point_flags, lambda flags: is_short_breakpoint(flags))) = 0 THEN cache_write_tokens
-            ELSE least(cache_write_tokens, greatest(0, CAST(round(
-                input_tokens / point_bytes[-1] * point_bytes[-list_position(
-                    list_reverse(list_transform(point_flags, lambda flags: is_long_breakpoint(flags))), TRUE
-                )]
-            ) AS BIGINT) - cache_read_tokens))
+            WHEN lifetime_assumed THEN coalesce(marked_long_tokens, 0)
+            ELSE least(coalesce(cache_write_long_tokens, 0), coalesce(billed_write_tokens, 0))
         END AS long_write_tokens,
         audio_in_read(input_tokens, cache_read_tokens, billed_audio_tokens) AS least_audio_read_tokens,
         audio_saving_price * least(
@@ -43,6 +35,7 @@ split AS (
         ) AS audio_saving_usd,
         billed_audio_tokens * audio_extra_price - audio_saving_usd AS billed_audio_usd
     FROM completed
+    LEFT JOIN unsplit_writes ON unsplit_key = call_key
 ),
 
 costed AS (
@@ -57,7 +50,7 @@ costed AS (
 )
 
 SELECT
-    * EXCLUDE (billed_write_tokens, audio_extra_price, least_audio_read_tokens, billed_audio_usd),
+    * EXCLUDE (billed_write_tokens, audio_extra_price, least_audio_read_tokens, billed_audio_usd, unsplit_key, marked_long_tokens),
     CASE WHEN input_cost_usd IS NOT NULL THEN input_tokens * input_price + billed_audio_tokens * audio_extra_price END
         AS uncached_cost_usd,
     -- A reply that was cut off was billed for more output than it had counted by then.
