@@ -88,6 +88,10 @@ def place_of_byte(block_place: int, byte: int) -> int:
     return block_place + BYTE_UNIT * (byte if byte < _MAX_BYTE else _MAX_BYTE)
 
 
+def section_of(place: int) -> int:
+    return place % _ITEM_UNIT
+
+
 def unpack_place(place: int) -> Place:
     byte, rest = divmod(place, BYTE_UNIT)
     block, rest = divmod(rest, _BLOCK_UNIT)
@@ -96,7 +100,10 @@ def unpack_place(place: int) -> Place:
 
 
 class Fingerprint(Struct, array_like=True, gc=False):
-    """The `point_` lists run in parallel, one element for each position, in cache order."""
+    """The `point_` lists run in parallel, one element for each position, in cache order.
+
+    Fingerprints of one head share its lists of tools and pieces, so those are never changed in place.
+    """
 
     # Names the hash key. Hashes under different keys never match.
     key_id: str
@@ -191,3 +198,6 @@ class Fingerprint(Struct, array_like=True, gc=False):
     # show such a change, and hashes under different keys cannot.
     head_values_kind: Count | None = None
     message_values_kind: Count | None = None
+
+
+POSITION_FIELDS = tuple(name for name in Fingerprint.__struct_fields__ if name.startswith("point_"))

@@ -1,42 +1,33 @@
 """Reduces messages to fast, unkeyed digests. They hold no text, and never leave the process."""
 
 import re
+import struct
 from collections.abc import Sequence
 
 from msgspec import Raw, Struct
 from xxhash import xxh3_64_digest
 
 from otel_cache.fingerprint import MESSAGES, TOOL_OUTPUT, pack_place
-from otel_cache.hash_key import HashKey
 from otel_cache.prompt.blocks import (
     ASSISTANT_ROLE,
     THINKING,
     TOOL_RESULT,
-    TOOL_ROLE,
     TOOL_USE,
-    USER_ROLE,
     Block,
     PlacedBlock,
     digest_block,
     message_blocks,
     purpose_of,
 )
-from otel_cache.prompt.opening import Opening, digest_opening
+from otel_cache.prompt.opening import Opening, Template, digest_opening, is_plain_question
 from otel_cache.prompt.parse import Prompt
+from otel_cache.prompt.tables import KeyedHashes, Table
 
 _THOUGHT_SIGNATURE = re.compile(rb'("thought(?:S|_s)ignature"\s*:\s*)"[^"]*"')
-_NO_OPENING = Opening()
-
-
-class Outline(Struct, gc=False):
-    """A block without its content."""
-
-    size: int
-    index: int
-    breakpoint: int
-    # False if it continues a run of tool calls or results.
-    begins_step: bool
-    purpose: int
+# A block without its content or its size, in these fields. The role is its message's, and zero after the
+# message's first block. A block begins a step unless it continues a run of tool calls or results.
+SHAPE = struct.Struct("<BBB?I")
+ROLE, PURPOSE, BREAKPOINT, BEGINS_STEP, INDEX = range(5)
 
 
 class Tally(Struct, kw_only=True, gc=False):
@@ -59,104 +50,74 @@ class Tally(Struct, kw_only=True, gc=False):
         )
 
 
-_NOTHING = Tally()
-
-
-class Digest(Struct, gc=False):
+class Digest(Struct, kw_only=True, gc=False):
     """One message."""
 
-    role: str
-    # One for each block, joined.
+    # One of each for each block.
     hashes: bytes
-    blocks: list[Outline]
+    shapes: bytes
+    sizes: list[int]
     # Leaves out thinking, which clients often drop from history.
     link: bytes
     # None if there is nothing to count.
     tally: Tally | None
-    opening: Opening = _NO_OPENING
-
-
-class BlockEnd(Struct, gc=False):
-    """The bytes and the steps up to a block's end, its index in its message, and its purpose."""
-
-    size: int
-    step: int
-    index: int
-    purpose: int
+    # Of a first message, unless it is a plain question.
+    opening: Opening | None = None
 
 
 class History(Struct, kw_only=True, gc=False):
-    """The digests of a request's messages as running totals, which the next request can carry on.
+    """The digests of a request's messages, joined, which the next request can carry on.
 
-    Never changed once made, so threads can share one. Blocks are numbered from 1.
+    Never changed once made, so threads can share one.
     """
 
-    # One for each message.
-    roles: str = ""
-    links: list[bytes]
-    # By the number of messages so far.
-    block_counts: list[int]
-    tallies: list[Tally]
-    # One for each block, joined.
+    # One of each for each block.
     hashes: bytes = b""
-    # By block number.
-    ends: list[BlockEnd]
-    breakpoints: dict[int, int]
-    # Of the first message.
-    opening: Opening = _NO_OPENING
+    shapes: bytes = b""
+    # One for each message.
+    links: bytes = b""
+    # Running totals: by the number of blocks so far, and by that of messages.
+    sizes: list[int]
+    tallies: list[Tally]
+    opening: Opening | None = None
 
-    def extended(self, messages: Sequence[Digest], by_message: bool) -> "History":
-        if not messages:
-            return self
-        links, block_counts = self.links.copy(), self.block_counts.copy()
-        tallies, ends, breakpoints = self.tallies.copy(), self.ends.copy(), self.breakpoints.copy()
-        roles, hashes, role = [self.roles], [self.hashes], self.roles[-1:]
-        size, step = ends[-1].size, ends[-1].step
+    def extended(self, messages: Sequence[Digest]) -> "History":
+        hashes, shapes, links = [self.hashes], [self.shapes], [self.links]
+        sizes, tallies = self.sizes.copy(), self.tallies.copy()
+        size, tally = sizes[-1], tallies[-1]
         for message in messages:
-            before, role = role, message.role
-            # OpenAI's formats count each user message as a step, and each run of tool results.
-            if by_message and (role == USER_ROLE or (role == TOOL_ROLE and before == ASSISTANT_ROLE)):
-                step += 1
-            for block in message.blocks:
-                size += block.size
-                if block.begins_step and not by_message:
-                    step += 1
-                if block.breakpoint:
-                    breakpoints[len(ends)] = block.breakpoint
-                ends.append(BlockEnd(size, step, block.index, block.purpose))
-            roles.append(role)
             hashes.append(message.hashes)
+            shapes.append(message.shapes)
             links.append(message.link)
-            block_counts.append(len(ends) - 1)
-            tallies.append(tallies[-1].plus(message.tally) if message.tally else tallies[-1])
+            for block_size in message.sizes:
+                sizes.append(size := size + block_size)
+            if message.tally:
+                tally = tally.plus(message.tally)
+            tallies.append(tally)
         return History(
-            roles="".join(roles),
-            links=links,
-            block_counts=block_counts,
-            tallies=tallies,
             hashes=b"".join(hashes),
-            ends=ends,
-            breakpoints=breakpoints,
-            opening=self.opening if self.roles else messages[0].opening,
+            shapes=b"".join(shapes),
+            links=b"".join(links),
+            sizes=sizes,
+            tallies=tallies,
+            opening=messages[0].opening if messages and not self.links else self.opening,
         )
 
 
-NO_HISTORY = History(
-    links=[],
-    block_counts=[0],
-    tallies=[_NOTHING],
-    ends=[BlockEnd(size=0, step=0, index=0, purpose=0)],
-    breakpoints={},
-)
+NOTHING = Tally()
+NO_HISTORY = History(sizes=[0], tallies=[NOTHING])
 
 
-def digest_first_message(prompt: Prompt, message: Raw, item: int, key: HashKey) -> Digest:
+def digest_first_message(
+    prompt: Prompt, message: Raw, item: int, hashes: KeyedHashes, templates: Table[Template]
+) -> Digest:
     """Its hashes are of the masked text. `item` is its index in the request."""
     role, blocks = message_blocks(prompt, message)
     digest = _digest_blocks(role, blocks)
-    placed = [PlacedBlock(pack_place(MESSAGES, item, block.index), block) for block in blocks]
-    digest.opening = digest_opening(placed, key, may_be_question=True)
-    digest.hashes = b"".join(digest.opening.digests)
+    if not is_plain_question(blocks):
+        placed = [PlacedBlock(pack_place(MESSAGES, item, block.index), block) for block in blocks]
+        digest.opening = digest_opening(placed, hashes, templates, may_be_question=True)
+        digest.hashes = b"".join(digest.opening.digests)
     return digest
 
 
@@ -171,31 +132,40 @@ def digest_message(prompt: Prompt, message: Raw) -> Digest:
 
 
 def _digest_blocks(role: str, blocks: list[Block]) -> Digest:
-    hashes, spoken, outlines = [], [], []
-    before, tally = None, Tally()
+    hashes, spoken, shapes = [], [], []
+    sizes: list[int] = []
+    before = tally = None
     for block in blocks:
-        kind = block.kind
+        kind, purpose = block.kind, purpose_of(block, role)
         hashes.append(digest := digest_block(block, block.data))
         if kind != THINKING:
             spoken.append(digest)
         begins_step = kind != before or kind not in (TOOL_USE, TOOL_RESULT)
-        purpose = purpose_of(block, role)
-        outlines.append(Outline(block.size, block.index, block.breakpoint, begins_step, purpose))
+        shapes.append(
+            SHAPE.pack(0 if sizes else ord(role), purpose, block.breakpoint, begins_step, block.index)
+        )
+        sizes.append(block.size)
         before = kind
-        tally.images += block.images
-        if purpose == TOOL_OUTPUT:
-            tally.result_bytes += block.size
-        elif block.arguments:
-            tally.arguments = xxh3_64_digest(tally.arguments + block.arguments)
-            if block.call_id:
-                tally.call_ids = xxh3_64_digest(tally.call_ids + block.call_id)
-    tally.thinking_blocks = len(hashes) - len(spoken)
+        if kind == THINKING or purpose == TOOL_OUTPUT or block.images or block.arguments:
+            tally = _count(block, purpose, tally or Tally())
     # Thinking that is a whole message is still a link.
     linked = hashes if len(hashes) == 1 else spoken
     return Digest(
-        role=role,
         hashes=b"".join(hashes),
-        blocks=outlines,
+        shapes=b"".join(shapes),
+        sizes=sizes,
         link=linked[0] if len(linked) == 1 else xxh3_64_digest(b"".join(linked)),
-        tally=None if tally == _NOTHING else tally,
+        tally=tally,
     )
+
+
+def _count(block: Block, purpose: int, tally: Tally) -> Tally:
+    tally.thinking_blocks += block.kind == THINKING
+    tally.images += block.images
+    if purpose == TOOL_OUTPUT:
+        tally.result_bytes += block.size
+    elif block.arguments:
+        tally.arguments = xxh3_64_digest(tally.arguments + block.arguments)
+        if block.call_id:
+            tally.call_ids = xxh3_64_digest(tally.call_ids + block.call_id)
+    return tally

@@ -8,65 +8,71 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from otel_cache.fingerprint import (
+    ENCODING,
     HEAD_END,
     MAX_TOOL_PIECES,
     MESSAGES,
     OPENING,
+    POSITION_FIELDS,
     SECTION_HASH_RANGE,
     SYSTEM_TEXT,
     TOOL_DEFINITION,
-    unpack_place,
+    Fingerprint,
+    section_of,
 )
-from otel_cache.hash_key import HashKey
 from otel_cache.prompt.blocks import DIGEST_BYTES, PlacedBlock, with_sorted_keys
 from otel_cache.prompt.masking import mask_values
-from otel_cache.prompt.opening import digest_opening, hash_samples, sample_values, spread
-from otel_cache.prompt.pieces import NO_PIECES, Pieces, hash_piece, power_of_two
+from otel_cache.prompt.opening import Template, digest_opening, hash_samples, sample_values, spread
+from otel_cache.prompt.pieces import hash_piece, power_of_two
 from otel_cache.prompt.positions import (
     BlockStart,
-    Position,
     add_values,
-    inside_block,
+    insert_inside,
+    insert_position,
     kept_blocks,
     kept_breakpoints,
 )
+from otel_cache.prompt.tables import KeyedHashes, Table
 from otel_cache.prompt.value_kinds import NO_TIMES, Times, digest_times
 
 # Up to so many tools, or system blocks, each one gets a position.
 _FEW_TOOLS, _FEW_SYSTEM_BLOCKS = 6, 8
 # Wide enough for a sum of digests.
 _SUM_BYTES = 2 * DIGEST_BYTES
+_LISTS = *POSITION_FIELDS, "tool_hashes", "tool_sizes", "piece_hashes", "piece_sizes", "piece_places"
+# Of a request with no prompt, where every count and hash is zero.
+_EMPTY = Fingerprint(
+    **dict.fromkeys(Fingerprint.__struct_fields__, 0)  # type: ignore[arg-type]
+    | {name: [] for name in _LISTS}
+    | dict.fromkeys(("cache_mode", "previous_turn_hash", "conversation_hash"))
+    | {"encoding": ENCODING, "approximate": False, "has_thinking_budget": False}
+)
 
 
 class Head(Struct, kw_only=True, gc=False):
-    """The tools and the system prompt: their positions, and the running totals that the messages carry on."""
+    """The tools and the system prompt, and the running totals that the messages carry on."""
 
-    positions: list[Position]
+    # The fingerprint of a request that holds nothing else.
+    prints: Fingerprint
     stable: bytes = b""
     values: int = 0
     order: int = 0
     size: int = 0
     blocks: int = 0
-    tools_bytes: int = 0
-    masked_bytes: int = 0
     samples: Sequence[bytes] = ()
-    masked_sample: int = 0
     times: Times = NO_TIMES
-    # How many of the positions lie ahead of the list of messages.
-    own_positions: int = 0
-    tool_count: int = 0
-    tool_pieces: Pieces = NO_PIECES
-    system_pieces: Pieces = NO_PIECES
 
 
-def hash_tools(tools: list[PlacedBlock], key: HashKey) -> Head:
+def hash_tools(tools: list[PlacedBlock], key_id: str, hashes: KeyedHashes) -> Head:
     """Sums of digests ignore the tools' order, which a third hash keeps."""
-    head = Head(positions=[], tool_count=len(tools))
+    prints = replace(_EMPTY, key_id=key_id, tool_count=len(tools))
+    _own_positions(prints)
+    head = Head(prints=prints)
     breakpoints = _breakpoints_among(tools)
     kept = {*_kept_tools(len(tools)), *breakpoints}
     stable_sum = values_sum = 0
     order = b""
-    all_values, hashes = [], []
+    all_values, pieces = [], []
     for number, placed in enumerate(tools, 1):
         tool = placed.block
         sorted_keys = with_sorted_keys(tool)
@@ -75,48 +81,66 @@ def hash_tools(tools: list[PlacedBlock], key: HashKey) -> Head:
         values_sum += xxh3_64_intdigest(sorted_keys) if masked.values else 0
         order = xxh3_64_digest(order + tool.data)
         all_values += masked.values
-        hashes.append(hash_piece(masked.text, key))
+        pieces.append(hash_piece(masked.text, hashes))
         head.size += tool.size
         head.blocks = number
         if number in kept:
             head.stable = stable_sum.to_bytes(_SUM_BYTES)
-            head.values = add_values(key, 0, 0, values_sum.to_bytes(_SUM_BYTES)) if values_sum else 0
-            head.order = key.hash(b"order" + order)
-            head.positions.append(_end_of(head, placed.place, breakpoints.get(number, 0), key))
-    head.tools_bytes = head.size
-    sampled = sorted(sorted(range(len(tools)), key=hashes.__getitem__)[:MAX_TOOL_PIECES])
-    head.tool_pieces = Pieces(
-        hashes=[hashes[at] for at in sampled],
-        sizes=[tools[at].block.size for at in sampled],
-        places=[tools[at].place for at in sampled],
-    )
-    head.masked_bytes, head.samples = sum(map(len, all_values)), sample_values(sorted(all_values))
-    head.times = digest_times(all_values)
+            head.values = add_values(hashes, 0, 0, values_sum.to_bytes(_SUM_BYTES)) if values_sum else 0
+            head.order = hashes[b"order" + order]
+            # Their section is the whole prefix.
+            _add_end(
+                head,
+                placed.place,
+                breakpoints.get(number, 0),
+                hashes,
+                kind=TOOL_DEFINITION,
+                section_stable=hashes[head.stable],
+                section_values=head.values,
+            )
+    sampled = sorted(sorted(range(len(tools)), key=pieces.__getitem__)[:MAX_TOOL_PIECES])
+    prints.tool_hashes = [pieces[at] for at in sampled]
+    prints.tool_sizes = [tools[at].block.size for at in sampled]
+    prints.tools_bytes, prints.masked_bytes = head.size, sum(map(len, all_values))
+    head.samples, head.times = sample_values(sorted(all_values)), digest_times(all_values)
     return head
 
 
-def hash_head(tools: Head, system: list[PlacedBlock], key: HashKey) -> Head:
-    positions = tools.positions.copy()
-    head = replace(tools, positions=positions)
+def hash_head(
+    tools: Head, system: list[PlacedBlock], hashes: KeyedHashes, templates: Table[Template]
+) -> Head:
+    prints = replace(tools.prints)
+    _own_positions(prints)
+    head = replace(tools, prints=prints)
     if system:
-        _add_system(head, system, key)
-    if positions:
-        positions[-1] = replace(positions[-1], flags=positions[-1].flags | HEAD_END)
-    head.masked_sample = hash_samples(head.samples, key)
-    head.own_positions = bisect_left(positions, MESSAGES, key=lambda it: unpack_place(it.place).section)
+        _add_system(head, system, hashes, templates)
+    if prints.point_stable:
+        prints.point_flags[-1] |= HEAD_END
+        prints.head_hash = prints.point_stable[-1]
+        prints.exact_head_hash = prints.head_hash ^ prints.point_values[-1] ^ prints.point_order[-1]
+    prints.masked_sample = hash_samples(head.samples, hashes)
+    prints.own_head_points = bisect_left(prints.point_place, MESSAGES, key=section_of)
     return head
 
 
-def _add_system(head: Head, system: list[PlacedBlock], key: HashKey) -> None:
-    opening = digest_opening(system, key, may_be_question=False)
+def _own_positions(prints: Fingerprint) -> None:
+    """Gives a copy of a fingerprint lists of its own to add to."""
+    for name in POSITION_FIELDS:
+        setattr(prints, name, getattr(prints, name).copy())
+
+
+def _add_system(
+    head: Head, system: list[PlacedBlock], hashes: KeyedHashes, templates: Table[Template]
+) -> None:
+    opening = digest_opening(system, hashes, templates, may_be_question=False)
+    prints, inside, pieces = head.prints, opening.template.inside, opening.template.pieces
     breakpoints = _breakpoints_among(system)
     kept = range(1, len(system) + 1) if len(system) <= _FEW_SYSTEM_BLOCKS else kept_blocks(len(system))
     section_digest, section_values = b"", 0
     for number, placed in enumerate(system, 1):
         head.blocks += 1
-        if number == opening.long_block:
+        if inside and number == inside.block:
             start = BlockStart(
-                place=placed.place,
                 kind=SYSTEM_TEXT,
                 number=head.blocks,
                 size=head.size,
@@ -127,46 +151,58 @@ def _add_system(head: Head, system: list[PlacedBlock], key: HashKey) -> None:
                 section_digest=section_digest,
                 section_values=section_values,
             )
-            head.positions += inside_block(start, opening.partials, key)
+            insert_inside(prints, len(prints.point_stable), start, inside, opening.inside_values, hashes)
         digest, values = opening.digests[number - 1], opening.value_digests[number - 1]
         head.stable = xxh3_64_digest(head.stable + digest)
-        head.values = add_values(key, head.values, head.blocks, values)
+        head.values = add_values(hashes, head.values, head.blocks, values)
         head.size += placed.block.size
         section_digest = xxh3_64_digest(section_digest + digest)
-        section_values = add_values(key, section_values, number, values)
+        section_values = add_values(hashes, section_values, number, values)
         if number in kept or number in breakpoints:
-            end = _end_of(head, placed.place, breakpoints.get(number, 0), key)
-            head.positions.append(
-                replace(
-                    end,
-                    section_stable=key.hash(section_digest) % SECTION_HASH_RANGE,
-                    section_values=section_values % SECTION_HASH_RANGE,
-                    kind=SYSTEM_TEXT,
-                )
+            prints.system_hash = hashes[section_digest] % SECTION_HASH_RANGE
+            prints.system_values_hash = section_values % SECTION_HASH_RANGE
+            _add_end(
+                head,
+                placed.place,
+                breakpoints.get(number, 0),
+                hashes,
+                kind=SYSTEM_TEXT,
+                section_stable=prints.system_hash,
+                section_values=prints.system_values_hash,
             )
     pooled = [*head.samples, *opening.samples]
-    weights = [head.masked_bytes] * len(head.samples) + [opening.total_bytes] * len(opening.samples)
-    head.samples = [pooled[index] for index in spread(weights)]
-    head.masked_bytes += opening.total_bytes
+    weights = [prints.masked_bytes] * len(head.samples) + [opening.total_bytes] * len(opening.samples)
+    head.samples = [pooled[index] for index in spread(weights)] if head.samples else opening.samples
     head.times |= opening.times
-    head.system_pieces = opening.pieces
+    prints.masked_bytes += opening.total_bytes
+    prints.system_bytes = head.size - prints.tools_bytes
+    prints.piece_hashes, prints.piece_sizes, prints.piece_places = pieces.hashes, pieces.sizes, pieces.places
 
 
-def _end_of(head: Head, place: int, breakpoint_flags: int, key: HashKey) -> Position:
-    """The position that the running totals have reached, as a tool's: its section is the whole prefix."""
-    stable = key.hash(head.stable)
-    return Position(
-        stable=stable,
-        values=head.values,
-        order=head.order,
+def _add_end(
+    head: Head,
+    place: int,
+    breakpoint_flags: int,
+    hashes: KeyedHashes,
+    *,
+    kind: int,
+    section_stable: int,
+    section_values: int,
+) -> None:
+    """The position that the running totals have reached."""
+    insert_position(
+        head.prints,
+        len(head.prints.point_stable),
         size=head.size,
         block=head.blocks,
-        step=head.blocks,
         place=place,
         flags=OPENING | breakpoint_flags,
-        section_stable=stable,
-        section_values=head.values,
-        kind=TOOL_DEFINITION,
+        kind=kind,
+        stable=hashes[head.stable],
+        values=head.values,
+        order=head.order,
+        section_stable=section_stable,
+        section_values=section_values,
     )
 
 

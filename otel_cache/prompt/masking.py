@@ -4,6 +4,7 @@ import re
 import string
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from itertools import chain
 
 from msgspec import Struct
@@ -17,6 +18,7 @@ _CLASSES = bytes(
     ord("0") if byte in string.digits.encode() else ord("a") if byte in _WORD else ord(" ")
     for byte in range(256)
 )
+_COLON, _HYPHEN = b":-"
 _TIME = re.compile(rb":\d\d|-\d\d-\d\d")
 _TIME_OR_UUID = re.compile(_TIME.pattern + rb"|-[0-9a-f]{4}-[0-9a-f]{4}-")
 # Text with more than this share of numbers is data: new numbers there are new content, not a fault.
@@ -42,16 +44,20 @@ def mask_values(text: bytes) -> Masked:
     classes = text.translate(_CLASSES)
     allowance = max(int(len(text) * _DATA_SHARE), _ONE_LINE)
     return (
-        _mask(text, classes, lambda start: classes.find(b"0", start), allowance)
+        # Counting shows at once that a text is mostly digits.
+        (classes.count(b"0") <= allowance and _mask(text, classes, partial(classes.find, b"0"), allowance))
         or _mask(text, classes, _finder(_TIME_OR_UUID, text), allowance)
         or Masked(text, [])
     )
 
 
+def has_time(text: bytes) -> bool:
+    # Looking for one byte is many times quicker than the pattern.
+    return (_COLON in text or _HYPHEN in text) and _TIME.search(text) is not None
+
+
 def mask_times(text: bytes) -> Masked:
     """For a short question, where a number or an id is what is being asked about."""
-    if not _TIME.search(text):
-        return Masked(text, [])
     return _mask(text, text.translate(_CLASSES), _finder(_TIME, text), _ONE_LINE) or Masked(text, [])
 
 

@@ -6,19 +6,19 @@ a bookmark saves even splitting the old messages apart.
 
 import os
 import re
-from collections.abc import Hashable
 from functools import lru_cache
-from typing import TypeVar
 
 from msgspec import Raw, Struct
 from xxhash import xxh3_64, xxh3_64_intdigest
 
 from otel_cache.hash_key import HashKey
 from otel_cache.prompt.blocks import system_blocks, tool_blocks
-from otel_cache.prompt.digests import Digest, History, digest_first_message, digest_message
+from otel_cache.prompt.digests import NO_HISTORY, Digest, History, digest_first_message, digest_message
 from otel_cache.prompt.head import Head, hash_head, hash_tools
+from otel_cache.prompt.opening import Template
+from otel_cache.prompt.outline import Outline
 from otel_cache.prompt.parse import Prompt, parse_prompt
-from otel_cache.prompt.positions import Position
+from otel_cache.prompt.tables import KeyedHashes, Table
 
 # A bookmark is filed under the bytes just before a round offset, so that a longer body has few to look up.
 _ROUND_OFFSET = 4096
@@ -26,26 +26,10 @@ _NAME_BYTES = 256
 # Stands for the skipped messages while the rest of a body is parsed. No request can hold it by chance.
 _SKIPPED = b'"%b"' % os.urandom(8).hex().encode()
 _BETWEEN_MESSAGES = re.compile(rb"[\s,]*").match
-# A position takes about as much memory as this many blocks.
-_POSITION_COST = 2
-
-Value = TypeVar("Value")
-
-
-class _Table(dict[Hashable, Value]):
-    """Forgets everything when full: single dict operations need no lock, and so survive a fork."""
-
-    def __init__(self, budget: int) -> None:
-        self.budget, self.used = budget, 0
-
-    def keep(self, name: Hashable, value: Value, cost: int = 1) -> Value:
-        if self.used + cost > self.budget:
-            self.clear()
-            self.used = 0
-        if cost <= self.budget:
-            self[name] = value
-            self.used += cost
-        return value
+# Clients move their breakpoints along the newest messages, so those rarely come again byte for byte.
+_UNSETTLED_MESSAGES = 3
+# A first message's pieces take about as much memory as this many blocks.
+_OPENING_COST = 100
 
 
 class Bookmark(Struct, kw_only=True, gc=False):
@@ -58,13 +42,12 @@ class Bookmark(Struct, kw_only=True, gc=False):
     digest: int
     seed: int
     history: History
-    # By block number, the positions among these messages, which hold for as long as the head is the same.
-    head: Head
-    positions: dict[int, Position]
+    # A conversation's first bookmark stays when it moves on, for others that begin with the same messages.
+    is_first: bool
 
     @property
     def cost(self) -> int:
-        return len(self.history.ends) + _POSITION_COST * (len(self.positions) + len(self.head.positions))
+        return len(self.history.sizes) + _OPENING_COST
 
 
 class Memo:
@@ -72,24 +55,28 @@ class Memo:
 
     def __init__(self, key: HashKey) -> None:
         self.key = key
-        # Over 10 MB together when full. The first three count entries, and the others blocks.
-        self._tools = _Table[Head](64)
-        self._heads = _Table[Head](128)
-        self.settings = _Table[list[int]](256)
-        self._openings = _Table[Digest](512)
-        self._messages = _Table[Digest](10_000)
-        self.bookmarks = _Table[Bookmark](25_000)
+        self.hashes = KeyedHashes(key)
+        # Over 10 MB together when full. The last three count blocks, and the others entries.
+        self._tools = Table[Head](64)
+        self._heads = Table[Head](128)
+        self._templates = Table[Template](128)
+        self.settings = Table[list[int]](256)
+        self.outlines = Table[Outline](256)
+        self._openings = Table[Digest](512)
+        self._messages = Table[Digest](10_000)
+        self.bookmarks = Table[Bookmark](50_000)
 
     def head(self, prompt: Prompt, system_messages: list[Raw], *, for_claude: bool) -> Head:
-        tools_name = xxh3_64_intdigest(prompt.tools)
-        system_name = xxh3_64_intdigest(prompt.system), *map(xxh3_64_intdigest, system_messages)
+        tools_name, system_name = xxh3_64_intdigest(prompt.tools), xxh3_64_intdigest(prompt.system)
+        for message in system_messages:
+            system_name = xxh3_64_intdigest(message, system_name)
         name = tools_name, system_name, prompt.default_ttl, for_claude
         if head := self._heads.get(name):
             return head
         if (tools := self._tools.get(tools_name)) is None:
-            tools = self._tools.keep(tools_name, hash_tools(tool_blocks(prompt), self.key))
+            tools = self._tools.keep(tools_name, hash_tools(tool_blocks(prompt), self.key.id, self.hashes))
         system = system_blocks(prompt, system_messages, drop_billing_header=for_claude)
-        return self._heads.keep(name, hash_head(tools, system, self.key))
+        return self._heads.keep(name, hash_head(tools, system, self.hashes, self._templates))
 
     def digests(self, prompt: Prompt, messages: list[Raw], first_item: int, *, opening: bool) -> list[Digest]:
         """With `opening`, the first message is masked. Its index in the request is `first_item`."""
@@ -98,15 +85,15 @@ class Memo:
         if opening and messages:
             opening_name = xxh3_64_intdigest(messages[0], seed), first_item
             if (first := self._openings.get(opening_name)) is None:
-                first = digest_first_message(prompt, messages[0], first_item, self.key)
-                self._openings.keep(opening_name, first, len(first.blocks))
+                first = digest_first_message(prompt, messages[0], first_item, self.hashes, self._templates)
+                self._openings.keep(opening_name, first, len(first.sizes))
             digests.append(first)
         recall = self._messages.get
         for message in messages[len(digests) :]:
             name = xxh3_64_intdigest(message, seed)
             if (digest := recall(name)) is None:
                 digest = digest_message(prompt, message)
-                self._messages.keep(name, digest, len(digest.blocks))
+                self._messages.keep(name, digest, len(digest.sizes))
             digests.append(digest)
         return digests
 
@@ -127,14 +114,17 @@ class LongBody:
         self.bookmark: Bookmark | None = None
         self.prompt = self._resume(api) or parse_prompt(api, body)
 
-    def advance(
-        self,
-        messages: list[Raw],
-        first_item: int,
-        history: History,
-        head: Head,
-        positions: dict[int, Position],
-    ) -> None:
+    def history(self, messages: list[Raw], digests: list[Digest], first_item: int) -> History:
+        """That of the bookmark and these messages after it. The bookmark moves on once that saves enough."""
+        history = self.bookmark.history if self.bookmark else NO_HISTORY
+        settled = messages[:-_UNSETTLED_MESSAGES]
+        if settled and (not self.bookmark or sum(map(len, settled)) >= _ROUND_OFFSET):
+            history = history.extended(digests[: len(settled)])
+            digests = digests[len(settled) :]
+            self._advance(settled, first_item, history)
+        return history.extended(digests)
+
+    def _advance(self, messages: list[Raw], first_item: int, history: History) -> None:
         """Moves the bookmark past these next messages. `history` ends with them."""
         body, old = self._body, self.bookmark
         start = old.start if old else body.find(messages[0])
@@ -146,11 +136,10 @@ class LongBody:
             end += len(message)
         if old is None:
             self._hasher.reset()
-        elif self._bookmarks.pop(self._name(old.end), None) is old:
+        elif not old.is_first and self._bookmarks.pop(self._name(old.end), None) is old:
             self._bookmarks.used -= old.cost
         self._hasher.update(self._view[old.end if old else 0 : end])
         assert self.prompt is not None
-        last = history.block_counts[-1]
         new = Bookmark(
             start=start,
             end=end,
@@ -158,8 +147,7 @@ class LongBody:
             digest=self._hasher.intdigest(),
             seed=_message_seed(self.prompt),
             history=history,
-            head=head,
-            positions={number: it for number, it in positions.items() if number <= last},
+            is_first=old is None,
         )
         self._bookmarks.keep(self._name(end), new, new.cost)
 

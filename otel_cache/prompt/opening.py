@@ -4,15 +4,23 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
-from msgspec import Struct
-from xxhash import xxh3_64_digest
+from msgspec import Struct, msgpack
+from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
-from otel_cache.fingerprint import SAMPLE_BITS, SAMPLES
-from otel_cache.hash_key import HashKey
+from otel_cache.fingerprint import (
+    MAX_WIDTH,
+    OPENING,
+    SAMPLE_BITS,
+    SAMPLES,
+    WIDTH_SHIFT,
+    WIDTH_UNIT,
+    place_of_byte,
+)
 from otel_cache.prompt.blocks import TEXT, Block, PlacedBlock, digest_block
-from otel_cache.prompt.masking import PLACEHOLDER, Masked, mask_times, mask_values
+from otel_cache.prompt.masking import PLACEHOLDER, Masked, has_time, mask_times, mask_values
 from otel_cache.prompt.pieces import NO_PIECES, Pieces, hash_pieces, power_of_two
-from otel_cache.prompt.value_kinds import NO_TIMES, Times, digest_times
+from otel_cache.prompt.tables import KeyedHashes, Table
+from otel_cache.prompt.value_kinds import Times, digest_times
 
 # A text this long gets digests inside it too, from the offset below on.
 _LONG_TEXT = 2048
@@ -26,53 +34,87 @@ _TEMPLATE_BYTES = 1024
 _LINE_BREAK = ord("\n")
 
 
-class PartialDigest(Struct, gc=False):
-    """A long text up to some byte."""
+class Inside(Struct, kw_only=True, gc=False):
+    """The positions inside a long text, as parallel lists. Shared, so never changed."""
 
-    offset: int
-    # How much further shared text may run: to the next offset, unless this one is at a line break.
-    width: int
-    stable: bytes
-    values: bytes
+    # The text's number among the blocks, from 1.
+    block: int
+    offsets: list[int]
+    places: list[int]
+    flags: list[int]
+    # Of the masked text up to each, and how many values that holds.
+    digests: list[bytes]
+    value_counts: list[int]
+
+
+class Template(Struct, gc=False):
+    """All that stays the same when an opening's values change and keep their lengths, as a clock's do."""
+
+    # Of the last long text, if there is one.
+    inside: Inside | None = None
+    pieces: Pieces = NO_PIECES
+
+
+_NO_TEMPLATE = Template()
 
 
 class Opening(Struct, frozen=True, kw_only=True, gc=False):
     # For each block: a digest of its masked text, and one of its values or nothing.
-    digests: Sequence[bytes] = ()
-    value_digests: Sequence[bytes] = ()
+    digests: Sequence[bytes]
+    value_digests: Sequence[bytes]
     # Of the values.
-    total_bytes: int = 0
-    samples: Sequence[bytes] = ()
-    times: Times = NO_TIMES
-    # The last long text among the blocks, by number from 1, and the digests inside it. Zero if there is none.
-    long_block: int = 0
-    partials: Sequence[PartialDigest] = ()
-    pieces: Pieces = NO_PIECES
+    total_bytes: int
+    samples: Sequence[bytes]
+    times: Times
+    template: Template
+    # For each position of `template.inside`, a digest of the values before it or nothing.
+    inside_values: Sequence[bytes]
 
 
-def digest_opening(blocks: list[PlacedBlock], key: HashKey, *, may_be_question: bool) -> Opening:
+def is_plain_question(blocks: list[Block]) -> bool:
+    """A first message with nothing to mask or to divide, which digests as any later one does."""
+    size = 0
+    for block in blocks:
+        size += block.size
+        if size >= _TEMPLATE_BYTES or has_time(block.data):
+            return False
+    return True
+
+
+def digest_opening(
+    blocks: list[PlacedBlock], hashes: KeyedHashes, templates: Table[Template], *, may_be_question: bool
+) -> Opening:
     size = remaining = sum([placed.block.size for placed in blocks])
-    masks, digests, value_digests, values = [], [], [], []
-    long_block = 0
-    for number, placed in enumerate(blocks, 1):
+    masks, digests, value_digests, values, traits = [], [], [], [], []
+    for placed in blocks:
         block = placed.block
         mask = mask_times if may_be_question and remaining < _TEMPLATE_BYTES else mask_values
         masks.append(masked := mask(block.data) if block.kind == TEXT else Masked(block.data, []))
         remaining -= block.size
-        if block.kind == TEXT and len(masked.text) >= _LONG_TEXT:
-            long_block = number
         digests.append(digest_block(block, masked.text))
         value_digests.append(_digest_values(masked.values))
         values += masked.values
+        traits.append((placed.place, block.kind, block.size, masked.for_pieces and masked.for_pieces.text))
+    lengths = list(map(len, values))
+    template = _NO_TEMPLATE
+    if size >= _TEMPLATE_BYTES or not may_be_question:
+        name = xxh3_64_intdigest(msgpack.encode((digests, lengths, traits)))
+        template = templates.get(name) or templates.keep(
+            name, Template(_inside(blocks, masks), hash_pieces(blocks, masks, hashes))
+        )
+    inside_values = []
+    if inside := template.inside:
+        own = masks[inside.block - 1].values
+        by_count = {count: _digest_values(own[:count]) for count in set(inside.value_counts)}
+        inside_values = [by_count[count] for count in inside.value_counts]
     return Opening(
         digests=digests,
         value_digests=value_digests,
-        total_bytes=sum(map(len, values)),
+        total_bytes=sum(lengths),
         samples=sample_values(values),
         times=digest_times(values),
-        long_block=long_block,
-        partials=_partial_digests(blocks[long_block - 1].block, masks[long_block - 1]) if long_block else (),
-        pieces=NO_PIECES if may_be_question and size < _TEMPLATE_BYTES else hash_pieces(blocks, masks, key),
+        template=template,
+        inside_values=inside_values,
     )
 
 
@@ -81,10 +123,12 @@ def sample_values(values: list[bytes]) -> list[bytes]:
     return [xxh3_64_digest(values[index]) for index in spread(list(map(len, values)))] if values else []
 
 
-def hash_samples(samples: Sequence[bytes], key: HashKey) -> int:
+def hash_samples(samples: Sequence[bytes], hashes: KeyedHashes) -> int:
     """A few keyed bits of each sample, side by side."""
-    bits = {sample: key.hash(b"sample" + sample) % (1 << SAMPLE_BITS) for sample in set(samples)}
-    return sum(bits[sample] << SAMPLE_BITS * index for index, sample in enumerate(samples))
+    bits = 0
+    for sample in reversed(samples):
+        bits = bits << SAMPLE_BITS | hashes[b"sample" + sample] % (1 << SAMPLE_BITS)
+    return bits
 
 
 def spread(weights: Sequence[int]) -> list[int]:
@@ -99,21 +143,28 @@ def _digest_values(values: Sequence[bytes]) -> bytes:
     return xxh3_64_digest(PLACEHOLDER.join(values)) if values else b""
 
 
-def _partial_digests(block: Block, masked: Masked) -> list[PartialDigest]:
-    text, values, view = masked.text, masked.values, memoryview(masked.text)
-    found = []
+def _inside(blocks: list[PlacedBlock], masks: list[Masked]) -> Inside | None:
+    for at in reversed(range(len(blocks))):
+        if blocks[at].block.kind == TEXT and len(masks[at].text) >= _LONG_TEXT:
+            break
+    else:
+        return None
+    placed, text, values = blocks[at], masks[at].text, masks[at].values
+    view = memoryview(text)
+    found = Inside(block=at + 1, offsets=[], places=[], flags=[], digests=[], value_counts=[])
     # `removed` turns an offset in the masked text into one in the text as it was sent.
     passed = start = removed = 0
-    values_digest = b""
     for offset, following in pairwise([*_offsets(text), len(text)]):
-        if count := text.count(PLACEHOLDER, start, offset) if values else 0:
+        if values and (count := text.count(PLACEHOLDER, start, offset)):
             removed += sum(map(len, values[passed : passed + count])) - count
             passed += count
-            values_digest = _digest_values(values[:passed])
-        width = 0 if text[offset] == _LINE_BREAK else following - offset
-        found.append(
-            PartialDigest(offset + removed, width, digest_block(block, view[:offset]) + b"cut", values_digest)
-        )
+        # How much further shared text may run: to the next offset, unless this one is at a line break.
+        width = 0 if text[offset] == _LINE_BREAK else (following - offset) // WIDTH_UNIT
+        found.offsets.append(offset + removed)
+        found.places.append(place_of_byte(placed.place, offset + removed))
+        found.flags.append(OPENING | min(width, MAX_WIDTH) << WIDTH_SHIFT)
+        found.digests.append(digest_block(placed.block, view[:offset]) + b"cut")
+        found.value_counts.append(passed)
         start = offset
     return found
 

@@ -13,7 +13,7 @@ from otel_cache.fingerprint import LONG_TTL, MARKED
 from otel_cache.wire.formats.base import decode
 from otel_cache.wire.formats.gemini import cache_name
 from otel_cache.wire.formats.openai import background_speed
-from otel_cache.wire.values import name, word
+from otel_cache.wire.values import mapping, name, word
 
 _EMPTY = Raw(b"null")
 
@@ -106,8 +106,8 @@ class _Role(Struct, gc=False):
     role: object = None
 
 
-_NO_TOOL_CONFIG = _ToolConfig()
 _DEFAULT_TOOL_CHOICES: tuple[object, ...] = {"type": "auto"}, {"auto": {}}, "auto"
+_LONG_TTLS = "1h", "12h"
 _BODY = msgspec.json.Decoder(_Body)
 _decode_role = msgspec.json.Decoder(_Role | str).decode
 _decode_tool_config = msgspec.json.Decoder(_ToolConfig | None).decode
@@ -120,8 +120,9 @@ def parse_prompt(api: str | None, body: bytes) -> Prompt | None:
     if prompt is not None:
         prompt.model = name(fields.model)
         prompt.streamed = fields.stream is True
-        prompt.speed = word(fields.speed) or background_speed(fields.background_options)
-        prompt.inference_geo = word(fields.inference_geo)
+        if fields.speed or fields.background_options or fields.inference_geo:
+            prompt.speed = word(fields.speed) or background_speed(fields.background_options)
+            prompt.inference_geo = word(fields.inference_geo)
     return prompt
 
 
@@ -142,44 +143,41 @@ def count_system_messages(prompt: Prompt) -> int:
 def breakpoint_flags(options: Any, default_ttl: int = 0) -> int:
     if not isinstance(options, dict):
         return 0
-    return MARKED | (_ttl_flag(options) if options.get("ttl") else default_ttl)
-
-
-def _ttl_flag(options: Any) -> int:
-    return LONG_TTL if _get(options, "ttl") in ("1h", "12h") else 0
+    if ttl := options.get("ttl"):
+        return MARKED | LONG_TTL if ttl in _LONG_TTLS else MARKED
+    return MARKED | default_ttl
 
 
 def _claude(body: _Body) -> Prompt | None:
     """Messages, Converse, and the bodies of Claude and Nova on InvokeModel."""
     if body.messages is None:
         return None
-    config = _decode_tool_config(body.tool_config_camel) or _NO_TOOL_CONFIG
-    choice = body.tool_choice or config.tool_choice
-    return Prompt(
-        tools=_first(body.tools, config.tools),
+    prompt = Prompt(
+        tools=body.tools,
         system=body.system,
         messages=body.messages,
         by_message=False,
         system_settings=(None if body.speed == "standard" else body.speed,),
-        message_settings=(
-            None if choice in _DEFAULT_TOOL_CHOICES else choice,
-            None if _get(body.thinking, "type") == "disabled" else body.thinking,
-            body.output_config or body.output_config_camel,
-            body.context_management,
-            body.model_fields,
-        ),
         images_in_key=True,
-        has_thinking_budget=any(
-            _get(thinking, "type") == "enabled"
-            for thinking in (
-                body.thinking,
-                _get(body.model_fields, "thinking"),
-                _get(body.model_fields, "reasoning_config"),
-            )
-        ),
-        last_breakpoint=breakpoint_flags(body.cache_control),
-        previous_response_id=name(_get(body.thread, "previous_message_id")),
     )
+    choice, thinking, model_fields = body.tool_choice or None, body.thinking, body.model_fields
+    if body.tool_config_camel is not _EMPTY and (config := _decode_tool_config(body.tool_config_camel)):
+        prompt.tools, choice = _first(body.tools, config.tools), choice or config.tool_choice
+    if thinking or model_fields:
+        asked = thinking, _get(model_fields, "thinking"), _get(model_fields, "reasoning_config")
+        prompt.has_thinking_budget = "enabled" in [_get(each, "type") for each in asked]
+    prompt.message_settings = (
+        None if choice in _DEFAULT_TOOL_CHOICES else choice,
+        None if thinking and _get(thinking, "type") == "disabled" else thinking,
+        body.output_config or body.output_config_camel,
+        body.context_management,
+        model_fields,
+    )
+    if body.cache_control is not None:
+        prompt.last_breakpoint = breakpoint_flags(body.cache_control)
+    if body.thread:
+        prompt.previous_response_id = name(_get(body.thread, "previous_message_id"))
+    return prompt
 
 
 def _invoke(body: _Body) -> Prompt | None:
@@ -191,31 +189,30 @@ def _invoke(body: _Body) -> Prompt | None:
 
 def _openai(body: _Body) -> Prompt | None:
     messages = _items(body.input) if body.messages is None else body.messages
-    previous, conversation = name(body.previous_response_id), body.conversation
-    if not (messages or previous or conversation or body.prompt):
-        return None
-    options = body.prompt_cache_options
-    mode = _get(options, "mode") or body.prompt_cache_retention
     prompt = Prompt(
-        tools=_first(body.tools, body.functions),
-        system=body.instructions,
-        messages=messages or _items(body.prompt if isinstance(body.prompt, str) else None),
-        by_message=True,
-        tools_settings=(
-            None if body.parallel_tool_calls is True else body.parallel_tool_calls,
-            body.response_format or _get(body.text, "format"),
-            body.reasoning_effort or _get(body.reasoning, "effort"),
-            body.verbosity or _get(body.text, "verbosity"),
-            None if body.service_tier in ("auto", "default") else body.service_tier,
-            body.prompt if isinstance(body.prompt, dict) else None,
-        ),
-        partition=body.prompt_cache_key or body.cache_salt or body.user_id,
-        last_breakpoint=breakpoint_flags(body.cache_control),
-        default_ttl=_ttl_flag(options),
-        cache_mode=mode if mode in ("implicit", "explicit", "in_memory", "24h") else None,
-        previous_response_id=previous,
-        conversation=name(_get(conversation, "id") or conversation),
+        tools=_first(body.tools, body.functions), system=body.instructions, messages=messages, by_message=True
     )
+    if body.previous_response_id or body.conversation:
+        prompt.previous_response_id = name(body.previous_response_id)
+        prompt.conversation = name(_get(body.conversation, "id") or body.conversation)
+    if not (messages or prompt.previous_response_id or body.conversation or body.prompt):
+        return None
+    if not messages and isinstance(body.prompt, str):
+        prompt.messages = _items(body.prompt)
+    text, options = mapping(body.text), mapping(body.prompt_cache_options)
+    prompt.tools_settings = (
+        None if body.parallel_tool_calls is True else body.parallel_tool_calls,
+        body.response_format or text.get("format"),
+        body.reasoning_effort or _get(body.reasoning, "effort"),
+        body.verbosity or text.get("verbosity"),
+        None if body.service_tier in ("auto", "default") else body.service_tier,
+        body.prompt if isinstance(body.prompt, dict) else None,
+    )
+    prompt.partition = body.prompt_cache_key or body.cache_salt or body.user_id
+    prompt.last_breakpoint = breakpoint_flags(body.cache_control)
+    prompt.default_ttl = LONG_TTL if options.get("ttl") in _LONG_TTLS else 0
+    mode = options.get("mode") or body.prompt_cache_retention
+    prompt.cache_mode = mode if mode in ("implicit", "explicit", "in_memory", "24h") else None
     if is_claude(body.model):
         _use_claudes_key(prompt, body)
     return prompt

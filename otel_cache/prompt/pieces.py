@@ -8,6 +8,7 @@ with different keys must find the same sizes.
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from heapq import heapify, heappop, heappush
 from itertools import islice, pairwise
 
@@ -15,9 +16,9 @@ from msgspec import Struct
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from otel_cache.fingerprint import MAX_SECTION_PIECES, PIECE_HASH_RANGE, place_of_byte
-from otel_cache.hash_key import HashKey
 from otel_cache.prompt.blocks import TEXT, PlacedBlock
 from otel_cache.prompt.masking import PLACEHOLDER, Masked
+from otel_cache.prompt.tables import KeyedHashes
 
 # Several words, so that no piece's size is the length of one.
 _MIN_PIECE = 32
@@ -30,6 +31,9 @@ _LOWEST_LIMIT = 384
 _RANKED_BYTES = 24
 # Of very many blocks, so many first ones get a piece, and then the largest.
 _FIRST_BLOCKS = 8
+# Where pieces may be this long, so many bytes after each break are passed over, or a list of digits would
+# have a break to hash at every other byte. Two searches from different starts soon meet at the same break.
+_HUGE_PIECE, _PASSED_OVER = 24 << 10, 96
 
 _PARAGRAPH = re.compile(rb"\n\n\n*")
 _LINE = re.compile(rb"\n\n*")
@@ -57,17 +61,16 @@ class Pieces(Struct, frozen=True, gc=False):
 NO_PIECES = Pieces([], [], [])
 
 
-class _Stretch(Struct, kw_only=True, order=True, gc=False):
-    """Part of a masked text. The longest sorts first."""
+class _Breaks(Struct, gc=False):
+    """Those of one kind in part of a text."""
 
-    minus_length: int
-    block: int
-    start: int
-    end: int
-    # Which of `_BREAKS` was last looked for, and the offsets and hashes of those that lie in here.
-    level: int = -1
-    breaks: Sequence[int] = ()
-    ranks: Sequence[int] = ()
+    # The kind's index in `_BREAKS`.
+    level: int
+    offsets: Sequence[int]
+    ranks: Sequence[int]
+
+
+_NOT_SEARCHED = _Breaks(level=-1, offsets=(), ranks=())
 
 
 def power_of_two(limit: int) -> int:
@@ -75,11 +78,11 @@ def power_of_two(limit: int) -> int:
     return 1 << max(limit.bit_length() - 1, 0)
 
 
-def hash_piece(masked_text: bytes, key: HashKey) -> int:
-    return key.hash(b"piece" + xxh3_64_digest(masked_text)) % PIECE_HASH_RANGE
+def hash_piece(masked_text: bytes, hashes: KeyedHashes) -> int:
+    return hashes[b"piece" + xxh3_64_digest(masked_text)] % PIECE_HASH_RANGE
 
 
-def hash_pieces(blocks: list[PlacedBlock], masks: list[Masked], key: HashKey) -> Pieces:
+def hash_pieces(blocks: list[PlacedBlock], masks: list[Masked], hashes: KeyedHashes) -> Pieces:
     """The pieces of one section. Those of a block add up to its size."""
     masks = [masked.for_pieces or masked for masked in masks]
     sizes = [placed.block.size for placed in blocks]
@@ -96,9 +99,10 @@ def hash_pieces(blocks: list[PlacedBlock], masks: list[Masked], key: HashKey) ->
         offset = 0
         for start, end in pairwise(boundaries.get(at) or (0, len(text))):
             piece = text[start:end]
-            count = piece.count(PLACEHOLDER)
-            size = len(piece) - count + sum(map(len, islice(values, count))) if count else len(piece)
-            pieces.hashes.append(hash_piece(piece, key))
+            size = end - start
+            if masks[at].values and (count := piece.count(PLACEHOLDER)):
+                size += sum(map(len, islice(values, count))) - count
+            pieces.hashes.append(hash_piece(piece, hashes))
             pieces.sizes.append(size)
             pieces.places.append(place_of_byte(blocks[at].place, offset))
             offset += size
@@ -109,18 +113,23 @@ def hash_pieces(blocks: list[PlacedBlock], masks: list[Masked], key: HashKey) ->
 def _boundaries(texts: dict[int, bytes], longest: int, allowance: int) -> dict[int, list[int]]:
     """For each text its start, its end, and between them at most `allowance` offsets in all."""
     found = {block: [0, len(text)] for block, text in texts.items()}
+    passed_over = _PASSED_OVER if longest >= _HUGE_PIECE else 0
+    # A heap of what is still too long, with the longest on top.
     stretches = [
-        _Stretch(minus_length=-len(text), block=block, start=0, end=len(text))
-        for block, text in texts.items()
+        (-len(text), block, 0, _NOT_SEARCHED) for block, text in texts.items() if len(text) > longest
     ]
     heapify(stretches)
-    while allowance and stretches and -stretches[0].minus_length > longest:
-        stretch = heappop(stretches)
-        if parts := _split(stretch, texts[stretch.block]):
-            found[stretch.block].append(parts[0].end)
+    while allowance and stretches:
+        minus_length, block, start, breaks = heappop(stretches)
+        end = start - minus_length
+        middle, breaks = _split(texts[block], start, end, breaks, passed_over)
+        if middle:
+            found[block].append(middle)
             allowance -= 1
-        for part in parts:
-            heappush(stretches, part)
+            if middle - start > longest:
+                heappush(stretches, (start - middle, block, start, breaks))
+            if end - middle > longest:
+                heappush(stretches, (middle - end, block, middle, breaks))
     for offsets in found.values():
         offsets.sort()
     for block, offset in _near_the_ends(texts, longest):
@@ -132,36 +141,28 @@ def _boundaries(texts: dict[int, bytes], longest: int, allowance: int) -> dict[i
     return found
 
 
-def _split(stretch: _Stretch, text: bytes) -> list[_Stretch]:
-    """Two parts, divided at the coarsest kind of break that it has. No parts if it has no break."""
-    level, breaks, ranks = stretch.level, stretch.breaks, stretch.ranks
-    start, end = stretch.start, stretch.end
-    while (first := bisect_left(breaks, start + _MIN_PIECE)) >= (
-        last := bisect_right(breaks, end - _MIN_PIECE)
+def _split(text: bytes, start: int, end: int, breaks: _Breaks, passed_over: int) -> tuple[int, _Breaks]:
+    """Where a stretch divides, or zero, and the coarsest kind of breaks that it has. Tries `breaks` first."""
+    while (first := bisect_left(breaks.offsets, start + _MIN_PIECE)) >= (
+        last := bisect_right(breaks.offsets, end - _MIN_PIECE)
     ):
-        level += 1
+        level = breaks.level + 1
         if level == len(_BREAKS):
-            return []
-        breaks = [found.end() for found in _BREAKS[level].finditer(text, start, end)]
-        ranks = [xxh3_64_intdigest(text[offset : offset + _RANKED_BYTES]) for offset in breaks]
-    breaks, ranks = breaks[first:last], ranks[first:last]
+            return 0, breaks
+        offsets = [found.end(1) for found in _break_pattern(level, passed_over).finditer(text, start, end)]
+        breaks = _Breaks(level, offsets, [xxh3_64_intdigest(text[at : at + _RANKED_BYTES]) for at in offsets])
+    ranks = breaks.ranks[first:last]
     lowest = min(ranks)
     at = ranks.index(lowest)
     # Text that repeats has equal hashes. Taking the first each time would use up the pieces on its start.
     for _ in range(ranks.count(lowest) // 2):
         at = ranks.index(lowest, at + 1)
-    return [
-        _Stretch(
-            minus_length=low - high,
-            block=stretch.block,
-            start=low,
-            end=high,
-            level=level,
-            breaks=breaks,
-            ranks=ranks,
-        )
-        for low, high in pairwise((start, breaks[at], end))
-    ]
+    return breaks.offsets[first + at], breaks
+
+
+@lru_cache
+def _break_pattern(level: int, passed_over: int) -> re.Pattern[bytes]:
+    return re.compile(b"(%b).{0,%d}" % (_BREAKS[level].pattern, passed_over), re.DOTALL)
 
 
 def _near_the_ends(texts: dict[int, bytes], reach: int) -> Iterator[tuple[int, int]]:

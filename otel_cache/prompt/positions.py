@@ -5,21 +5,14 @@ Requests of different lengths must choose the same positions, or their hashes co
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 from msgspec import Struct
 
-from otel_cache.fingerprint import (
-    HASH_RANGE,
-    MAX_WIDTH,
-    OPENING,
-    SECTION_HASH_RANGE,
-    WIDTH_SHIFT,
-    WIDTH_UNIT,
-    place_of_byte,
-)
-from otel_cache.hash_key import HashKey
-from otel_cache.prompt.opening import PartialDigest
+from otel_cache.fingerprint import HASH_RANGE, SECTION_HASH_RANGE
+from otel_cache.prompt.opening import Inside
 from otel_cache.prompt.pieces import power_of_two
+from otel_cache.prompt.tables import KeyedHashes
 
 # With more positions than this, a run of blocks is thinned further.
 _MANY_POSITIONS = 26
@@ -27,26 +20,9 @@ _MANY_POSITIONS = 26
 _FIRST_BREAKPOINTS, _LAST_BREAKPOINTS = 2, 4
 
 
-class Position(Struct, kw_only=True, gc=False):
-    """One element of each of a Fingerprint's `point_` lists, in their order. Shared, so never changed."""
-
-    stable: int
-    values: int
-    order: int
-    size: int
-    block: int
-    step: int
-    place: int
-    flags: int
-    section_stable: int
-    section_values: int
-    kind: int
-
-
 class BlockStart(Struct, kw_only=True, gc=False):
     """A block of the opening, and all that comes before it: in the prompt, and in its own section."""
 
-    place: int
     kind: int
     number: int
     size: int
@@ -59,35 +35,68 @@ class BlockStart(Struct, kw_only=True, gc=False):
     section_values: int
 
 
-def inside_block(start: BlockStart, partials: Sequence[PartialDigest], key: HashKey) -> list[Position]:
-    positions = []
-    last_values, values, section_values = b"", start.values, start.section_values
-    for partial in partials:
-        if partial.values != last_values:
-            last_values = partial.values
-            values = add_values(key, start.values, start.number, last_values)
-            section_values = add_values(key, start.section_values, start.section_number, last_values)
-        positions.append(
-            Position(
-                stable=key.hash(start.digest + partial.stable),
-                values=values,
-                order=start.order,
-                size=start.size + partial.offset,
-                block=start.number,
-                step=start.number,
-                place=place_of_byte(start.place, partial.offset),
-                flags=OPENING | min(partial.width // WIDTH_UNIT, MAX_WIDTH) << WIDTH_SHIFT,
-                section_stable=key.hash(start.section_digest + partial.stable) % SECTION_HASH_RANGE,
-                section_values=section_values % SECTION_HASH_RANGE,
-                kind=start.kind,
-            )
+def insert_position(
+    prints: Any,
+    at: int,
+    *,
+    size: int,
+    block: int,
+    place: int,
+    flags: int,
+    kind: int = 0,
+    stable: int = 0,
+    values: int = 0,
+    order: int = 0,
+    section_stable: int = 0,
+    section_values: int = 0,
+) -> None:
+    """One that comes before the history, where each block is a step."""
+    prints.point_stable.insert(at, stable)
+    prints.point_values.insert(at, values)
+    prints.point_order.insert(at, order)
+    prints.point_bytes.insert(at, size)
+    prints.point_block.insert(at, block)
+    prints.point_step.insert(at, block)
+    prints.point_place.insert(at, place)
+    prints.point_flags.insert(at, flags)
+    prints.point_section_stable.insert(at, section_stable)
+    prints.point_section_values.insert(at, section_values)
+    prints.point_kind.insert(at, kind)
+
+
+def insert_inside(
+    prints: Any,
+    at: int,
+    start: BlockStart,
+    inside: Inside,
+    value_digests: Sequence[bytes],
+    hashes: KeyedHashes,
+) -> None:
+    """The positions inside a long text, the first of them at this index."""
+    here, count = slice(at, at), len(value_digests)
+    values, section_values = {}, {}
+    for digest in set(value_digests):
+        values[digest] = add_values(hashes, start.values, start.number, digest)
+        section_values[digest] = (
+            add_values(hashes, start.section_values, start.section_number, digest) % SECTION_HASH_RANGE
         )
-    return positions
+    prints.point_stable[here] = [hashes[start.digest + digest] for digest in inside.digests]
+    prints.point_values[here] = map(values.__getitem__, value_digests)
+    prints.point_order[here] = [start.order] * count
+    prints.point_bytes[here] = [start.size + offset for offset in inside.offsets]
+    prints.point_block[here] = prints.point_step[here] = [start.number] * count
+    prints.point_place[here] = inside.places
+    prints.point_flags[here] = inside.flags
+    prints.point_section_stable[here] = [
+        hashes[start.section_digest + digest] % SECTION_HASH_RANGE for digest in inside.digests
+    ]
+    prints.point_section_values[here] = map(section_values.__getitem__, value_digests)
+    prints.point_kind[here] = [start.kind] * count
 
 
-def add_values(key: HashKey, earlier: int, block: int, digest: bytes) -> int:
+def add_values(hashes: KeyedHashes, earlier: int, block: int, digest: bytes) -> int:
     """A sum over the blocks, so that the difference between two positions shows whose values vary."""
-    return (earlier + key.hash(b"values %d " % block + digest)) % HASH_RANGE if digest else earlier
+    return (earlier + hashes[b"values %d " % block + digest]) % HASH_RANGE if digest else earlier
 
 
 def kept_breakpoints(breakpoints: dict[int, int]) -> dict[int, int]:

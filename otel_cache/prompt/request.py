@@ -4,35 +4,22 @@ from itertools import accumulate
 from typing import Any
 
 import msgspec
-from msgspec.structs import astuple
 from xxhash import xxh3_64_intdigest
 
 from otel_cache.call import Call
-from otel_cache.fingerprint import (
-    ENCODING,
-    HEAD_END,
-    LONG_TTL,
-    MARKED,
-    SAMPLE_BITS,
-    SAMPLES,
-    TALLY_HASH_RANGE,
-    Fingerprint,
-    unpack_place,
-)
+from otel_cache.fingerprint import HEAD_END, LONG_TTL, MARKED, Fingerprint, unpack_place
 from otel_cache.hash_key import HashKey
 from otel_cache.prompt.blocks import encode_sorted
 from otel_cache.prompt.digests import NO_HISTORY
 from otel_cache.prompt.memo import LongBody, Memo
-from otel_cache.prompt.opening import hash_samples
+from otel_cache.prompt.outline import outline_of
 from otel_cache.prompt.parse import Prompt, count_system_messages, is_claude, parse_prompt
-from otel_cache.prompt.turns import Turns
+from otel_cache.prompt.turns import add_turns
 from otel_cache.prompt.value_kinds import values_kind
 from otel_cache.wire.formats.base import BAD_JSON
 
 # Below this, splitting the body again is as cheap as a bookmark.
 LONG_BODY = 16 << 10
-# Clients move their breakpoints along the newest messages, so those rarely come again byte for byte.
-_UNSETTLED_MESSAGES = 3
 # The settings end with the images and the betas, which count as unset when they are false or empty.
 _ADDED_SETTINGS = 2
 
@@ -101,91 +88,28 @@ def _fingerprint(
     head = memo.head(prompt, prompt.messages[:first_item], for_claude=for_claude)
     messages = prompt.messages[first_item:]
     digests = memo.digests(prompt, messages, first_item, opening=not (held or bookmark))
-    settled = bookmark.history if bookmark else NO_HISTORY
-    settled_count = max(len(digests) - _UNSETTLED_MESSAGES, 0) if body and not held else 0
-    if settled_count:
-        settled = settled.extended(digests[:settled_count], prompt.by_message)
-    history = settled.extended(digests[settled_count:], prompt.by_message)
-
-    turns = Turns(head, history, key, first_item, held)
-    positions = turns.positions(prompt, bookmark.positions if bookmark and bookmark.head is head else {})
-    if not positions:
+    history = (
+        body.history(messages, digests, first_item) if body and not held else NO_HISTORY.extended(digests)
+    )
+    if not (head.blocks or history.links or held):
         return None
-    if body and settled_count:
-        body.advance(messages[:settled_count], first_item, settled, head, turns.unflagged)
 
-    count, previous, opening = len(history.roles), turns.previous_count, history.opening
-    message_sample = hash_samples(opening.samples, key) if opening.samples else 0
-    tally, previous_tally = history.tallies[-1], history.tallies[previous]
-    tools_settings, system_settings, message_settings = _settings(prompt, tally.images > 0, betas, memo)
-    head_end = head.positions[-1] if head.positions else None
-    system_end = head_end if head.size > head.tools_bytes else None
-    first_block = turns.unflagged.get(1) if not held else None
-    stable, values, order, sizes, blocks, steps, places, flags, section_stable, section_values, kinds = map(
-        list, zip(*map(astuple, positions), strict=True)
-    )
-    return Fingerprint(
-        key_id=key.id,
-        approximate=False,
-        cache_mode=prompt.cache_mode,
-        partition_hash=key.hash(b"partition" + encode_sorted(prompt.partition)) if prompt.partition else 0,
-        tools_settings=tools_settings,
-        system_settings=system_settings,
-        message_settings=message_settings,
-        message_count=count,
-        previous_message_count=previous,
-        turn_hash=turns.link(count),
-        previous_turn_hash=turns.link(previous) if previous and not held else None,
-        conversation_hash=conversation,
-        thinking_blocks=tally.thinking_blocks,
-        previous_thinking_blocks=previous_tally.thinking_blocks,
-        masked_bytes=head.masked_bytes,
-        masked_message_bytes=opening.total_bytes,
-        masked_sample=head.masked_sample | message_sample << SAMPLE_BITS * SAMPLES,
-        head_hash=head_end.stable if head_end else 0,
-        exact_head_hash=head_end.stable ^ head_end.values ^ head_end.order if head_end else 0,
-        own_head_points=head.own_positions,
-        tools_bytes=head.tools_bytes,
-        point_stable=stable,
-        point_values=values,
-        point_order=order,
-        point_bytes=sizes,
-        point_block=blocks,
-        point_step=steps,
-        point_place=places,
-        point_flags=flags,
-        encoding=ENCODING,
-        point_section_stable=section_stable,
-        point_section_values=section_values,
-        point_kind=kinds,
-        system_hash=system_end.section_stable if system_end else 0,
-        system_values_hash=system_end.section_values if system_end else 0,
-        system_bytes=head.size - head.tools_bytes,
-        first_block_hash=first_block.section_stable if first_block else 0,
-        history_blocks=history.block_counts[-1],
-        previous_history_blocks=history.block_counts[previous],
-        image_blocks=tally.images,
-        previous_image_blocks=previous_tally.images,
-        tool_result_bytes=tally.result_bytes,
-        previous_tool_result_bytes=previous_tally.result_bytes,
-        tool_ids_hash=_hash_calls(tally.call_ids, key),
-        previous_tool_ids_hash=_hash_calls(previous_tally.call_ids, key),
-        tool_arguments_hash=_hash_calls(tally.arguments, key),
-        previous_tool_arguments_hash=_hash_calls(previous_tally.arguments, key),
-        tool_count=head.tool_count,
-        tool_hashes=head.tool_pieces.hashes.copy(),
-        tool_sizes=head.tool_pieces.sizes.copy(),
-        piece_hashes=head.system_pieces.hashes + opening.pieces.hashes,
-        piece_sizes=head.system_pieces.sizes + opening.pieces.sizes,
-        piece_places=head.system_pieces.places + opening.pieces.places,
-        has_thinking_budget=prompt.has_thinking_budget,
-        head_values_kind=values_kind(head.times, start_us),
-        message_values_kind=values_kind(opening.times, start_us),
-    )
-
-
-def _hash_calls(digest: bytes, key: HashKey) -> int:
-    return key.hash(b"calls" + digest) % TALLY_HASH_RANGE if digest else 0
+    outline = outline_of(history.shapes, prompt, memo.outlines, head.blocks, first_item, is_held=bool(held))
+    prints = add_turns(head, history, outline, held, memo.hashes)
+    prints.conversation_hash = conversation
+    prints.cache_mode, prints.has_thinking_budget = prompt.cache_mode, prompt.has_thinking_budget
+    if prompt.partition:
+        prints.partition_hash = key.hash(b"partition" + encode_sorted(prompt.partition))
+    settings = prompt.tools_settings + prompt.system_settings + prompt.message_settings
+    if betas or prints.image_blocks or settings.count(None) < len(settings):
+        prints.tools_settings, prints.system_settings, prints.message_settings = _settings(
+            prompt, bool(prints.image_blocks), betas, memo
+        )
+    if head.times:
+        prints.head_values_kind = values_kind(head.times, start_us)
+    if history.opening:
+        prints.message_values_kind = values_kind(history.opening.times, start_us)
+    return prints
 
 
 def _settings(prompt: Prompt, has_image: bool, betas: str | None, memo: Memo) -> list[int]:

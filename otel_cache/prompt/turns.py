@@ -1,153 +1,141 @@
-"""The positions in a request's messages, and the hashes that link one turn to the next."""
+"""Adds a history to its head's fingerprint: its positions, and the hashes that link one turn to the next."""
 
 from bisect import bisect_left
-from collections import defaultdict
+from typing import Any
 
 from msgspec.structs import replace
-from xxhash import xxh3_64_digest
+from xxhash import xxh3_64, xxh3_64_digest
 
-from otel_cache import fingerprint as flag
-from otel_cache.fingerprint import MESSAGES, SECTION_HASH_RANGE, pack_place
-from otel_cache.hash_key import HashKey
-from otel_cache.prompt.blocks import ASSISTANT_ROLE, DIGEST_BYTES, SYSTEM_ROLE
-from otel_cache.prompt.digests import History
-from otel_cache.prompt.head import Head
-from otel_cache.prompt.parse import Prompt
-from otel_cache.prompt.positions import (
-    BlockStart,
-    Position,
-    add_values,
-    inside_block,
-    kept_blocks,
-    kept_breakpoints,
+from otel_cache.fingerprint import (
+    MESSAGES,
+    PREVIOUS_TURN,
+    SAMPLE_BITS,
+    SAMPLES,
+    SECTION_HASH_RANGE,
+    SERVER_HELD,
+    TALLY_HASH_RANGE,
+    Fingerprint,
+    pack_place,
 )
+from otel_cache.prompt.blocks import DIGEST_BYTES
+from otel_cache.prompt.digests import NOTHING, PURPOSE, SHAPE, History, Tally
+from otel_cache.prompt.head import Head
+from otel_cache.prompt.opening import Opening, hash_samples
+from otel_cache.prompt.outline import Outline
+from otel_cache.prompt.positions import BlockStart, add_values, insert_inside, insert_position
+from otel_cache.prompt.tables import KeyedHashes
 
 # Past its second turn, a conversation no longer needs positions inside its first message.
 _MESSAGES_IN_TWO_TURNS = 3
-_LOOK_BACK_BLOCKS = 20
-_LINKED_MESSAGES = 2
+# A turn is named by its last two messages, whatever came before them.
+_LINK_BYTES = 2 * DIGEST_BYTES
 
 
-class Turns:
-    """The messages after the head. Blocks are numbered from 1, and 0 is the end of the head."""
+def add_turns(
+    head: Head, history: History, outline: Outline, held: bytes, hashes: KeyedHashes
+) -> Fingerprint:
+    """A new fingerprint. `held` names what the server puts ahead of the history, which counts as one byte."""
+    prints: Any = replace(head.prints)
+    first, count = len(prints.point_stable), len(outline.numbers)
+    stable = prints.point_stable = prints.point_stable.copy()
+    section_stable = prints.point_section_stable = prints.point_section_stable.copy()
+    sizes = prints.point_bytes = prints.point_bytes.copy()
+    size_before = head.size + 1 if held else head.size
+    chain, start = xxh3_64(), 0
+    for number in outline.numbers:
+        chain.update(history.hashes[start : (start := number * DIGEST_BYTES)])
+        digest = held + chain.digest()
+        stable.append(hashes[head.stable + digest])
+        section_stable.append(hashes[digest] % SECTION_HASH_RANGE)
+        sizes.append(size_before + history.sizes[number])
+    # The lists are still the head's, which `+=` would change.
+    prints.point_values = [*prints.point_values, *[head.values] * count]
+    prints.point_order = [*prints.point_order, *[head.order] * count]
+    prints.point_section_values = [*prints.point_section_values, *[0] * count]
+    prints.point_block = prints.point_block + outline.blocks
+    prints.point_step = prints.point_step + outline.steps
+    prints.point_place = prints.point_place + outline.places
+    prints.point_flags = prints.point_flags + outline.flags
+    prints.point_kind = prints.point_kind + outline.kinds
 
-    def __init__(self, head: Head, history: History, key: HashKey, first_item: int, held: bytes) -> None:
-        """The history begins at `messages[first_item]`. `held` names what the server puts ahead of it."""
-        self._head, self._history, self._key = head, history, key
-        self._first_item, self._held = first_item, held
-        self.previous_count = _turn_before(history.roles, len(history.roles))
-        # By block number, the positions without this request's flags, which the next request can use again.
-        self.unflagged: dict[int, Position] = {}
-        # The values hash after each block of the first message: of the prefix, and of the history alone.
-        self._values = values = [head.values]
-        self._section_values = section = [0]
-        for digest in history.opening.value_digests:
-            values.append(add_values(key, values[-1], head.blocks + len(values), digest))
-            section.append(add_values(key, section[-1], len(section), digest))
-
-    def link(self, count: int) -> int:
-        """Names a turn by the last of its `count` messages, whatever came before them."""
-        first = count - _LINKED_MESSAGES if count > _LINKED_MESSAGES else 0
-        return self._key.hash(b"turn" + b"".join(self._history.links[first:count]))
-
-    def positions(self, prompt: Prompt, known: dict[int, Position]) -> list[Position]:
-        """The head's positions and the messages'. `known` has some of `unflagged` from an earlier request."""
-        history, positions = self._history, self._head.positions.copy()
-        flags = self._flags(prompt)
-        head_flags = flags.pop(0, 0)
-        if self._held:
-            positions.append(self._held_history())
-        elif positions and head_flags:
-            positions[-1] = replace(positions[-1], flags=positions[-1].flags | head_flags)
-        long_block = history.opening.long_block if len(history.roles) <= _MESSAGES_IN_TWO_TURNS else 0
-        unflagged = self.unflagged
-        for number in sorted({*kept_blocks(history.block_counts[-1]), *flags}):
-            if long_block and long_block <= number:
-                positions += self._inside(long_block)
-                long_block = 0
-            unflagged[number] = position = known.get(number) or self._after(number)
-            more = flags.get(number)
-            positions.append(replace(position, flags=position.flags | more) if more else position)
-        return positions
-
-    def _flags(self, prompt: Prompt) -> dict[int, int]:
-        """By number, each block that needs a position for its part in the conversation, even with no flag."""
-        roles, ends, previous = self._history.roles, self._history.block_counts, self.previous_count
-        flags = defaultdict(int, kept_breakpoints(self._history.breakpoints))
-        flags[ends[-1]] |= prompt.last_breakpoint
-        flags.setdefault(ends[1 if roles else 0], 0)
-        # A provider that places its own breakpoint passes over the model's and the system's last messages.
-        flags[ends[len(roles.rstrip(ASSISTANT_ROLE + SYSTEM_ROLE))]] |= flag.AUTOMATIC | prompt.default_ttl
-        for count, shift in ((len(roles), 0), (previous, flag.PREVIOUS_TURN_SHIFT)):
-            if count:
-                flags[ends[count]] |= flag.LAST_BLOCK << shift
-                flags[ends[count] - 1] |= flag.BEFORE_LAST_BLOCK << shift
-                flags[ends[count - 1]] |= flag.BEFORE_LAST_MESSAGE << shift
-        # Where the requests before the previous one ended, as far back as a provider looks for them.
-        while previous and ends[previous := _turn_before(roles, previous)] > ends[-1] - _LOOK_BACK_BLOCKS:
-            flags.setdefault(ends[previous], 0)
-        return flags
-
-    def _held_history(self) -> Position:
-        """What the server holds counts as one byte, and its hashes are unknown."""
-        head = self._head
-        return Position(
-            stable=0,
-            values=0,
-            order=0,
-            size=head.size + 1,
+    prints.message_count = outline.message_count
+    prints.history_blocks = len(history.sizes) - 1
+    prints.turn_hash = hashes[b"turn" + history.links[-_LINK_BYTES:]]
+    if previous := outline.previous_message_count:
+        prints.previous_message_count, prints.previous_history_blocks = previous, outline.previous_blocks
+    if held:
+        insert_position(
+            prints,
+            first,
+            size=size_before,
             block=head.blocks,
-            step=head.blocks,
             place=pack_place(MESSAGES, 0),
-            flags=flag.SERVER_HELD | flag.PREVIOUS_TURN,
-            section_stable=0,
-            section_values=0,
-            kind=0,
+            flags=SERVER_HELD | PREVIOUS_TURN,
         )
+    else:
+        if first:
+            prints.point_flags[first - 1] |= outline.head_flags
+        if count:
+            prints.first_block_hash = section_stable[first]
+        if previous:
+            prints.previous_turn_hash = hashes[
+                b"turn" + history.links[: previous * DIGEST_BYTES][-_LINK_BYTES:]
+            ]
+    if history.tallies[-1] is not NOTHING:
+        _add_tallies(prints, history.tallies[-1], history.tallies[previous], hashes)
+    if history.opening:
+        _add_opening(prints, head, history, history.opening, outline, hashes)
+    return prints  # type: ignore[no-any-return]
 
-    def _after(self, number: int) -> Position:
-        head, history, values = self._head, self._history, self._values
-        end = history.ends[number]
-        in_opening = number < len(values)
-        chain = self._chain(number)
-        return Position(
-            stable=self._key.hash(head.stable + chain),
-            values=values[number if in_opening else -1],
-            order=head.order,
-            size=head.size + end.size + (1 if self._held else 0),
-            block=head.blocks + number,
-            step=head.blocks + end.step,
-            place=pack_place(
-                MESSAGES, self._first_item + bisect_left(history.block_counts, number) - 1, end.index
-            ),
-            flags=flag.OPENING if in_opening else 0,
-            section_stable=self._key.hash(chain) % SECTION_HASH_RANGE,
-            section_values=self._section_values[number if in_opening else -1] % SECTION_HASH_RANGE,
-            kind=end.purpose,
-        )
 
-    def _inside(self, number: int) -> list[Position]:
-        head, ends, chain = self._head, self._history.ends, self._chain(number - 1)
+def _add_tallies(prints: Fingerprint, now: Tally, previous: Tally, hashes: KeyedHashes) -> None:
+    prints.thinking_blocks, prints.previous_thinking_blocks = now.thinking_blocks, previous.thinking_blocks
+    prints.image_blocks, prints.previous_image_blocks = now.images, previous.images
+    prints.tool_result_bytes, prints.previous_tool_result_bytes = now.result_bytes, previous.result_bytes
+    prints.tool_ids_hash = _hash_calls(now.call_ids, hashes)
+    prints.previous_tool_ids_hash = _hash_calls(previous.call_ids, hashes)
+    prints.tool_arguments_hash = _hash_calls(now.arguments, hashes)
+    prints.previous_tool_arguments_hash = _hash_calls(previous.arguments, hashes)
+
+
+def _hash_calls(digest: bytes, hashes: KeyedHashes) -> int:
+    return hashes[b"calls" + digest] % TALLY_HASH_RANGE if digest else 0
+
+
+def _add_opening(
+    prints: Any, head: Head, history: History, opening: Opening, outline: Outline, hashes: KeyedHashes
+) -> None:
+    """The first message's values, its pieces, and the positions inside it."""
+    first, inside, pieces = len(head.prints.point_stable), opening.template.inside, opening.template.pieces
+    # The values hash after each of its blocks: of the prefix, and of the history alone.
+    values, section_values = [head.values], [0]
+    for number, digest in enumerate(opening.value_digests, 1):
+        values.append(add_values(hashes, values[-1], head.blocks + number, digest))
+        section_values.append(add_values(hashes, section_values[-1], number, digest))
+    if opening.total_bytes:
+        reached = [number if number < len(values) else -1 for number in outline.numbers]
+        prints.point_values[first:] = [values[number] for number in reached]
+        prints.point_section_values[first:] = [
+            section_values[number] % SECTION_HASH_RANGE for number in reached
+        ]
+        prints.masked_message_bytes = opening.total_bytes
+        prints.masked_sample |= hash_samples(opening.samples, hashes) << SAMPLE_BITS * SAMPLES
+    prints.piece_hashes = prints.piece_hashes + pieces.hashes
+    prints.piece_sizes = prints.piece_sizes + pieces.sizes
+    prints.piece_places = prints.piece_places + pieces.places
+    if inside and outline.message_count <= _MESSAGES_IN_TWO_TURNS:
+        before = inside.block - 1
+        digest = xxh3_64_digest(history.hashes[: before * DIGEST_BYTES])
         start = BlockStart(
-            place=pack_place(MESSAGES, self._first_item, ends[number].index),
-            kind=ends[number].purpose,
-            number=head.blocks + number,
-            size=head.size + ends[number - 1].size,
+            kind=history.shapes[before * SHAPE.size + PURPOSE],
+            number=head.blocks + inside.block,
+            size=head.size + history.sizes[before],
             order=head.order,
-            digest=head.stable + chain,
-            values=self._values[number - 1],
-            section_number=number,
-            section_digest=chain,
-            section_values=self._section_values[number - 1],
+            digest=head.stable + digest,
+            values=values[before],
+            section_number=inside.block,
+            section_digest=digest,
+            section_values=section_values[before],
         )
-        return inside_block(start, self._history.opening.partials, self._key)
-
-    def _chain(self, blocks: int) -> bytes:
-        """Stands for the history up to here."""
-        return self._held + xxh3_64_digest(self._history.hashes[: blocks * DIGEST_BYTES])
-
-
-def _turn_before(roles: str, count: int) -> int:
-    """The request before one of `count` messages ended where the model last began to speak."""
-    answer_end = roles[:count].rstrip(ASSISTANT_ROLE).rfind(ASSISTANT_ROLE) + 1
-    return len(roles[:answer_end].rstrip(ASSISTANT_ROLE))
+        at = first + bisect_left(outline.numbers, inside.block)
+        insert_inside(prints, at, start, inside, opening.inside_values, hashes)
