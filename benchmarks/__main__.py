@@ -1,4 +1,4 @@
-"""Measures otel-cache beside its peers, and prints Markdown tables. See docs/performance.md.
+"""Measures otel-cache beside its peers, and prints Markdown tables. See benchmarks/README.md.
 
 Example: python -m benchmarks --quick overhead ingest
 """

@@ -1,4 +1,4 @@
-"""Compares the product with the truth on simulated and real traffic, at full size. See docs/evidence.md.
+"""Compares the product with the truth on simulated and real traffic, at full size. See benchmarks/README.md.
 
 Example: python -m benchmarks.evidence DATA_DIRECTORY
 """

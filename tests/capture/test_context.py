@@ -176,6 +176,6 @@ def test_a_damaged_attribute_is_unknown_and_flagged(damaged):
 
 
 def test_the_reference_lists_exactly_our_attributes():
-    page = (Path(__file__).parents[2] / "docs" / "attributes.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "privacy.md").read_text()
     listed = set(re.findall(r"`(otel_cache\.[\w.]+)`", page))
     assert listed == {*NAMES, "otel_cache.usage.input_tokens", "otel_cache.token.type"}

@@ -16,7 +16,8 @@ from otel_cache.causes import CAUSES
 from otel_cache.cli.main import build_app
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "examples" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "examples/README.md", ROOT / "benchmarks/README.md", *MANUAL]
 COMMANDS = get_command(build_app()).commands
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
@@ -109,10 +110,10 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_command_is_documented_and_has_an_example(name):
     assert f"otel-cache {name}" in COMMANDS[name].help.partition("Example:")[2]
-    assert any(f"otel-cache {name}" in page.read_text() for page in PAGES)
+    assert any(f"otel-cache {name}" in page.read_text() for page in [ROOT / "README.md", *MANUAL])
 
 
 def test_every_page_cause_and_action_is_described():
     readme, causes = (ROOT / "README.md").read_text(), (ROOT / "docs" / "causes.md").read_text()
-    assert [page.name for page in PAGES[2:] if f"docs/{page.name}" not in readme] == []
+    assert [page.name for page in MANUAL if f"docs/{page.name}" not in readme] == []
     assert [name for name in (*CAUSES, *ACTIONS) if f"`{name}`" not in causes] == [], "add to docs/causes.md"

@@ -21,6 +21,7 @@ from otel_cache.store import open_store
 from otel_cache.wire.compression import zstd_module
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "importing.md").read_text()
+CONTRIBUTING = (Path(__file__).parents[2] / "CONTRIBUTING.md").read_text()
 RELEASED = Path(__file__).parent / "released"
 TURN = {
     "time": 5,
@@ -72,8 +73,8 @@ def test_each_kind_is_an_importer_and_is_documented(kind):
         )
 
 
-def test_the_manuals_example_works(store, importer):
-    exec(re.search(r"```python\n(.*?)```", MANUAL, re.DOTALL)[1], vars(importer))
+def test_the_documented_example_works(store, importer):
+    exec(re.search(r"```python\n(.*?)```", CONTRIBUTING, re.DOTALL)[1], vars(importer))
     line = json.dumps({"at": 5, "model": "m", "acme_tokens": 1000, "acme_cached": 900}) + "\n"
     for _ in range(2):
         assert [problem.line for problem in store.load(line + "[]\n" + line).problems] == [2]

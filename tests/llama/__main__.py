@@ -1,4 +1,4 @@
-"""Prints promised against real savings on a llama.cpp server. See docs/evidence.md.
+"""Prints promised against real savings on a llama.cpp server. See benchmarks/README.md.
 
 Example: python -m tests.llama
 """

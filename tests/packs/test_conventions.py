@@ -1,4 +1,4 @@
-"""What keeps the packs readable, as docs/architecture.md states it."""
+"""What keeps the packs readable, as CONTRIBUTING.md states it."""
 
 import re
 import tomllib

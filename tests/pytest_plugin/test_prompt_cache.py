@@ -161,7 +161,7 @@ def test_documented(prompt_cache):
 
 
 def test_the_documented_test_passes_and_the_plugin_is_free_until_then(tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "pytest.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "keeping-it-fixed.md").read_text()
     documented = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
     (tmp_path / "test_unused.py").write_text(UNUSED)
     (tmp_path / "documented.py").write_text(documented)

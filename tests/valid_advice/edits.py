@@ -1,4 +1,4 @@
-"""Makes a plan's edits to one request, from their JSON alone, as docs/causes.md describes them."""
+"""Makes a plan's edits to one request, from their JSON alone, as docs/verdict.md describes them."""
 
 import copy
 import re
