@@ -12,11 +12,11 @@ from otel_cache.prompt.memo import Memo
 from otel_cache.prompt.request import read_request
 from otel_cache.wire.compression import Inflate, inflater
 from otel_cache.wire.formats.anthropic import Messages
-from otel_cache.wire.formats.base import Format
-from otel_cache.wire.formats.bedrock import Converse, Invoke
+from otel_cache.wire.formats.base import FORMAT_HEADERS, Format
+from otel_cache.wire.formats.bedrock import BEDROCK_HEADERS, Converse, Invoke
 from otel_cache.wire.formats.gemini import CachedContent, GenerateContent, Interactions
 from otel_cache.wire.formats.openai import Chat, Responses
-from otel_cache.wire.framing import Document, EventStream, Framing, framing_for
+from otel_cache.wire.framing import FRAMINGS, Document, EventStream, Framing
 from otel_cache.wire.sender import account_of, client_of
 from otel_cache.wire.values import name
 
@@ -29,11 +29,16 @@ _FORMATS: dict[str | None, Callable[[Call, Mapping[str, str]], Format]] = {
     "gemini.generate": GenerateContent,
     "gemini.interactions": Interactions,
 }
+_CACHE_OPERATIONS = ("cache_create", "cache_update", "cache_delete")
 _SUCCESS = range(200, 300)
 # Anthropic keeps a cache for each workspace, and OpenAI one for all the projects of an organisation.
 _WORKSPACE_HEADERS = ("anthropic-workspace-id", "anthropic-organization-id", "openai-organization")
 # Hugging Face's router names the provider, LiteLLM the deployment, and Portkey the target of its config.
 _UPSTREAM_HEADERS = ("x-inference-provider", "x-litellm-model-id", "x-portkey-last-used-option-index")
+# No other header of a response is read.
+RESPONSE_HEADERS = frozenset(
+    ("content-encoding", *_WORKSPACE_HEADERS, *_UPSTREAM_HEADERS, *FORMAT_HEADERS, *BEDROCK_HEADERS)
+)
 # White space, and the byte order mark.
 _BLANK = b" \t\r\n\xef\xbb\xbf"
 
@@ -78,7 +83,7 @@ class Exchange:
             call.upstream = name(next(filter(None, map(headers.get, _UPSTREAM_HEADERS)), None))
         # An error's body is never read: it can quote the prompt, and holds no usage.
         if status in _SUCCESS:
-            kind = CachedContent if call.operation.startswith("cache_") else _FORMATS[call.api]
+            kind = CachedContent if call.operation in _CACHE_OPERATIONS else _FORMATS[call.api]
             self._format, self._reading = kind(call, headers), True
             if encoding := headers.get("content-encoding"):
                 self._inflate = inflater(encoding)
@@ -91,13 +96,16 @@ class Exchange:
             return False
         events.changed = False
         try:
-            if self._inflate is not None:
-                for piece in self._inflate(chunk):
-                    self._take(piece, events)
-            elif self._framing is not None:
-                self._framing.feed(chunk)
-            else:
-                self._take(chunk, events)
+            for piece in (chunk,) if self._inflate is None else self._inflate(chunk):
+                if self._framing is None:
+                    # The first byte that is not blank tells how the body is framed.
+                    if not (piece := bytes(piece).lstrip(_BLANK)):
+                        continue
+                    self._framing = FRAMINGS.get(piece[0], EventStream)(events)
+                    if type(self._framing) is not Document:
+                        self.call.streamed = True
+                if piece:
+                    self._framing.feed(piece)
         # Each decompressor has errors of its own. Past the damage nothing can be trusted.
         except Exception:
             self._reading = False
@@ -107,7 +115,7 @@ class Exchange:
         self.saw_output = True
         self.call.ttft_us = elapsed_us if self.call.streamed else None
         if events.plain_event and type(self._framing) is EventStream and self._inflate is None:
-            self.can_skip = events.plain_event.fullmatch
+            self.can_skip = self._framing.is_plain
         return True
 
     def finish(self, elapsed_us: int | None = None, *, reached_end: bool = True) -> Call | None:
@@ -115,7 +123,7 @@ class Exchange:
         call, events, framing = self.call, self._format, self._framing
         self._reading, self._framing, self._inflate = False, None, None
         call.duration_us, call.outcome = elapsed_us, "incomplete"
-        if framing is not None:
+        if framing is not None and framing.pending:
             framing.finish()
         has_begun = call.input_tokens is not None or call.response_id is not None
         if events is None or (events.failed and not (events.saw_output or has_begun)):
@@ -123,15 +131,3 @@ class Exchange:
         elif not events.failed and (events.done or events.is_whole(reached_end)):
             call.outcome = "complete"
         return call if self.confirmed or call.input_tokens is not None else None
-
-    def _take(self, data: bytes, events: Format) -> None:
-        """The first byte that is not blank tells how the body is framed."""
-        if self._framing is None:
-            data = bytes(data).lstrip(_BLANK)
-            if not data:
-                return
-            self._framing = framing_for(data[0], events)
-            if type(self._framing) is not Document:
-                self.call.streamed = True
-        if data:
-            self._framing.feed(data)

@@ -23,21 +23,26 @@ def loaded(module: str, name: str) -> Any:
     return getattr(sys.modules.get(module), name, None)
 
 
-def current_span() -> Any:
-    """The current span, if there is a real one."""
-    get_span = loaded("opentelemetry.trace", "get_current_span")
-    span = get_span and get_span()
+def current_context() -> Any:
+    """OpenTelemetry's context. It is empty outside any trace, and then needs no further look."""
+    get_context = getattr(sys.modules.get("opentelemetry.context"), "get_current", None)
+    return get_context and get_context()
+
+
+def current_span(context: Any) -> Any:
+    """The context's span, if it has a real one."""
+    get_span = getattr(sys.modules.get("opentelemetry.trace"), "get_current_span", None)
+    span = get_span and get_span(context)
     return span if span is not None and span.get_span_context().is_valid else None
 
 
-def is_suppressed() -> bool:
-    key = loaded("opentelemetry.context", "_SUPPRESS_INSTRUMENTATION_KEY")
-    return bool(key and loaded("opentelemetry.context", "get_value")(key))
+def is_suppressed(context: Any) -> bool:
+    return bool(context and context.get(loaded("opentelemetry.context", "_SUPPRESS_INSTRUMENTATION_KEY")))
 
 
 def global_provider() -> Any:
     """The application's tracer provider, if it has set one."""
-    get_provider = loaded("opentelemetry.trace", "get_tracer_provider")
+    get_provider = getattr(sys.modules.get("opentelemetry.trace"), "get_tracer_provider", None)
     provider = get_provider and get_provider()
     return None if type(provider).__name__ in ("ProxyTracerProvider", "NoOpTracerProvider") else provider
 
@@ -59,7 +64,7 @@ def traced_route(span: Any, inner_agent: str | None = None) -> str | None:
             if (name := attributes.get(AGENT_NAME)) and type(name) is str:
                 return name
             # A client span's `http.route` is the provider's path.
-            if (name := attributes.get(HTTP_ROUTE)) and type(name) is str and span.kind.name != "CLIENT":
+            if (name := attributes.get(HTTP_ROUTE)) and type(name) is str and span.kind._name_ != "CLIENT":
                 return inner_agent or name
         parent, _ = getattr(span, "_otel_cache_lineage", _NO_LINEAGE)
         span = parent and parent()

@@ -70,116 +70,103 @@ _APP, _INSTALLED, _LIBRARY, _COUNTER = range(4)
 
 class _File(Struct, gc=False):
     kind: int
-    path: str
+    path: str = ""
     # The modules that, if loaded, count the calls of this file's framework.
-    counters: tuple[str, ...]
-    client: str | None
-    role: str | None
-    agent_variable: str | None
+    counters: tuple[str, ...] = ()
+    client: str | None = None
+    role: str | None = None
+    agent_variable: str | None = None
 
 
+# A library that says nothing of a call, as most files on a stack are.
+_PLAIN = _File(_LIBRARY)
 _files: dict[str, _File] = {}
 
 
-class _Origin(Struct, gc=False):
+class Caller(Struct, gc=False):
     """The code that a call is credited to. It holds no frame, so a task that keeps it keeps nothing alive."""
 
     kind: int = _LIBRARY
-    function: str = ""
-    path: str = ""
-    line: int | None = None
+    function: str | None = None
+    site: str | None = None
     # The nearest agent framework between that code and here, and the agent's name if its frames hold it.
-    framework: str | None = None
+    agent_framework: str | None = None
     agent: str | None = None
-
-
-_NO_ORIGIN = _Origin()
-# A task's stack ends at the event loop, so the code that started it is handed down.
-_inherited: ContextVar[_Origin] = ContextVar("otel_cache.origin", default=_NO_ORIGIN)
-
-
-class Caller(Struct, gc=False):
-    function: str | None
-    site: str | None
-    counted_elsewhere: bool
     # The outermost framework between the calling code and the request, whose settings that code can reach.
-    client: str | None
-    agent_framework: str | None
-    agent: str | None
+    client: str | None = None
+    counted_elsewhere: bool = False
 
 
-def find_caller() -> Caller:
-    # Past this function and its caller, which are ours.
-    start = sys._getframe(2)
-    frame: FrameType | None = start
-    counted, client, is_outside = False, None, False
-    while frame is not None:
-        file = _files.get(frame.f_code.co_filename) or _classify(frame)
-        kind = file.kind
-        if kind != _LIBRARY or file.client or file.counters:
-            if kind == _APP:
-                break
-            if kind == _INSTALLED:
-                is_outside = True
-            elif kind == _COUNTER or any(name in sys.modules for name in file.counters):
-                counted = True
-            if file.client and not is_outside:
-                client = file.client
-        frame = frame.f_back
-    origin = _find_origin(start, _task_root())
-    if origin.kind == _LIBRARY:
+_NOBODY = Caller()
+# A task's stack ends at the event loop, so the code that started it is handed down.
+_inherited: ContextVar[Caller] = ContextVar("otel_cache.origin", default=_NOBODY)
+
+
+def find_caller(own_frames: int) -> Caller:
+    """`own_frames` is how many of the functions that lead here are surely ours, and need no look."""
+    start, root = sys._getframe(own_frames + 1), _task_root()
+    in_task = _read_stack(start, root)
+    if in_task.kind == _APP:
+        return in_task
+    whole = _read_stack(start, None) if root else in_task
+    caller = _with_inherited(in_task)
+    if caller.kind == _LIBRARY:
         # The task is older than the instrumentation, so only the code that runs the loop is known.
-        origin = _find_origin(start, None)
-    is_found = origin.kind != _LIBRARY
-    return Caller(
-        function=_function_name(origin.function, origin.path) if is_found else None,
-        site=f"{origin.path[-_MAX_PATH_LENGTH:]}:{origin.line}" if is_found else None,
-        counted_elsewhere=counted,
-        client=client,
-        agent_framework=origin.framework,
-        agent=origin.agent,
-    )
-
-
-def _running_loop() -> Any:
-    # Importing asyncio would slow the start of every program that has no use for it.
-    get_loop = loaded("asyncio", "_get_running_loop")
-    return get_loop and get_loop()
+        caller = _with_inherited(whole)
+    return replace(caller, client=whole.client, counted_elsewhere=whole.counted_elsewhere)
 
 
 def _task_root() -> FrameType | None:
     """The outermost frame of the running task. Those beyond it belong to whoever runs the event loop."""
-    loop = _running_loop()
-    task = loop and sys.modules["asyncio"].current_task(loop)
+    # Importing asyncio would slow the start of every program that has no use for it.
+    asyncio: Any = sys.modules.get("asyncio")
+    get_loop = getattr(asyncio, "_get_running_loop", None)
+    loop = get_loop and get_loop()
+    task = loop and asyncio.current_task(loop)
     return getattr(task.get_coro(), "cr_frame", None) if task else None
 
 
-def _find_origin(frame: FrameType | None, last: FrameType | None) -> _Origin:
-    """The nearest code of the application, on this stack or else behind it. Installed code is second best."""
-    found, framework, agent, has_schema = _NO_ORIGIN, None, None, False
+def _read_stack(frame: FrameType | None, last: FrameType | None) -> Caller:
+    """Finds the nearest code of the application. Installed code is second best."""
+    caller = Caller()
+    has_schema = is_past_app = False
     while frame is not None:
         file = _files.get(frame.f_code.co_filename) or _classify(frame)
+        if file is _PLAIN:
+            frame = None if frame is last else frame.f_back
+            continue
         if file.kind <= _INSTALLED:
             kind = _INSTALLED if has_schema and _is_given_schema(frame) else file.kind
-            if kind < found.kind:
-                found = _Origin(kind, frame.f_code.co_qualname, file.path, frame.f_lineno)
+            if kind < caller.kind:
+                caller.kind, caller.site = kind, f"{file.path}:{frame.f_lineno}"
+                caller.function = _function_name(frame.f_code.co_qualname, file.path)
                 if kind == _APP:
                     break
-        elif file.role:
+            is_past_app |= file.kind == _APP
+        else:
+            if file.kind == _COUNTER or not sys.modules.keys().isdisjoint(file.counters):
+                caller.counted_elsewhere |= not is_past_app
+            if file.client and caller.kind == _LIBRARY:
+                caller.client = file.client
             if file.role == _TAKES_SCHEMA:
                 has_schema = True
-            else:
-                framework = framework or file.role
-                if file.agent_variable and agent is None:
+            elif file.role:
+                caller.agent_framework = caller.agent_framework or file.role
+                if file.agent_variable and caller.agent is None:
                     name = getattr(frame.f_locals.get(file.agent_variable), "name", None)
-                    agent = name if type(name) is str else None
+                    caller.agent = name if type(name) is str else None
         frame = None if frame is last else frame.f_back
-    if found.kind != _APP:
-        inherited = _inherited.get()
-        framework, agent = framework or inherited.framework, agent or inherited.agent
-        if inherited.kind < found.kind:
-            found = inherited
-    return replace(found, framework=framework, agent=agent) if framework else found
+    return caller
+
+
+def _with_inherited(caller: Caller) -> Caller:
+    """The code that started the task, where that is a better name than any on its stack."""
+    inherited = _inherited.get()
+    return replace(
+        inherited if inherited.kind < caller.kind else caller,
+        agent_framework=caller.agent_framework or inherited.agent_framework,
+        agent=caller.agent or inherited.agent,
+    )
 
 
 def _is_given_schema(frame: FrameType) -> bool:
@@ -204,8 +191,10 @@ def hand_down_origin(start: Method) -> Method:
         try:
             root = _task_root()
             # A callback of the loop has no caller of its own.
-            if root or not _running_loop():
-                origin = _find_origin(sys._getframe(1), root)
+            if root or not ((get_loop := loaded("asyncio", "_get_running_loop")) and get_loop()):
+                origin = _read_stack(sys._getframe(1), root)
+                if origin.kind != _APP:
+                    origin = _with_inherited(origin)
                 token = _inherited.set(origin)
                 if type(context := kwargs.get("context")) is Context:
                     # A context that is in use cannot be entered.
@@ -238,15 +227,15 @@ def _classify(frame: FrameType) -> _File:
         kind = _INSTALLED if module == "__main__" and not file.endswith(".py") else _APP
     if len(_files) > _MAX_FILES:
         _files.clear()
-    counters = _CALLBACK_COUNTERS.get(package, ()) if installed else ()
-    _files[file] = entry = _File(
+    entry = _File(
         kind=kind,
-        path=_short_path(file),
-        counters=counters,
+        path=_short_path(file)[-_MAX_PATH_LENGTH:] if kind <= _INSTALLED else "",
+        counters=_CALLBACK_COUNTERS.get(package, ()) if installed else (),
         client=_FRAMEWORKS.get(package),
         role=_ROLES.get(package),
         agent_variable=_AGENT_VARIABLES.get(module),
     )
+    _files[file] = entry = _PLAIN if entry == _PLAIN else entry
     return entry
 
 

@@ -6,7 +6,7 @@ The names are our own, so nothing is doubled where another instrumentation emits
 from typing import Any
 
 from opentelemetry import metrics
-from opentelemetry.metrics import MeterProvider
+from opentelemetry.metrics import MeterProvider, NoOpCounter
 
 from otel_cache import __version__
 from otel_cache import attributes as names
@@ -29,15 +29,15 @@ class MetricOutput(Output, Listener):
     needs_prompt = False
 
     def __init__(self, provider: MeterProvider | None) -> None:
-        self._provider = provider
         self._series: set[tuple[str | None, ...]] = set()
         self._tokens = metrics.get_meter(names.SCOPE, __version__, provider).create_counter(
             names.INPUT_TOKENS_METRIC, "{token}", "Input tokens, by what the prompt cache did with them."
         )
 
     def wants(self, parent: Any) -> bool:
-        provider = self._provider or metrics.get_meter_provider()
-        return type(provider).__name__ not in ("_ProxyMeterProvider", "NoOpMeterProvider")
+        # Until a provider is set, the counter is a proxy for none. Asking for the provider is far slower.
+        counter = getattr(self._tokens, "_real_instrument", self._tokens)
+        return counter is not None and type(counter) is not NoOpCounter
 
     def listen(self, attempt: Attempt) -> Listener:
         return self

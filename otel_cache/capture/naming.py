@@ -3,6 +3,7 @@
 Frameworks are looked up, never imported. One that has moved what is read here only loses its name.
 """
 
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
@@ -17,13 +18,22 @@ from otel_cache.capture.patching import Method, Patches
 from otel_cache.capture.route import current_route
 
 _MAX_ROUTE_LENGTH = 200
+_LANGCHAIN_CONFIG = "langchain_core.runnables.config"
 _UNNAMED_STRANDS_AGENT = "Strands Agents"
 # What every prebuilt LangGraph agent calls its nodes.
 _MODEL_NODE, _OLDER_MODEL_NODE, _TOOLS_NODE = "model", "agent", "tools"
 
 
 def find_route(caller: Caller, span: Any) -> str | None:
-    route = current_route() or traced_route(span, _agent(caller)) or _server_route() or caller.function
+    route = current_route()
+    if not route:
+        if caller.agent_framework or _LANGCHAIN_CONFIG in sys.modules:
+            route = _agent(caller)
+        if span is not None:
+            route = traced_route(span, route)
+    if not route and _request.get() is not _NO_REQUEST:
+        route = _server_route()
+    route = route or caller.function
     return route and route[:_MAX_ROUTE_LENGTH]
 
 
@@ -50,7 +60,7 @@ def _current(module: str, variable: str) -> Any:
 
 
 def _graph_node() -> Any:
-    config = _current("langchain_core.runnables.config", "var_child_runnable_config")
+    config = _current(_LANGCHAIN_CONFIG, "var_child_runnable_config")
     metadata = (config and config.get("metadata")) or {}
     node, agent = metadata.get("langgraph_node"), metadata.get("lc_agent_name")
     if node is None or node == _TOOLS_NODE:

@@ -8,10 +8,9 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cache, partial
-from operator import attrgetter
 from typing import Any
 
-from otel_cache.capture.ancestry import current_span, is_suppressed
+from otel_cache.capture.ancestry import current_context, current_span, is_suppressed
 from otel_cache.capture.caller import find_caller
 from otel_cache.capture.guard import guarded, report, run_aside
 from otel_cache.capture.naming import find_route
@@ -21,10 +20,9 @@ from otel_cache.prompt.memo import Memo
 from otel_cache.wire.endpoints import recognize
 
 _ABANDON_WAIT_S = 0.5
-_needs_prompt = attrgetter("needs_prompt")
 
 # The body, if it can be read without using it up, and the `REQUEST_HEADERS` that are present.
-ReadRequest = Callable[[], tuple[bytes | None, Mapping[str, str] | None]]
+ReadRequest = Callable[[], tuple[bytes | None, Mapping[str, str]]]
 # What a wrapped client calls with a request's method and URL. None leaves the request alone.
 Begin = Callable[[str, object, ReadRequest], "Attempt | None"]
 
@@ -32,11 +30,10 @@ Begin = Callable[[str, object, ReadRequest], "Attempt | None"]
 class Listener:
     """Follows one attempt. It must not keep a reference to it."""
 
-    def sending(self, attempt: "Attempt") -> None:
-        """The request is about to go out."""
+    __slots__ = ()
 
     def sent(self, attempt: "Attempt") -> None:
-        """The response has begun or the request has failed, in the same task as `sending`."""
+        """The response has begun or the request has failed, in the same task as `Output.listen`."""
 
     def changed(self, attempt: "Attempt") -> None:
         """The call has new facts, which the application has not seen yet."""
@@ -55,6 +52,7 @@ class Output:
         return True
 
     def listen(self, attempt: "Attempt") -> Listener:
+        """The request is about to go out."""
         raise NotImplementedError
 
 
@@ -68,30 +66,48 @@ class Recorder:
         listed = os.environ.get("OTEL_CACHE_EXCLUDED_URLS", os.environ.get("OTEL_PYTHON_EXCLUDED_URLS", ""))
         self._excluded = [pattern.strip() for pattern in listed.split(",") if pattern.strip()]
 
-    @guarded
     def begin(self, method: str, url: object, read: ReadRequest) -> "Attempt | None":
-        if not self.outputs or (call := recognize(method, address := str(url))) is None:
+        # Here and in Attempt, `try` stands for `guarded`, whose own call would be a good part of the cost.
+        try:
+            if not self.outputs or (call := recognize(method, address := str(url))) is None:
+                return None
+            # One client can run on another, as httpx does on aiohttp. The outer one records.
+            if _in_flight.get() or (self._excluded and self._is_excluded(address)):
+                return None
+            parent = None
+            if context := current_context():
+                if is_suppressed(context):
+                    return None
+                parent = current_span(context)
+            # InvokeModel serves embeddings too, and only the body tells.
+            needs_body = only_body_tells = call.api == "bedrock.invoke"
+            outputs = []
+            for output in self.outputs:
+                if output.wants(parent):
+                    outputs.append(output)
+                    needs_body |= output.needs_prompt
+            if not outputs:
+                return None
+            exchange = Exchange(call)
+            body, headers = read() if needs_body else (None, {})
+            exchange.read_sender(address, headers, self._memo.key)
+            if body:
+                exchange.read_request(body, self._memo, headers.get("anthropic-beta"))
+            if not exchange.confirmed and (body or only_body_tells):
+                return None
+            # This method, and the client's hook.
+            caller = find_caller(own_frames=2)
+            call.route, call.call_site = find_route(caller, parent), caller.site
+            # A framework can hand its call to LiteLLM in a task of its own. Then only its header names it.
+            if caller.client and not (caller.client == "litellm" and call.client):
+                call.client = caller.client
+            return Attempt(exchange, method, address, context, parent, caller.counted_elsewhere, outputs)
+        except Exception as error:
+            report(error)
             return None
-        # One client can run on another, as httpx does on aiohttp. The outer one records.
-        if _in_flight.get() or is_suppressed():
-            return None
-        if self._excluded and any(re.search(pattern, address) for pattern in self._excluded):
-            return None
-        parent = current_span()
-        outputs = [output for output in self.outputs if output.wants(parent)]
-        if not outputs:
-            return None
-        exchange = Exchange(call)
-        # InvokeModel serves embeddings too, and only the body tells.
-        only_body_tells = call.api == "bedrock.invoke"
-        body, headers = read() if only_body_tells or any(map(_needs_prompt, outputs)) else (None, None)
-        headers = headers or {}
-        exchange.read_sender(address, headers, self._memo.key)
-        if body:
-            exchange.read_request(body, self._memo, headers.get("anthropic-beta"))
-        if not exchange.confirmed and (body or only_body_tells):
-            return None
-        return Attempt(exchange, method, address, parent, outputs)
+
+    def _is_excluded(self, url: str) -> bool:
+        return any(re.search(pattern, url) for pattern in self._excluded)
 
 
 # Not empty while a request is being sent. Tasks started meanwhile inherit the list, and see it emptied.
@@ -104,32 +120,41 @@ class Attempt:
     Used as a context manager around sending the request. No method raises.
     """
 
-    is_open = False
-
     def __init__(
-        self, exchange: Exchange, method: str, url: str, parent: Any, outputs: Sequence[Output]
+        self,
+        exchange: Exchange,
+        method: str,
+        url: str,
+        context: Any,
+        parent: Any,
+        counted_elsewhere: bool,
+        outputs: Sequence[Output],
     ) -> None:
-        call, caller = exchange.call, find_caller()
-        call.route, call.call_site = find_route(caller, parent), caller.site
-        # A framework can hand its call to LiteLLM in a task of its own, and then only its header names it.
-        if caller.client and not (caller.client == "litellm" and call.client):
-            call.client = caller.client
-        call.start_us = time.time_ns() // 1000
-        self.exchange, self.call = exchange, call
+        self.is_open = False
+        self.exchange, self.call = exchange, exchange.call
         # The URL is whole, so it can hold a credential.
         self.method, self.url = method, url
-        self.parent = parent
-        self.counted_elsewhere = caller.counted_elsewhere
+        # OpenTelemetry's context, the span in it, and the span that an output has put the call on.
+        self.context, self.parent = context, parent
+        self.span: Any = None
+        self.counted_elsewhere = counted_elsewhere
         self.error_type: str | None = None
-        self._began_ns = time.perf_counter_ns()
+        self._outputs = outputs
+        self._listeners: list[Listener] = []
         self._process = os.getpid()
-        self._listeners = [output.listen(self) for output in outputs]
-        self.is_open = True
+        self._flight = [True]
+        self.call.start_us = time.time_ns() // 1000
+        self._began_ns = time.perf_counter_ns()
 
     def __enter__(self) -> None:
-        self._flight = [True]
         _in_flight.set(self._flight)
-        self._tell("sending")
+        _open[id(self)] = weakref.ref(self)
+        self.is_open = True
+        for output in self._outputs:
+            try:
+                self._listeners.append(output.listen(self))
+            except Exception as error:
+                report(error)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._flight.clear()
@@ -145,7 +170,7 @@ class Attempt:
             self.error_type = str(status)
             self.end()
             return False
-        _unfinished().add(self)
+        _abandon_at_exit()
         return True
 
     def feed(self, chunk: bytes) -> None:
@@ -161,9 +186,20 @@ class Attempt:
             report(error)
             self.abandon()
 
-    def end(self) -> None:
-        """The body has been read to its end."""
-        self._finish(reached_end=True)
+    def end(self, *, reached_end: bool = True) -> None:
+        """The body has been read to its end, or no more of it will be."""
+        # Popping is atomic, so only one of several threads gets past this.
+        if _open.pop(id(self), None) is None:
+            return
+        self.is_open = False
+        try:
+            is_call = self.exchange.finish(self.elapsed_us(), reached_end=reached_end) is not None
+        except Exception as error:
+            report(error)
+            # Its span is open, and must still be ended.
+            is_call = self.exchange.confirmed
+        if is_call:
+            self._tell("finished")
 
     @guarded
     def abandon(self, error: BaseException | None = None) -> None:
@@ -173,7 +209,7 @@ class Attempt:
         if error is not None and not isinstance(error, GeneratorExit):
             self.error_type = type(error).__qualname__
         # The garbage collector can get here while this thread holds a lock of the OpenTelemetry SDK.
-        finish = partial(self._finish, reached_end=False)
+        finish = partial(self.end, reached_end=False)
         if not run_aside(finish, _ABANDON_WAIT_S):
             finish()
 
@@ -184,19 +220,6 @@ class Attempt:
     def elapsed_us(self) -> int:
         return (time.perf_counter_ns() - self._began_ns) // 1000
 
-    def _finish(self, *, reached_end: bool) -> None:
-        # Popping is atomic, so only one of several threads gets past this.
-        if not vars(self).pop("is_open", False):
-            return
-        try:
-            is_call = self.exchange.finish(self.elapsed_us(), reached_end=reached_end) is not None
-        except Exception as error:
-            report(error)
-            # Its span is open, and must still be ended.
-            is_call = self.exchange.confirmed
-        if is_call:
-            self._tell("finished")
-
     def _tell(self, event: str) -> None:
         for listener in self._listeners:
             try:
@@ -205,9 +228,16 @@ class Attempt:
                 report(error)
 
 
+# The attempts that have not ended, by their ids.
+_open: dict[int, "weakref.ref[Attempt]"] = {}
+
+
 @cache
-def _unfinished() -> "weakref.WeakSet[Attempt]":
-    """Made at the first response, so that its exit handler runs before the tracer provider's."""
-    attempts: weakref.WeakSet[Attempt] = weakref.WeakSet()
-    atexit.register(guarded(lambda: [attempt.abandon() for attempt in list(attempts)]))
-    return attempts
+def _abandon_at_exit() -> None:
+    """Called at the first response, so that the handler runs before the tracer provider's."""
+
+    @atexit.register
+    def abandon_responses() -> None:
+        for reference in list(_open.values()):
+            if (attempt := reference()) and attempt.exchange.status is not None:
+                attempt.abandon()

@@ -87,7 +87,7 @@ def _spans(record: RunRecord) -> Iterator[ReadableSpan]:
     parent = call.parent_span_id and SpanContext(ids.trace_id, int(call.parent_span_id, 16), True, sampled)
     standard = request_attributes(call) | response_attributes(call, record.error_type, with_usage=True)
     yield ReadableSpan(
-        span_name(call),
+        span_name(standard),
         ids,
         parent=parent or None,
         resource=resource,

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import msgspec
 
 from otel_cache.call import Call
-from otel_cache.capture.ancestry import current_span, global_provider
+from otel_cache.capture.ancestry import current_context, current_span, global_provider
 from otel_cache.capture.recorder import Attempt, Listener, Output
 from otel_cache.launch.handover import HttpSpan, RunRecord, Settings
 from otel_cache.store import spool
@@ -34,7 +34,13 @@ class SpoolOutput(Output):
         self._writer: CallWriter | None = None
 
     def listen(self, attempt: Attempt) -> Listener:
-        return _Spooled(self)
+        forward = (
+            self.settings.forwards
+            and not attempt.counted_elsewhere
+            and current_span(current_context()) is None
+            and global_provider() is None
+        )
+        return _Spooled(self, forward=forward)
 
     def name_service(self, call: Call) -> None:
         """`run`'s options, else the application's tracing, else its environment, else its command."""
@@ -75,14 +81,10 @@ class SpoolOutput(Output):
 
 
 class _Spooled(Listener):
-    def __init__(self, output: SpoolOutput) -> None:
+    def __init__(self, output: SpoolOutput, *, forward: bool) -> None:
         self._output = output
-        self._forward = False
+        self._forward = forward
         self._answered_us: int | None = None
-
-    def sending(self, attempt: Attempt) -> None:
-        if self._output.settings.forwards and not attempt.counted_elsewhere:
-            self._forward = current_span() is None and global_provider() is None
 
     def sent(self, attempt: Attempt) -> None:
         self._answered_us = attempt.elapsed_us()
@@ -93,8 +95,7 @@ class _Spooled(Listener):
         # Ahead of the application's own copy of this span, which may name another service.
         call.distance = -1
         self._output.name_service(call)
-        if not call.span_id:
-            _identify(call, attempt.parent)
+        _identify(call, attempt.span, attempt.parent)
         record = RunRecord(call, attempt.error_type)
         if self._forward:
             record.http_span = HttpSpan(
@@ -106,7 +107,12 @@ class _Spooled(Listener):
         self._output.save(record)
 
 
-def _identify(call: Call, parent: Any) -> None:
+def _identify(call: Call, span: Any, parent: Any) -> None:
+    if span is not None:
+        # With the span's ids, a copy of the call that reaches the store by another way merges with this one.
+        ids = span.get_span_context()
+        call.trace_id, call.span_id = f"{ids.trace_id:032x}", f"{ids.span_id:016x}"
+        return
     # Not from `random`, whose sequence the application may have seeded.
     fresh = os.urandom(_TRACE_ID_BYTES + _SPAN_ID_BYTES)
     call.trace_id, call.span_id = fresh[:_TRACE_ID_BYTES].hex(), fresh[_TRACE_ID_BYTES:].hex()

@@ -103,7 +103,7 @@ class PromptCache:
         if self.requests and body is self.requests[-1].body and client != self._last_client:
             return
         if (prompt := parse_prompt(call.api, body)) is not None:
-            caller = find_caller()
+            caller = find_caller(own_frames=1)
             call.route, call.call_site = current_route() or caller.function, caller.site
             self._last_client = client
             self.requests.append(Request(prompt, number=len(self.requests) + 1, call=call, body=body))
@@ -115,7 +115,7 @@ class PromptCache:
             def watched(*args: Any, **kwargs: Any) -> Any:
                 request = build(*args, **kwargs)
                 self._see(
-                    "botocore", request["method"], request["url"], lambda: (as_bytes(request["body"]), None)
+                    "botocore", request["method"], request["url"], lambda: (as_bytes(request["body"]), {})
                 )
                 return request
 

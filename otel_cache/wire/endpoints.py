@@ -1,7 +1,6 @@
 """Tells a request to a model from all others. The path gives the format and the host the provider."""
 
 import re
-from functools import lru_cache
 from urllib.parse import unquote, urlsplit
 
 from msgspec.structs import replace
@@ -12,6 +11,7 @@ from otel_cache.wire.values import name
 
 _MAX_URL = 4096
 _MAX_HOST = 253
+_MAX_TEMPLATES = 512
 # Every other request of the app pays for this test alone.
 _HINT = re.compile(
     "messages|completions|responses|decisions|invo[kc]|converse|enerateContent|awPredict"
@@ -52,14 +52,21 @@ _SHOWN_ENDINGS = {
 _VERSION_ONLY = re.compile(r"(?:/v\d(?:alpha|beta)?\d?)?").fullmatch
 _CACHE_OPERATIONS = {"PATCH": "cache_update", "DELETE": "cache_delete"}
 
+# What each method and address that passed the hint has turned out to be.
+_templates: dict[tuple[str, str], Call | None] = {}
+
 
 def recognize(method: str, url: str) -> Call | None:
     """A new Call with what the URL tells, or None. Query strings and credentials are never kept."""
     address = url.partition("?")[0]
-    if len(address) > _MAX_URL or not _HINT(address):
-        return None
-    found = _template(method, address)
-    return None if found is None else replace(found)
+    found = _templates.get(request := (method, address))
+    if found is None and request not in _templates:
+        if len(address) > _MAX_URL or not _HINT(address):
+            return None
+        if len(_templates) >= _MAX_TEMPLATES:
+            _templates.clear()
+        found = _templates[request] = _template(method, address)
+    return replace(found) if found else None
 
 
 def url_pattern(url: str) -> str:
@@ -77,7 +84,6 @@ def url_pattern(url: str) -> str:
     return origin
 
 
-@lru_cache(maxsize=512)
 def _template(method: str, address: str) -> Call | None:
     try:
         parts = urlsplit(address)

@@ -2,7 +2,9 @@
 
 import re
 from binascii import a2b_base64
-from struct import Struct
+from struct import unpack_from
+
+from msgspec import Struct
 
 from otel_cache.wire.formats.base import Format
 
@@ -16,33 +18,33 @@ _AWS_PRELUDE_BYTES, _AWS_CHECKSUM_BYTES = 12, 4
 _MAX_FRAME_BYTES = 2 * MAX_EVENT_BYTES
 
 
-class Framing:
-    def __init__(self, target: Format) -> None:
-        self._format = target
-        self._pending = bytearray()
-        self._clipped = False
+class Framing(Struct, gc=False):
+    target: Format
+    # The start of an event that has not ended yet.
+    pending: bytearray = bytearray()
+    _clipped: bool = False
 
     def feed(self, data: bytes) -> None:
         raise NotImplementedError
 
     def finish(self) -> None:
-        """The body has ended."""
+        """The body has ended, with bytes still pending."""
 
     def _hold(self, data: bytes) -> None:
-        self._pending += data
-        if len(self._pending) > MAX_EVENT_BYTES:
-            self._pending = self._pending[-_TAIL_BYTES:]
+        self.pending += data
+        if len(self.pending) > MAX_EVENT_BYTES:
+            self.pending = self.pending[-_TAIL_BYTES:]
             self._clipped = True
 
     def _release(self, data: bytes = b"") -> bytes:
         """The event that `data` completes. One that was clipped is read here, and comes back empty."""
-        if not self._pending:
+        if not self.pending:
             return data
-        event = b"".join((self._pending, data))
-        self._pending = bytearray()
+        event = b"".join((self.pending, data))
+        self.pending = bytearray()
         if self._clipped:
             self._clipped = False
-            self._format.read_tail(event)
+            self.target.read_tail(event)
             return b""
         return event
 
@@ -50,26 +52,32 @@ class Framing:
 class EventStream(Framing):
     """Server-sent events."""
 
+    # What the last plain event had before its last opening brace.
+    _plain_start: bytes | None = None
+
+    def is_plain(self, chunk: bytes) -> bool:
+        """Whether a chunk is one whole event that holds only more output, and so need not be fed."""
+        if type(chunk) is not bytes:
+            return False
+        # Such events differ only in their innermost object. Comparing is much quicker than the pattern.
+        start, _, rest = chunk.rpartition(b"{")
+        if start == self._plain_start and rest[-3:] == b"}\n\n":
+            return True
+        if not (self.target.plain_event and self.target.plain_event.fullmatch(chunk)):
+            return False
+        self._plain_start = start or None
+        return True
+
     def feed(self, data: bytes) -> None:
         data = data.replace(b"\r", b"")
-        if self._pending or not data.endswith(_EVENT_END):
-            data = self._whole_events(data)
-        target = self._format
-        if not target.saw_output:
-            self._scan(data)
-            return
-        # Nearly every chunk of a stream ends here.
-        for needle in target.needles:
-            if data.find(needle) >= 0:
-                self._scan(data)
-                return
+        self._scan(self._whole_events(data) if self.pending or not data.endswith(_EVENT_END) else data)
 
     def finish(self) -> None:
         self._scan(self._release())
 
     def _whole_events(self, data: bytes) -> bytes:
-        if self._pending[-1:] == b"\n":
-            del self._pending[-1]
+        if self.pending[-1:] == b"\n":
+            del self.pending[-1]
             data = b"\n" + data
         first = data.find(_EVENT_END)
         if first < 0:
@@ -81,27 +89,24 @@ class EventStream(Framing):
         return events
 
     def _scan(self, events: bytes) -> None:
-        target = self._format
+        target = self.target
         start = 0
         while not target.saw_output and start < len(events):
             end = _event_end(events, start)
             self._read(events[start:end])
             start = end + len(_EVENT_END)
-        # The next offset of each needle, so that no byte is searched twice.
-        offsets = {needle: at for needle in target.needles if (at := events.find(needle, start)) >= 0}
-        while offsets:
-            at = min(offsets.values())
-            end = _event_end(events, at)
-            self._read(events[max(start, events.rfind(_EVENT_END, start, at)) : end])
-            start = end + len(_EVENT_END)
-            offsets = {
-                needle: later
-                for needle, at in offsets.items()
-                if (later := at if at >= start else events.find(needle, start)) >= 0
-            }
+        # For the end of each event that can matter, where a needle stands in it.
+        needles_by_end = {}
+        for needle in target.needles:
+            end = start
+            while (at := events.find(needle, end)) >= 0:
+                needles_by_end[end := _event_end(events, at)] = at
+        if needles_by_end:
+            for end, at in sorted(needles_by_end.items()):
+                self._read(events[max(start, events.rfind(_EVENT_END, start, at)) : end])
 
     def _read(self, event: bytes) -> None:
-        target = self._format
+        target = self.target
         lines = event.split(b"\n")
         data = [line.removeprefix(b"data:") for line in lines if line.startswith(b"data:")]
         if len(data) == 1:
@@ -123,14 +128,14 @@ class Document(Framing):
     """One JSON object."""
 
     # A chunk that ends in a brace is usually the last. Few tries keep the cost linear where it is not.
-    _tries = 4
+    _tries: int = 4
 
     def feed(self, data: bytes) -> None:
         if self._tries and not self._clipped and data[-_CLOSING_BYTES:].rstrip().endswith(b"}"):
             self._tries -= 1
-            if self._format.read(b"".join((self._pending, data)) if self._pending else data):
-                self._pending = bytearray()
-                self._format.done = True
+            if self.target.read(b"".join((self.pending, data)) if self.pending else data):
+                self.pending.clear()
+                self.target.done = True
                 return
         self._hold(data)
 
@@ -138,12 +143,12 @@ class Document(Framing):
         body = self._release()
         if not body.strip():
             return
-        if self._format.read(body):
-            self._format.done = True
+        if self.target.read(body):
+            self.target.done = True
         else:
             for line in body.split(b"\n"):
                 if line.startswith(b"{"):
-                    self._format.offer(line)
+                    self.target.offer(line)
 
 
 class JsonArray(Framing):
@@ -151,9 +156,9 @@ class JsonArray(Framing):
 
     _TO_BRACE = re.compile(rb'(?:[^"{}]++|"(?:[^"\\]++|\\.)*+")*+', re.DOTALL)
     _TO_QUOTE = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
-    _depth = 0
-    _in_string = False
-    _escaped = False
+    _depth: int = 0
+    _in_string: bool = False
+    _escaped: bool = False
 
     def feed(self, data: bytes) -> None:
         start, at = 0, int(self._escaped)
@@ -169,7 +174,7 @@ class JsonArray(Framing):
             elif mark == b"}":
                 self._depth -= 1
                 if self._depth == 0:
-                    self._format.offer(self._release(data[start:at]))
+                    self.target.offer(self._release(data[start:at]))
             else:
                 self._escaped = mark == b"\\"
                 break
@@ -180,20 +185,19 @@ class JsonArray(Framing):
 class AwsFrames(Framing):
     """AWS's binary event stream: two lengths and a checksum, headers, a payload and a checksum."""
 
-    _PRELUDE = Struct(">II")
     _EVENT_TYPE = re.compile(rb"\x0b:event-type\x07\x00(.)", re.DOTALL)
     _BYTES = re.compile(rb'"bytes"\s*:\s*"')
-    _needed = _AWS_PRELUDE_BYTES
+    _needed: int = _AWS_PRELUDE_BYTES
 
     def feed(self, data: bytes) -> None:
-        if len(self._pending) + len(data) < self._needed:
-            self._pending += data
+        if len(self.pending) + len(data) < self._needed:
+            self.pending += data
             return
         data = self._release(data)
         start = 0
         self._needed = _AWS_PRELUDE_BYTES
         while len(data) - start >= _AWS_PRELUDE_BYTES:
-            size, header_size = self._PRELUDE.unpack_from(data, start)
+            size, header_size = unpack_from(">II", data, start)
             if not _AWS_PRELUDE_BYTES + header_size + _AWS_CHECKSUM_BYTES <= size <= _MAX_FRAME_BYTES:
                 raise ValueError("not an AWS event stream")
             if start + size > len(data):
@@ -202,27 +206,22 @@ class AwsFrames(Framing):
             headers = start + _AWS_PRELUDE_BYTES
             self._read(data, headers, headers + header_size, start + size - _AWS_CHECKSUM_BYTES)
             start += size
-        self._pending += data[start:]
+        self.pending += data[start:]
 
     def _read(self, data: bytes, headers: int, payload: int, end: int) -> None:
         found = self._EVENT_TYPE.search(data, headers, payload)
         if found is None:
-            self._format.failed = True
+            self.target.failed = True
             return
         kind = data[found.end() : found.end() + found[1][0]]
         if kind == b"chunk":
             if inner := self._BYTES.search(data, payload, end):
-                self._format.offer(a2b_base64(data[inner.end() : data.index(b'"', inner.end(), end)]))
-        elif kind != b"contentBlockDelta" or not self._format.saw_output:
+                self.target.offer(a2b_base64(data[inner.end() : data.index(b'"', inner.end(), end)]))
+        elif kind != b"contentBlockDelta" or not self.target.saw_output:
             # Named like this, a Converse event is the same as Nova's own.
-            self._format.offer(b'{"%b":%b}' % (kind, data[payload:end]))
+            self.target.offer(b'{"%b":%b}' % (kind, data[payload:end]))
 
 
-def framing_for(first_byte: int, target: Format) -> Framing:
-    """By content, as gateways mislabel bodies and logs leave the label out."""
-    if first_byte == ord("{"):
-        return Document(target)
-    if first_byte == ord("["):
-        return JsonArray(target)
-    # An AWS frame begins with the high byte of its length.
-    return AwsFrames(target) if first_byte <= 1 else EventStream(target)
+# By a body's first byte, as gateways mislabel bodies and logs leave the label out. Any other begins events.
+# An AWS frame begins with the high byte of its length.
+FRAMINGS: dict[int, type[Framing]] = {ord("{"): Document, ord("["): JsonArray, 0: AwsFrames, 1: AwsFrames}

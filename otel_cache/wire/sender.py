@@ -15,6 +15,9 @@ _KEY_IN_QUERY = re.compile(r"(?:^|&)key=([^&#]+)").search
 _ACCESS_KEY_ID = re.compile(r"AWS4-\S+ Credential=([^/]+)").match
 # Tells one team's few keys apart, and is too short to single out a key.
 _ACCOUNT_MASK = (1 << 32) - 1
+_MAX_ACCOUNTS = 256
+# By Python's own hash of the credential, so that none is kept.
+_accounts: dict[int, str] = {}
 
 # What each client writes in `user-agent`. One that is built on another stands ahead of it.
 _USER_AGENTS = {
@@ -33,13 +36,25 @@ _USER_AGENTS = {
 
 
 def account_of(url: str, headers: Mapping[str, str], key: HashKey) -> str | None:
-    """A keyed hash of the credential. Looking one up would take as long, so nothing is remembered."""
-    credential = next(filter(None, map(headers.get, _CREDENTIAL_HEADERS)), "")
-    if found := _ACCESS_KEY_ID(credential) if credential else _KEY_IN_QUERY(url.partition("?")[2]):
+    """A keyed hash of the credential."""
+    for header in _CREDENTIAL_HEADERS:
+        if credential := headers.get(header, ""):
+            break
+    else:
+        credential = found[1] if (found := _KEY_IN_QUERY(url.partition("?")[2])) else ""
+    known_as = hash((credential, key.secret))
+    if account := _accounts.get(known_as):
+        return account
+    if found := _ACCESS_KEY_ID(credential):
         credential = found[1]
     # The scheme goes, so that a key is the same in whichever header it travels.
     secret = credential.strip().rpartition(" ")[2].encode(errors="replace")
-    return f"{key.hash(b'account ' + secret) & _ACCOUNT_MASK:08x}" if secret else None
+    if not secret:
+        return None
+    if len(_accounts) >= _MAX_ACCOUNTS:
+        _accounts.clear()
+    _accounts[known_as] = account = f"{key.hash(b'account ' + secret) & _ACCOUNT_MASK:08x}"
+    return account
 
 
 @lru_cache(maxsize=64)

@@ -5,25 +5,33 @@ outside the stock httpx instrumentation, so the current span is the SDK's whiche
 """
 
 from collections.abc import AsyncIterator, Awaitable, Iterator
+from functools import partial
 from types import ModuleType
 from typing import Any
 
-from otel_cache.capture.guard import guarded
+from otel_cache.capture.guard import report
 from otel_cache.capture.patching import Method, Patches
 from otel_cache.capture.recorder import Attempt, Begin
+from otel_cache.exchange import RESPONSE_HEADERS
 from otel_cache.wire.sender import REQUEST_HEADERS
 
 SEND = "_send_single_request"
-_WANTED = {name.encode(): name for name in REQUEST_HEADERS}
+_REQUEST_HEADERS = {name.encode(): name for name in REQUEST_HEADERS}
+_RESPONSE_HEADERS = {name.encode(): name for name in RESPONSE_HEADERS}
 
 
 def _read(request: Any) -> tuple[bytes | None, dict[str, str]]:
-    headers: dict[str, str] = {}
-    for raw_name, value in request.headers.raw:
-        if name := _WANTED.get(raw_name.lower()):
-            text = value.decode("latin-1")
-            headers[name] = f"{headers[name]},{text}" if name in headers else text
-    return _content(request), headers
+    found: dict[str, str] = {}
+    for _, lower_name, value in _fields(request.headers):
+        if lower_name in _REQUEST_HEADERS:
+            name, text = _REQUEST_HEADERS[lower_name], value.decode("latin-1")
+            found[name] = f"{found[name]},{text}" if name in found else text
+    return _content(request), found
+
+
+def _fields(headers: Any) -> list[tuple[bytes, bytes, bytes]]:
+    """Each name, the same in lower case, and its value. Every public view of them is a copy."""
+    return getattr(headers, "_list", None) or [(name, name.lower(), value) for name, value in headers.raw]
 
 
 def _content(message: Any) -> bytes | None:
@@ -50,7 +58,7 @@ class SyncTee(_Tee):
         attempt, can_skip = self._attempt, None
         try:
             for chunk in self._stream:
-                if not (can_skip and type(chunk) is bytes and can_skip(chunk)):
+                if not (can_skip and can_skip(chunk)):
                     attempt.feed(chunk)
                     can_skip = attempt.exchange.can_skip
                 yield chunk
@@ -60,7 +68,8 @@ class SyncTee(_Tee):
         attempt.end()
 
     def close(self) -> None:
-        self._attempt.abandon()
+        if self._attempt.is_open:
+            self._attempt.abandon()
         self._stream.close()
 
 
@@ -93,7 +102,7 @@ class AsyncChunks:
             self._attempt.abandon(error)
             raise
         can_skip = self._attempt.exchange.can_skip
-        if not (can_skip and type(chunk) is bytes and can_skip(chunk)):
+        if not (can_skip and can_skip(chunk)):
             self._attempt.feed(chunk)
         return chunk
 
@@ -108,23 +117,25 @@ class AsyncChunks:
             await self._chunks.aclose()
 
 
-@guarded
 def _watch(response: Any, attempt: Attempt, tee: type[_Tee]) -> None:
-    headers = {
-        name.decode("latin-1").lower(): value.decode("latin-1") for name, value in response.headers.raw
-    }
-    # Some transports hand over a response that is already read and decoded.
-    content = _content(response)
-    if content is not None:
-        headers.pop("content-encoding", None)
-        headers.pop("content-length", None)
-    if not attempt.respond(response.status_code, headers):
-        return
-    if content is None:
-        response.stream = tee(response.stream, attempt)
-    else:
-        attempt.feed(content)
-        attempt.end()
+    try:
+        headers = {}
+        for _, lower_name, value in _fields(response.headers):
+            if lower_name in _RESPONSE_HEADERS:
+                headers[_RESPONSE_HEADERS[lower_name]] = value.decode("latin-1")
+        # Some transports hand over a response that is already read and decoded.
+        content = _content(response) if response.is_closed or hasattr(response, "_content") else None
+        if content is not None:
+            headers.pop("content-encoding", None)
+        if not attempt.respond(response.status_code, headers):
+            return
+        if content is None:
+            response.stream = tee(response.stream, attempt)
+        else:
+            attempt.feed(content)
+            attempt.end()
+    except Exception as error:
+        report(error)
 
 
 def patch(httpx: ModuleType, patches: Patches, begin: Begin) -> None:
@@ -133,7 +144,7 @@ def patch(httpx: ModuleType, patches: Patches, begin: Begin) -> None:
 
     def wrap_sync(send: Method) -> Method:
         def watched(client: Any, request: Any) -> Any:
-            attempt = begin(request.method, request.url, lambda: _read(request))
+            attempt = begin(request.method, request.url, partial(_read, request))
             if attempt is None:
                 return send(client, request)
             with attempt:
@@ -145,7 +156,7 @@ def patch(httpx: ModuleType, patches: Patches, begin: Begin) -> None:
 
     def wrap_async(send: Method) -> Method:
         async def watched(client: Any, request: Any) -> Any:
-            attempt = begin(request.method, request.url, lambda: _read(request))
+            attempt = begin(request.method, request.url, partial(_read, request))
             if attempt is None:
                 return await send(client, request)
             with attempt:

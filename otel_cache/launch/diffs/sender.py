@@ -9,7 +9,7 @@ from functools import partial
 import msgspec
 from msgspec import Struct
 
-from otel_cache.capture.ancestry import current_span, is_suppressed
+from otel_cache.capture.ancestry import current_context, current_span, is_suppressed
 from otel_cache.capture.caller import find_caller
 from otel_cache.capture.guard import guarded, run_aside
 from otel_cache.capture.naming import find_route
@@ -42,11 +42,12 @@ def _see(address: str, excluded: list[str], method: str, url: object, read: Read
     call = recognize(method, str(url))
     if call is None or call.operation != "inference":
         return
-    if is_suppressed() or any(re.search(pattern, str(url)) for pattern in excluded):
+    context = current_context()
+    if is_suppressed(context) or any(re.search(pattern, str(url)) for pattern in excluded):
         return
     body = read()[0]
     if body and len(body) < MAX_REQUEST_BYTES:
-        route = find_route(find_caller(), current_span())
+        route = find_route(find_caller(own_frames=1), current_span(context))
         request = SentRequest(route=route, api=call.api, model=call.request_model, body=body)
         with suppress(OSError):
             _send(address, msgspec.msgpack.encode(request))

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import astuple, replace
 
-from otel_cache.wire.formats.base import Format
+from otel_cache.wire.formats.base import LONG_WRITE_HEADER, Format
 from otel_cache.wire.values import count, mapping, mappings, word
 
 
@@ -63,8 +63,8 @@ class Messages(Format):
     plain_event = re.compile(rb"event: content_block_delta\ndata: [^\n]*+\n\n")
 
     _latest: _Pass | None = None
-    _first_total = 0
-    _stopped = False
+    _first_total: int = 0
+    _stopped: bool = False
 
     def on_event(self, event: _Event, payload: bytes) -> None:
         kind = event.type
@@ -72,13 +72,11 @@ class Messages(Format):
             self.saw_output = True
         elif kind == "message_start":
             message = mapping(event.message)
-            self.set_upstream(message.get("provider"))
-            self._on_message(*map(message.get, ("id", "model", "usage", "diagnostics")))
+            self._on_message(_Event(*map(message.get, _Event.__struct_fields__)))
         elif kind == "error" or event.error:
             self.failed = True
         else:
-            self.set_upstream(event.provider)
-            self._on_message(event.id, event.model, event.usage, event.diagnostics)
+            self._on_message(event)
             self._stopped |= kind == "message_delta"
             self.done |= kind == "message_stop"
             # A server tool's result is the only sign, in a whole body, that the model ran twice.
@@ -88,12 +86,12 @@ class Messages(Format):
     def is_whole(self, reached_end: bool) -> bool:
         return self._stopped
 
-    def _on_message(self, response_id: Any, model: Any, usage: Any, diagnostics: Any) -> None:
-        self.set_names(response_id, model)
-        if diagnostics:
-            self.call.miss_reason = word(mapping(mapping(diagnostics).get("cache_miss_reason")).get("type"))
-        if type(usage) is dict:
-            self.on_usage(usage)
+    def _on_message(self, message: _Event) -> None:
+        self.set_names(message.id, message.model, message.provider)
+        if found := message.diagnostics:
+            self.call.miss_reason = word(mapping(mapping(found).get("cache_miss_reason")).get("type"))
+        if type(message.usage) is dict:
+            self.on_usage(message.usage)
 
     def on_usage(self, usage: dict[str, Any]) -> None:
         call = self.call
@@ -104,23 +102,24 @@ class Messages(Format):
             pairs = zip(astuple(before), astuple(newer), strict=True)
             top = _Pass(*[old if new is None else new for old, new in pairs])
         self._latest = top
+        total = top.total
         # Imitators open with an estimate that has no cache counts, and correct it at the end.
         if before is None and top.read is not None:
-            self._first_total = top.total
+            self._first_total = total
         first = self._first_total
-        iterations = mappings(usage.get("iterations"))
-        if iterations:
+        if iterations := mappings(usage["iterations"]) if "iterations" in usage else []:
             top, first = self._with_iterations(top, iterations)
+            total = top.total
         if top.uncached is None:
             return
-        total = top.total
         if len(iterations) > 1 or 0 < first < total:
             call.multi_pass = True
             call.prompt_tokens = first if 0 < first != total else None
-        long = count(self.headers.get("msh-usage-cache-write-tokens-1h")) if top.long is None else top.long
+        long = count(self.headers.get(LONG_WRITE_HEADER)) if top.long is None else top.long
         self.set_counts(total, top.read, top.write, long, top.output)
         self.set_tier(usage.get("service_tier"))
-        call.speed = word(usage.get("speed")) or call.speed
+        if "speed" in usage:
+            call.speed = word(usage["speed"]) or call.speed
         if (geo := word(usage.get("inference_geo"))) not in (None, "not_available"):
             call.inference_geo = geo
 

@@ -15,6 +15,11 @@ _USAGE = re.compile(r'(?<!\\)"usage(?:Metadata)?"\s*:\s*(?=\{)')
 _LAX = re.compile(rb"NaN|Infinity|\\u[dD][89a-fA-F]")
 _BILLS_WRITES = re.compile(r"claude|gpt-(?:5[.-][6-9]|[6-9])(?!\d)", re.IGNORECASE).search
 _UNSET_TIERS = (None, "auto", "unspecified")
+# LiteLLM answers under the caller's alias, and names the real model here.
+_MODEL_HEADER = "x-litellm-model-name"
+# Moonshot's count of the tokens written at the long TTL.
+LONG_WRITE_HEADER = "msh-usage-cache-write-tokens-1h"
+FORMAT_HEADERS = (_MODEL_HEADER, LONG_WRITE_HEADER)
 # What reading JSON can raise.
 BAD_JSON = (ValueError, RecursionError)
 
@@ -30,7 +35,7 @@ def decode(decoder: msgspec.json.Decoder[Any], payload: bytes) -> Any:
     return decoder.decode(cleaned.encode(errors="replace"))
 
 
-class Format:
+class Format(msgspec.Struct):
     """Reads the JSON events of one response into a Call. A whole body is one event.
 
     Fields of an event are typed Any and checked one by one, so that an odd one does not cost the rest.
@@ -43,14 +48,13 @@ class Format:
     # Matches a server-sent event that holds only more output, which needs no framing either.
     plain_event: ClassVar[re.Pattern[bytes] | None] = None
 
-    saw_output = False
-    done = False
-    failed = False
-    changed = False
-
-    def __init__(self, call: Call, headers: Mapping[str, str]) -> None:
-        self.call = call
-        self.headers = headers
+    call: Call
+    # The response's. Only those in `exchange.RESPONSE_HEADERS` are sure to be there.
+    headers: Mapping[str, str]
+    saw_output: bool = False
+    done: bool = False
+    failed: bool = False
+    changed: bool = False
 
     def on_event(self, event: Any, payload: bytes) -> None:
         raise NotImplementedError
@@ -87,19 +91,16 @@ class Format:
             self.on_usage(usage)
             self.done = True
 
-    def set_names(self, response_id: Any, model: Any) -> None:
+    def set_names(self, response_id: Any, model: Any, upstream: Any = None) -> None:
+        """OpenRouter names the `upstream` that answered beside the model."""
         call = self.call
         if response_id != call.response_id and (checked := name(response_id)):
             call.response_id, self.changed = checked, True
-        # LiteLLM answers under the caller's alias, and names the real model in a header.
-        model = self.headers.get("x-litellm-model-name") or model
+        model = self.headers.get(_MODEL_HEADER) or model
         if model != call.model and (checked := name(model)):
             call.model, self.changed = checked.removeprefix("models/"), True
-
-    def set_upstream(self, provider: Any) -> None:
-        """OpenRouter names the provider that answered beside the model."""
-        if provider is not None and (checked := name(provider)):
-            self.call.upstream = checked
+        if upstream is not None and (checked := name(upstream)):
+            call.upstream = checked
 
     def set_tier(self, tier: Any) -> None:
         if tier is not None and (checked := word(tier)) not in _UNSET_TIERS:

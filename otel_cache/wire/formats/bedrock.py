@@ -1,11 +1,9 @@
 """Amazon Bedrock: Converse, and InvokeModel, whose body is in the model's own format."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
-from otel_cache.call import Call
 from otel_cache.wire.formats.anthropic import Messages
 from otel_cache.wire.formats.base import Format
 from otel_cache.wire.formats.openai import Chat
@@ -69,20 +67,22 @@ _COUNT_HEADERS = {
     "cacheReadInputTokens": "x-amzn-bedrock-cache-read-input-token-count",
     "cacheWriteInputTokens": "x-amzn-bedrock-cache-write-input-token-count",
 }
+_TIER_HEADER = "x-amzn-bedrock-service-tier"
+BEDROCK_HEADERS = (_TIER_HEADER, *_COUNT_HEADERS.values())
 
 
-class Invoke(Format):
+class Invoke(Format, dict=True):
     """The model's own usage wins. Bedrock's counts, in headers or on the last event, fill in for it."""
 
     decoder = msgspec.json.Decoder(_Shape)
     needles = (b'"usage"', b"invocationMetrics", b'"message_stop"', b'"error"')
 
-    def __init__(self, call: Call, headers: Mapping[str, str]) -> None:
-        super().__init__(call, headers)
+    def __post_init__(self) -> None:
+        call, headers = self.call, self.headers
         self._claude = Messages(call, headers)
         self._chat = Chat(call, headers)
         self._nova = Converse(call, headers)
-        self.set_tier(headers.get("x-amzn-bedrock-service-tier"))
+        self.set_tier(headers.get(_TIER_HEADER))
         self._nova.on_usage({field: headers.get(header) for field, header in _COUNT_HEADERS.items()})
 
     def on_event(self, event: _Shape, payload: bytes) -> None:

@@ -65,8 +65,8 @@ class GenerateContent(_GeminiUsage):
     )
     _MODALITIES = ("promptTokensDetails", "toolUsePromptTokensDetails", "cacheTokensDetails")
     _ENDED = re.compile(rb'"(?:finish|block)Reason"\s*:\s*["1-9]').search
-    _counts = (0, 0, 0, 0, 0)
-    _stopped = False
+    _counts: tuple[int, ...] = (0, 0, 0, 0, 0)
+    _stopped: bool = False
 
     def on_event(self, event: _Chunk, payload: bytes) -> None:
         self.set_names(event.response_id, event.model_version)

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from otel_cache.wire.formats.base import BAD_JSON, Format, settle_audio
+from otel_cache.wire.formats.base import BAD_JSON, LONG_WRITE_HEADER, Format, settle_audio
 from otel_cache.wire.values import count, first_count, mapping, mappings, word
 
 _HOSTED_TOOL = re.compile(rb'_call"(?:(?<=search_call")|(?<=interpreter_call")|(?<="mcp_call"))').search
@@ -60,7 +60,7 @@ class _OpenAiUsage(Format):
         )
         if split := mapping(claude):
             return count(split.get("ephemeral_1h_input_tokens")) or 0
-        return count(self.headers.get("msh-usage-cache-write-tokens-1h"))
+        return count(self.headers.get(LONG_WRITE_HEADER))
 
 
 def reconcile(total: int, read: int | None, write: int, provider: str | None) -> tuple[int, int | None]:
@@ -121,18 +121,20 @@ class Chat(_OpenAiUsage):
         return super().read(payload)
 
     def on_event(self, event: _Chunk, payload: bytes) -> None:
-        self.set_names(event.id, event.model)
-        self.set_upstream(event.provider)
+        self.set_names(event.id, event.model, event.provider)
         self.set_tier(event.service_tier)
-        if event.error or mapping(event.x_groq).get("error"):
+        groq = mapping(event.x_groq)
+        if event.error or groq.get("error"):
             self.failed = True
         if not self.saw_output and self._OUTPUT(event.choices):
             self.saw_output = True
-        usage = mapping(event.usage) or mapping(mapping(event.x_groq).get("usage"))
+        usage = mapping(event.usage) or mapping(groq.get("usage"))
         if not usage and payload.find(b'"prompt_tokens"') >= 0:
             usage = _usage_in_choice(event.choices)
-        timings = mapping(event.timings)
-        if (reused := count(timings.get("cache_n"))) is not None:
+        if (
+            event.timings
+            and (reused := count((timings := mapping(event.timings)).get("cache_n"))) is not None
+        ):
             # llama.cpp
             prompt = reused + (count(timings.get("prompt_n")) or 0)
             output = timings.get("predicted_n")
@@ -179,8 +181,7 @@ class Responses(_OpenAiUsage):
             self.saw_output = True
             return
         response = event.response or event
-        self.set_names(response.id, response.model)
-        self.set_upstream(response.provider)
+        self.set_names(response.id, response.model, response.provider)
         self.set_tier(response.service_tier)
         if kind == "error" or response.error or response.status == "failed":
             self.failed = True
