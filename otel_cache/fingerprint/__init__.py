@@ -11,8 +11,8 @@ Hash = Annotated[int, Meta(ge=0, lt=HASH_RANGE)]
 Count = Annotated[int, Meta(ge=0, lt=1 << 31)]
 PackedPlace = Annotated[int, Meta(ge=0, lt=1 << 62)]
 # Hashes that are compared among fewer others are shorter.
-SECTION_HASH_BYTES, PIECE_HASH_BYTES, _TALLY_HASH_BYTES = 4, 3, 2
-SECTION_HASH_RANGE = 1 << 8 * SECTION_HASH_BYTES
+_SECTION_HASH_BYTES, PIECE_HASH_BYTES, _TALLY_HASH_BYTES = 4, 3, 2
+SECTION_HASH_RANGE = 1 << 8 * _SECTION_HASH_BYTES
 PIECE_HASH_RANGE = 1 << 8 * PIECE_HASH_BYTES
 TALLY_HASH_RANGE = 1 << 8 * _TALLY_HASH_BYTES
 

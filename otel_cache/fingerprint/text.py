@@ -3,6 +3,7 @@
 import struct
 from binascii import b2a_base64
 from bisect import bisect_right
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from operator import attrgetter, sub
 from typing import Any
@@ -17,7 +18,7 @@ from otel_cache.fingerprint import (
     HASH_BYTES,
     HASH_RANGE,
     PIECE_HASH_BYTES,
-    SECTION_HASH_BYTES,
+    POSITION_FIELDS,
     SECTION_HASH_RANGE,
     Count,
     Fingerprint,
@@ -29,12 +30,13 @@ _second_encoding_fields = attrgetter(
     *_FIELDS[_FIELDS.index("encoding") : _FIELDS.index("has_thinking_budget") + 1]
 )
 _PARALLEL_LISTS = [
-    attrgetter(*(name for name in _FIELDS if name.startswith("point_"))),
+    attrgetter(*POSITION_FIELDS),
     attrgetter("tool_hashes", "tool_sizes"),
     attrgetter("piece_hashes", "piece_sizes", "piece_places"),
 ]
 _DAMAGE = ValueError, TypeError, IndexError, RecursionError
 _WORD_BYTES = 8
+_REMEMBERED = 256
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(list).decode
 
@@ -47,13 +49,14 @@ class _Packed(Struct, gc=False):
     piece_sizes: list[Count]
     # Each as the distance from the position before.
     point_bytes: list[Count]
-    # None where it follows from that distance, as it does inside a block.
-    point_place: list[int | None]
+    # Negative for one that lies so many bytes further inside the block of the place before.
+    point_place: list[int]
     # By index, only those of the blocks' first pieces.
     piece_places: dict[int, int]
+    # Those after the first section.
+    point_section_stable: list[int]
     # Side by side.
     point_stable: bytes
-    point_section_stable: bytes
     tool_hashes: bytes
     piece_hashes: bytes
     # By index, each hash that differs from the one before it.
@@ -86,30 +89,38 @@ def from_text(text: str) -> Fingerprint:
 
 def _pack(whole: Any) -> Any:
     """Leaves out what `_unpack` can work out. The fields then have the types of `_Packed`."""
-    shared = _first_section_positions(whole)
-    gaps = list(map(sub, whole.point_bytes, [0, *whole.point_bytes]))
-    places = [
-        None if place > BYTE_UNIT and place == before + BYTE_UNIT * gap else place
-        for before, place, gap in zip([0, *whole.point_place], whole.point_place, gaps, strict=False)
-    ]
-    return replace(
-        whole,
-        head_hash=None,
-        exact_head_hash=None,
-        system_hash=None,
-        system_values_hash=None,
-        point_stable=_join(whole.point_stable, HASH_BYTES),
-        point_values=_changes(whole.point_values),
-        point_order=_changes(whole.point_order),
-        point_bytes=gaps,
-        point_step=None if whole.point_step == whole.point_block else whole.point_step,
-        point_place=places,
-        point_section_stable=_join(whole.point_section_stable[shared:], SECTION_HASH_BYTES),
-        point_section_values=_changes(whole.point_section_values[shared:]),
-        tool_hashes=_join(whole.tool_hashes, PIECE_HASH_BYTES),
-        piece_hashes=_join(whole.piece_hashes, PIECE_HASH_BYTES),
-        piece_places={at: place for at, place in enumerate(whole.piece_places) if place < BYTE_UNIT},
+    packed, shared = replace(whole), _first_section_positions(whole)
+    packed.head_hash = packed.exact_head_hash = packed.system_hash = packed.system_values_hash = None
+    packed.point_stable = _join(whole.point_stable, HASH_BYTES)
+    packed.point_section_stable = whole.point_section_stable[shared:]
+    packed.point_values = _changes(whole.point_values)
+    packed.point_section_values = _changes(whole.point_section_values[shared:])
+    packed.point_bytes = list(map(sub, whole.point_bytes, [0, *whole.point_bytes]))
+    if whole.point_step == whole.point_block:
+        packed.point_step = None
+    packed.point_place, packed.point_order = _pack_places(_encode((whole.point_place, whole.point_order)))
+    packed.tool_hashes, packed.piece_hashes, packed.piece_places = _pack_pieces(
+        _encode((whole.tool_hashes, whole.piece_hashes, whole.piece_places))
     )
+    return packed
+
+
+# These lists repeat from call to call. MessagePack is the quickest way to make a key of them.
+@lru_cache(_REMEMBERED)
+def _pack_places(lists: bytes) -> tuple[list[int], dict[int, int]]:
+    places, order = _decode(lists)
+    sent = []
+    for before, place in pairwise([0, *places]):
+        further, other_block = divmod(place - before, BYTE_UNIT)
+        sent.append(place if other_block or further <= 0 else -further)
+    return sent, _changes(order)
+
+
+@lru_cache(_REMEMBERED)
+def _pack_pieces(lists: bytes) -> tuple[bytearray, bytearray, dict[int, int]]:
+    tool_hashes, piece_hashes, places = _decode(lists)
+    first_places = {at: place for at, place in enumerate(places) if place < BYTE_UNIT}
+    return _join(tool_hashes, PIECE_HASH_BYTES), _join(piece_hashes, PIECE_HASH_BYTES), first_places
 
 
 def _unpack(found: Fingerprint) -> None:
@@ -121,15 +132,14 @@ def _unpack(found: Fingerprint) -> None:
     found.point_step = found.point_step or found.point_block
     place = 0
     found.point_place = [
-        place := place + BYTE_UNIT * gap if sent is None else sent
-        for sent, gap in zip(packed.point_place, packed.point_bytes, strict=True)
+        place := place - BYTE_UNIT * sent if sent < 0 else sent for sent in packed.point_place
     ]
     found.tool_hashes = _divide(packed.tool_hashes, PIECE_HASH_BYTES)
     found.piece_hashes = _divide(packed.piece_hashes, PIECE_HASH_BYTES)
 
     shared = _first_section_positions(found)
     kept = HASH_RANGE if packed.tools_bytes else SECTION_HASH_RANGE
-    later_stable = _divide(packed.point_section_stable, SECTION_HASH_BYTES)
+    later_stable = packed.point_section_stable
     later_values = _repeats(packed.point_section_values, len(later_stable))
     found.point_section_stable = [each % kept for each in stable[:shared]] + later_stable
     found.point_section_values = [each % kept for each in values[:shared]] + later_values
