@@ -1,6 +1,5 @@
 """Calls as Parquet. A value that cannot be stored becomes unknown, and never costs the batch."""
 
-from array import array
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, reduce
 from io import BytesIO
@@ -23,6 +22,7 @@ SEGMENT_ROWS = 50_000
 # Past the year 9999 in microseconds, yet small enough for SQL to add several.
 LARGEST_NUMBER = 1 << 58
 _LARGEST_BIGINT = (1 << 63) - 1
+_VALUES_AT_ONCE = 1 << 16
 
 _ARROW_TYPES = {
     str: DataType.string(),
@@ -40,7 +40,12 @@ def to_segments(calls: Sequence[Call]) -> Iterator[tuple[bytes, int]]:
         content = BytesIO()
         # A quarter of the time that zstd takes. Compaction is what makes the store small.
         write_parquet(
-            table, content, compression="lz4_raw", dictionary_enabled=False, skip_arrow_metadata=True
+            table,
+            content,
+            compression="lz4_raw",
+            dictionary_enabled=False,
+            skip_arrow_metadata=True,
+            write_batch_size=_VALUES_AT_ONCE,
         )
         yield content.getvalue(), table.num_rows
 
@@ -63,8 +68,9 @@ def call_key(call: Call) -> int:
 
 
 def _to_array(column: Column, values: Sequence[Any]) -> Array:
-    if values[0] is None and not column.required and values.count(None) == len(values):
-        return _unknown(column.kind, len(values))
+    # Most of a source's columns hold one value throughout, which is then converted once.
+    if len(values) > 1 and values[0] == values[-1] and values.count(values[0]) == len(values):
+        return _to_array(column, values[:1]).take(_zeros(len(values)))
     try:
         return _convert(column.kind, values)
     except (TypeError, ValueError, OverflowError):
@@ -74,19 +80,17 @@ def _to_array(column: Column, values: Sequence[Any]) -> Array:
         return _convert(column.kind, storable)
 
 
-@lru_cache(maxsize=len(_ARROW_TYPES) + 1)
-def _unknown(kind: type, rows: int) -> Array:
-    """Half of a source's columns may be empty."""
-    return _convert(kind, [None] * rows)
+@lru_cache(maxsize=1)
+def _zeros(rows: int) -> Array:
+    return Array([0] * rows, DataType.int32())
 
 
 def _convert(kind: type, values: Sequence[Any]) -> Array:
     if kind is list:
         lists = [value or () for value in values] if None in values else values
-        offsets = array("i", accumulate(map(len, lists), initial=0))
+        offsets = Array(list(accumulate(map(len, lists), initial=0)), DataType.int32())
         missing = None if lists is values else Array([value is None for value in values], DataType.bool())
-        elements = Array(reduce(iadd, lists, list[int]()), DataType.int64())
-        return list_array(Array.from_buffer(offsets), elements, mask=missing)
+        return list_array(offsets, Array(reduce(iadd, lists, list[int]()), DataType.int64()), mask=missing)
     if kind is int and max(map(abs, filter(None, set(values))), default=0) > LARGEST_NUMBER:
         raise OverflowError
     if kind is float and not all(map(isfinite, filter(None, values))):
