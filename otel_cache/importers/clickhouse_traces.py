@@ -67,7 +67,8 @@ def read(source: Source, options: Options) -> Iterator[Item]:
             table,
         )
         grown = [(hour, size) for hour, size in sizes if size > seen.get(hour, 0)]
-        for start in range(0, len(grown), _HOURS_AT_ONCE):
+        starts = range(0, len(grown), _HOURS_AT_ONCE)
+        for start in source.track(starts, lambda: len(starts)):
             hours = dict(grown[start : start + _HOURS_AT_ONCE])
             for spans in _read_spans(server, table, list(hours)):
                 batch = spans_to_calls(spans, options.key)

@@ -17,23 +17,26 @@ from otel_cache.importers.workers import run_jobs
 from otel_cache.store import open_store
 
 BATCH_CALLS = 20_000
-# One process inflates, and cannot keep more workers than this busy.
-_COMPRESSED_WORKERS = 4
+# One process that reads the records, and sends them on, cannot keep more workers than this busy.
+_MOST_FED_WORKERS = 4
 
 
 def import_source(
     source: Source, kind: str | None, options: Options, on_progress: Callable[[], None] = lambda: None
 ) -> Summary:
-    """Bad lines are in the summary. A source that cannot be used at all raises OtelCacheError."""
+    """Bad lines are in the summary. A source that cannot be used at all raises OtelCacheError.
+
+    `on_progress` may be called for every record.
+    """
     summary = Summary()
     items: Iterable[FolderItem] = ()
     if os.path.isdir(source.path):
-        items = read_folder(source.path, kind, options)
+        items = read_folder(source, kind, options)
     elif kind:
         items = importer_of(kind).read(source, options)
     parts = _store(items, options, summary, on_progress)
     first = list(islice(parts, 2))
-    workers = _useful_workers(source) if len(first) > 1 else 1
+    workers = _useful_workers(source, first)
     # Once the iterator has passed them, nothing holds the first parts in memory.
     parts = chain(iter(first), parts)
     del first
@@ -44,11 +47,13 @@ def import_source(
     return summary
 
 
-def _useful_workers(source: Source) -> int:
-    """With two parts read, about as many as there will be parts."""
-    if source.is_compressed:
-        return _COMPRESSED_WORKERS
-    return 1 + 2 * source.size // source.bytes_read if source.bytes_read else sys.maxsize
+def _useful_workers(source: Source, first: list[Part]) -> int:
+    """With the first two parts read, about as many as there will be parts."""
+    if len(first) <= 1:
+        return 1
+    if first[0].holds_records:
+        return _MOST_FED_WORKERS
+    return 1 + int(len(first) / share) if (share := source.share_read) else sys.maxsize
 
 
 def _import_part(part: Part, options: Options) -> Summary:
@@ -75,9 +80,9 @@ def _store(
         end_file()
         store.write(batch)
         batch.clear()
-        on_progress()
 
     for item in items:
+        on_progress()
         match item:
             case Call():
                 item.service = item.service or options.service

@@ -32,21 +32,31 @@ class Hidden:
 FolderItem = Item | FileDone | Hidden
 
 
-def read_folder(folder: Path, kind: str | None, options: Options) -> Iterator[FolderItem]:
+def read_folder(folder: Source, kind: str | None, options: Options) -> Iterator[FolderItem]:
     """Small files share a Part, and so a segment of the store. A large one is split as it would be alone."""
-    small: list[Path] = []
-    small_bytes = 0
-    for path in _files_in(folder, options):
-        if not isinstance(path, Path):
-            yield path
-        elif (size := Source(str(path)).size) > PART_BYTES:
-            yield from _read_file(path, kind, options)
+    sizes: dict[str, int] = {}
+    for found in _files_in(folder.path, options):
+        if isinstance(found, Path):
+            sizes[str(found)] = Source(str(found)).size
         else:
-            small.append(path)
+            yield found
+    small: list[str] = []
+    small_bytes = passed_bytes = 0
+    large: Source | None = None
+    total = sum(sizes.values()) or 1
+    folder.measure_share = lambda: (passed_bytes + (large.share_read * large.size if large else 0)) / total
+    for name, size in sizes.items():
+        if size > PART_BYTES:
+            large = Source(name)
+            yield from _read_file(large, kind, options)
+            large = None
+        else:
+            small.append(name)
             small_bytes += size
-            if small_bytes >= PART_BYTES or len(small) >= _PART_FILES:
-                yield Part(partial(_read_small_files, small, kind, options))
-                small, small_bytes = [], 0
+        passed_bytes += size
+        if small_bytes >= PART_BYTES or len(small) >= _PART_FILES:
+            yield Part(partial(_read_small_files, small, kind, options))
+            small, small_bytes = [], 0
     if small:
         yield Part(partial(_read_small_files, small, kind, options))
 
@@ -64,14 +74,17 @@ def _files_in(folder: Path, options: Options) -> Iterator[Path | Problem | Hidde
     yield from (Problem(f"cannot be read: {error.strerror}", file=error.filename) for error in errors)
 
 
-def _read_small_files(paths: list[Path], kind: str | None, options: Options) -> Iterator[Any]:
-    for path in paths:
-        for item in _read_file(path, kind, options):
-            yield from item.read() if isinstance(item, Part) else [item]
+def _read_small_files(names: list[str], kind: str | None, options: Options) -> Iterator[Any]:
+    for name in names:
+        for item in _read_file(Source(name), kind, options):
+            if isinstance(item, Part):
+                yield from item.read()
+            else:
+                yield item
 
 
-def _read_file(path: Path, only_kind: str | None, options: Options) -> Iterator[Item | FileDone]:
-    source, kind = Source(str(path)), None
+def _read_file(source: Source, only_kind: str | None, options: Options) -> Iterator[Item | FileDone]:
+    path, kind = source.path, None
     try:
         # A file that cannot be read may hold calls, so it is reported and not passed over.
         if source.size and (source.parquet_columns or source.start):
@@ -91,6 +104,6 @@ def _naming(path: Path, read: Callable[[], Iterable[Item]]) -> Iterator[Item]:
     """The items, with the file's name on each Problem."""
     for item in read():
         if isinstance(item, Part):
-            yield Part(partial(_naming, path, item.read))
+            yield replace(item, read=partial(_naming, path, item.read))
         else:
             yield replace(item, file=str(path)) if isinstance(item, Problem) else item

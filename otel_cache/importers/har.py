@@ -16,7 +16,7 @@ from otel_cache.call import Call
 from otel_cache.importers.exchange_log import ExchangeReader
 from otel_cache.importers.ids import Repeats, assign_ids
 from otel_cache.importers.protocol import Item, Note, NotInference, Options
-from otel_cache.importers.records import Record, moment, nested, read_document
+from otel_cache.importers.records import Record, document_records, moment, nested, read_numbered
 from otel_cache.importers.source import Source
 from otel_cache.wire.endpoints import recognize
 from otel_cache.wire.sender import REQUEST_HEADERS
@@ -30,9 +30,10 @@ def claims(source: Source) -> bool:
 
 
 def read(source: Source, options: Options) -> Iterator[Item]:
-    return read_document(
-        source, partial(_read_entry, options, ExchangeReader(options), Repeats()), ("log", "entries")
-    )
+    # Not in parts, since an entry's ids depend on the identical ones before it.
+    read_entry = partial(_read_entry, options, ExchangeReader(options), Repeats())
+    for entry in document_records(source, ("log", "entries")):
+        yield from read_numbered(read_entry, entry)
 
 
 def _read_entry(options: Options, reader: ExchangeReader, repeats: Repeats, entry: Record) -> Iterator[Item]:

@@ -6,12 +6,14 @@ JSON or protobuf, each compressed on its own. The whole file may be compressed t
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from io import BytesIO
 
 from otel_cache.call import Call
 from otel_cache.errors import OtelCacheError
 from otel_cache.hash_key import HashKey
-from otel_cache.importers.protocol import Options, Problem
+from otel_cache.importers.lines import read_in_parts
+from otel_cache.importers.protocol import Item, Options, Problem
 from otel_cache.importers.source import MAX_LINE_BYTES, ZSTD_MAGIC, Line, Source
 from otel_cache.spans.convert import spans_to_calls
 from otel_cache.spans.otlp import decode_json, decode_protobuf, decode_protobuf_logs, holds_logs
@@ -30,30 +32,40 @@ def claims(source: Source) -> bool:
     return bool(_FRAMED.match(source.head) or _BARE.match(source.head) or _JSON.search(source.head))
 
 
-def read(source: Source, options: Options) -> Iterator[Call | Problem]:
+def read(source: Source, options: Options) -> Iterator[Item]:
     if _FRAMED.match(source.head):
-        yield from _read_frames(source, options.key)
+        requests, read_one = _frames(source), _read_frame
     elif _BARE.match(source.head):
         with source.open() as stream:
             yield from _read_request(stream.read(MAX_LINE_BYTES + 1), options.key)
+        return
     else:
-        for request in _join_indented(source.lines()):
-            for item in _read_request(request.text, options.key):
-                yield Problem(item.cause, request.number) if isinstance(item, Problem) else item
+        requests, read_one = _join_indented(source.lines()), _read_line
+    yield from read_in_parts(requests, partial(read_one, options.key), lambda request: len(request.text))
 
 
-def _read_frames(source: Source, key: HashKey) -> Iterator[Call | Problem]:
+def _read_line(key: HashKey, line: Line, /) -> Iterator[Call | Problem]:
+    for item in _read_request(line.text, key):
+        yield Problem(item.cause, line.number) if isinstance(item, Problem) else item
+
+
+def _read_frame(key: HashKey, frame: Line, /) -> Iterator[Call | Problem]:
+    for item in _read_request(frame.text, key):
+        yield Problem(f"request {frame.number}: {item.cause}") if isinstance(item, Problem) else item
+
+
+def _frames(source: Source) -> Iterator[Line]:
     with source.open() as stream:
         for number, length in enumerate(iter(lambda: stream.read(_LENGTH_BYTES), b""), 1):
+            stopped = f"cannot read further: request {number} is"
             if (size := int.from_bytes(length)) > MAX_LINE_BYTES:
-                yield Problem(f"cannot read further: request {number} is damaged, or {_TOO_LARGE}")
+                source.problems.append(Problem(f"{stopped} damaged, or {_TOO_LARGE}"))
                 return
             request = stream.read(size)
             if len(length) < _LENGTH_BYTES or len(request) < size:
-                yield Problem(f"cannot read further: request {number} is cut short")
+                source.problems.append(Problem(f"{stopped} cut short"))
                 return
-            for item in _read_request(request, key):
-                yield Problem(f"request {number}: {item.cause}") if isinstance(item, Problem) else item
+            yield Line(number, request, is_indented=False)
 
 
 def _join_indented(lines: Iterable[Line]) -> Iterator[Line]:

@@ -15,6 +15,11 @@ def column_types(path: Path) -> dict[str, str]:
     return {name: kind for name, kind, *_ in _query(path, "DESCRIBE SELECT *")}
 
 
+def count_rows(path: Path) -> int:
+    [(count,)] = _query(path, "SELECT count(*)")
+    return int(count)
+
+
 def rows(path: Path, expressions: Iterable[str]) -> Iterator[tuple[Any, ...]]:
     return _query(path, f"SELECT {', '.join(expressions)}")
 

@@ -56,6 +56,8 @@ class Part:
     """
 
     read: Callable[[], Iterable["Item"]]
+    # It carries its records, and not only where in a file they are.
+    holds_records: bool = False
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from itertools import starmap
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Raw
@@ -15,7 +16,7 @@ from xxhash import xxh3_128_intdigest
 from otel_cache.call import Call
 from otel_cache.importers import parquet
 from otel_cache.importers.ids import assign_ids
-from otel_cache.importers.lines import read_lines
+from otel_cache.importers.lines import read_in_parts, read_lines
 from otel_cache.importers.protocol import Item, Problem
 from otel_cache.importers.source import MAX_LINE_BYTES, Source
 from otel_cache.importers.values import time_us
@@ -40,6 +41,16 @@ _SECOND_US = 1_000_000
 _YEAR_2001_US = 978_307_200 * _SECOND_US
 
 
+class Numbered(NamedTuple):
+    number: int
+    text: Raw | bytes
+
+
+class _CsvRow(NamedTuple):
+    line: int
+    cells: list[str]
+
+
 def has_fields(source: Source, names: Collection[str], wrappers: Collection[str] = ()) -> bool:
     """Whether the records at the file's start have all of these. `wrappers` are as in `read_records`."""
     if source.parquet_columns:
@@ -54,31 +65,39 @@ def has_fields(source: Source, names: Collection[str], wrappers: Collection[str]
 def read_records(source: Source, read: RecordReader, wrappers: Collection[str] = ()) -> Iterator[Item]:
     """An object with one of the fields in `wrappers` is no record itself: that field holds the records."""
     if source.parquet_columns:
-        yield from _read_numbered(parquet.json_rows(source.path), read)
+        texts = source.track(parquet.json_rows(source.path), partial(parquet.count_rows, source.path))
+        records = _numbered(texts)
     elif not _is_json(source):
-        yield from _read_csv(source, read)
+        delimiter, names = _csv_header(source)
+        rows = _csv_rows(source, delimiter)
+        return read_in_parts(rows, partial(_read_csv_row, read, names), lambda row: sum(map(len, row.cells)))
     elif source.is_array_or_indented:
-        yield from read_document(source, read, wrappers)
+        records = document_records(source, wrappers)
     else:
-        yield from read_lines(source, partial(_read_line, read, wrappers))
+        return read_lines(source, partial(_read_line, read, wrappers))
+    return read_in_parts(records, partial(read_numbered, read), lambda record: len(record.text))
 
 
-def read_document(source: Source, read: RecordReader, wrappers: Collection[str]) -> Iterator[Item]:
-    """For a file that is one JSON document, or several in a row. Only one record is decoded at a time."""
+def document_records(source: Source, wrappers: Collection[str]) -> Iterator[Numbered]:
+    """Of a file that is one JSON document, or several in a row. They are not yet decoded."""
     try:
         documents = _RAW.decode_lines(source.read_whole())
     except BAD_JSON:
         # This reads what Python writes beyond JSON, such as NaN, and else names the cause.
         documents = [source.read_json(Raw)]
-    return _read_numbered((record for it in documents for record in _unwrap(it, wrappers)), read)
+    texts = [text for document in documents for text in _unwrap(document, wrappers)]
+    return _numbered(source.track(texts, lambda: len(texts)))
 
 
-def _read_numbered(records: Iterable[Raw | bytes], read: RecordReader) -> Iterator[Item]:
-    for number, record in enumerate(records, 1):
-        try:
-            yield from read(_decoded(record))
-        except ValueError as error:
-            yield Problem(f"record {number}: {error}")
+def _numbered(texts: Iterable[Raw | bytes]) -> Iterator[Numbered]:
+    return starmap(Numbered, enumerate(texts, 1))
+
+
+def read_numbered(read: RecordReader, record: Numbered) -> Iterator[Item]:
+    try:
+        yield from read(_decoded(record.text))
+    except ValueError as error:
+        yield Problem(f"record {record.number}: {error}")
 
 
 def nested(value: Any) -> Any:
@@ -177,24 +196,27 @@ def _csv_header(source: Source) -> tuple[str, list[str]]:
     return delimiter, [name.strip(' "') for name in first.split(delimiter)]
 
 
-def _read_csv(source: Source, read: RecordReader) -> Iterator[Item]:
-    delimiter, names = _csv_header(source)
+def _csv_rows(source: Source, delimiter: str) -> Iterator[_CsvRow]:
     csv.field_size_limit(MAX_LINE_BYTES)
     with source.open() as stream:
         text = io.TextIOWrapper(stream, "utf-8-sig", errors="replace", newline="")
         rows = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
         try:
-            for cells in rows:
-                if not "".join(cells).strip() or [cell.strip() for cell in cells[: len(names)]] == names:
-                    continue
-                try:
-                    if len(cells) < len(names) or any(cells[len(names) :]):
-                        raise ValueError(f"the row has {len(cells)} cells, and the header has {len(names)}")
-                    yield from read(dict(zip(names, map(_cell_value, cells), strict=False)))
-                except ValueError as error:
-                    yield Problem(str(error), rows.line_num)
+            yield from (_CsvRow(rows.line_num, cells) for cells in rows)
         except csv.Error as error:
-            yield Problem(f"cannot read further: {error}", rows.line_num)
+            source.problems.append(Problem(f"cannot read further: {error}", rows.line_num))
+
+
+def _read_csv_row(read: RecordReader, names: list[str], row: _CsvRow) -> Iterator[Item]:
+    cells = row.cells
+    if not any(map(str.strip, cells)) or [cell.strip() for cell in cells[: len(names)]] == names:
+        return
+    try:
+        if len(cells) < len(names) or any(cells[len(names) :]):
+            raise ValueError(f"the row has {len(cells)} cells, and the header has {len(names)}")
+        yield from read(dict(zip(names, map(_cell_value, cells), strict=False)))
+    except ValueError as error:
+        yield Problem(str(error), row.line)
 
 
 def _cell_value(cell: str) -> Any:

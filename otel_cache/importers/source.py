@@ -4,11 +4,11 @@ import gzip
 import io
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import msgspec
 
@@ -17,6 +17,8 @@ from otel_cache.importers import parquet
 from otel_cache.importers.protocol import Problem
 from otel_cache.wire.compression import zstd_module
 from otel_cache.wire.formats.base import decode
+
+T = TypeVar("T")
 
 MAX_LINE_BYTES = 128 << 20
 MAX_DOCUMENT_BYTES = 512 << 20
@@ -47,6 +49,8 @@ class Source:
         self.is_compressed = False
         # What the last reading of the file had to leave out. The driver reports these.
         self.problems: list[Problem] = []
+        # Gives `share_read`, where the position in the file does not.
+        self.measure_share: Callable[[], float] | None = None
         self._disk: io.BufferedReader | None = None
 
     def copy(self) -> "Source":
@@ -108,6 +112,20 @@ class Source:
     def bytes_read(self) -> int:
         """Of those on disk."""
         return self._disk.tell() if self._disk and not self._disk.closed else self.size
+
+    @property
+    def share_read(self) -> float:
+        if self.measure_share:
+            return self.measure_share()
+        return self.bytes_read / size if (size := self.size) else 0
+
+    def track(self, records: Iterable[T], count: Callable[[], int]) -> Iterator[T]:
+        """Makes `share_read` follow these records. They are counted only if it is asked for."""
+        done, count = 0, cache(count)
+        self.measure_share = lambda: done / (count() or 1)
+        for record in records:
+            yield record
+            done += 1
 
     @contextmanager
     def open(self) -> Iterator[io.BufferedReader]:

@@ -16,7 +16,6 @@ from otel_cache.errors import OtelCacheError
 
 T = TypeVar("T")
 
-# A job's calls all live until they are written, so frequent collections would find nothing.
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
@@ -35,6 +34,12 @@ def run_apart(job: Callable[[], T]) -> T:
         return job()
     [result] = _run_in_pool([job], workers=1)
     return result
+
+
+def collect_seldom() -> None:
+    """An import's calls all live until they are written, so frequent collections would find nothing."""
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
 
 def _can_fork() -> bool:
@@ -66,7 +71,6 @@ def _start_worker() -> None:
         parent.join()
         os._exit(1)
 
-    gc.freeze()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    collect_seldom()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=exit_with, args=[multiprocessing.parent_process()], daemon=True).start()

@@ -3,6 +3,7 @@
 import os
 import shlex
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from enum import StrEnum
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 else:
     # typer takes its choices from an enumeration.
     Kind = StrEnum("Kind", {kind: kind for kind in KINDS})
+
+_REDRAW_S = 0.1
 
 
 def command(
@@ -86,8 +89,10 @@ def command(
     from otel_cache.importers.protocol import Options
     from otel_cache.importers.source import Source
     from otel_cache.importers.summary import Summary
+    from otel_cache.importers.workers import collect_seldom
     from otel_cache.store import open_store
 
+    collect_seldom()
     options = Options(
         db=db,
         key=load_hash_key(),
@@ -212,19 +217,28 @@ def _print_next_step(total: "Summary", db: str | None) -> None:
 
 @contextmanager
 def _progress(source: "Source") -> Iterator[Callable[[], None]]:
-    if not (sys.stderr.isatty() and source.size):
+    if not sys.stderr.isatty():
         yield lambda: None
         return
     from rich.console import Console
-    from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),
-        DownloadColumn(),
+        TaskProgressColumn(),
         TimeRemainingColumn(),
     )
+    next_draw_s = 0.0
+
+    def draw() -> None:
+        nonlocal next_draw_s
+        if (now_s := time.monotonic()) >= next_draw_s:
+            next_draw_s = now_s + _REDRAW_S
+            bar.update(task, completed=source.share_read, refresh=True)
+
     # With no thread to refresh the bar, the import is free to fork.
     with Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
-        task = bar.add_task(printable(source.path.name), total=source.size)
-        yield lambda: bar.update(task, completed=source.bytes_read, refresh=True)
+        # An address can hold a password.
+        task = bar.add_task("table" if source.address else printable(source.path.name), total=1)
+        yield draw

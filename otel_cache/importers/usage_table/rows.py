@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from typing import IO, Any, NamedTuple
 
@@ -173,7 +173,9 @@ class Rows:
             elif kind == "VARCHAR" or names_an_id(name):
                 # It may be an id or label a sum, and as well hold a whole prompt.
                 selected[name] = f"left({identifier(name)}::VARCHAR, {MAX_LABEL})"
-        for number, cells in enumerate(parquet.rows(self.source.path, selected.values()), 1):
+        path = self.source.path
+        rows = self.source.track(parquet.rows(path, selected.values()), partial(parquet.count_rows, path))
+        for number, cells in enumerate(rows, 1):
             values = dict(zip(selected, cells, strict=True))
             yield self._with_usage(number, values) if has_usage else Row(number, columns, values)
 
