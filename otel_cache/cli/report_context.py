@@ -24,7 +24,8 @@ def report_session(
 ) -> Iterator["Session"]:
     """Shows a progress bar while the block runs, and the period after it. Print results after the block."""
     from otel_cache.query.session import open_session
-    from otel_cache.render.output import print_period, progress
+    from otel_cache.render.output import print_period
+    from otel_cache.render.progress import progress
 
     with (
         progress("Reading calls"),

@@ -4,8 +4,7 @@ import csv
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TextIO, cast
 
 import msgspec
@@ -145,17 +144,3 @@ def print_period(period: Period) -> None:
         note(f"Left out, as dated in the future (see --until): {period.misdated_calls:,} of the calls")
     if period.left_out:
         note(f"Left out, with no calls in this period (see --since): {', '.join(period.left_out)}")
-
-
-@contextmanager
-def progress(description: str) -> Iterator[None]:
-    """A moving bar on a terminal, gone when the work ends."""
-    if not sys.stderr.isatty():
-        yield
-        return
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
-    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        bar.add_task(printable(description), total=None)
-        yield

@@ -2,6 +2,8 @@
 
 import csv
 import json
+import subprocess
+import sys
 from contextlib import closing
 
 import duckdb
@@ -14,6 +16,7 @@ from otel_cache.errors import OtelCacheError
 from otel_cache.render.rows import print_rows
 from otel_cache.store import open_store
 from tests.support.stored import DAY, SECOND, fetch, span, stored
+from tests.support.terminal import shown_on_terminal
 
 ROUTES = ["=1+1", "+1", "-1", "@x", " =1", "\t1", "a=b"]
 # Claude Sonnet 4.5 costs $3 a million input tokens, and a tenth of that for a read.
@@ -109,6 +112,16 @@ def test_export_replaces_a_file_only_when_told_to(db, tmp_path):
     run(db, "export", tmp_path / "calls.xlsx", expect=2)
     with pytest.raises(OtelCacheError, match="No such file or directory"):
         run(db, "export", tmp_path / "absent" / "calls.csv")
+
+
+@pytest.mark.parametrize("name", ["calls.parquet", "calls.duckdb"])
+def test_export_shows_its_progress_on_a_terminal_and_not_in_a_pipe(db, tmp_path, name):
+    command = [sys.executable, "-m", "otel_cache", "export", tmp_path / name, "--force", "--db", db]
+    shown = shown_on_terminal(command)
+    assert "Exporting" in shown
+    assert "100%" in shown
+    piped = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert (piped.stdout, piped.stderr) == ("", f"Wrote 8 calls to {tmp_path / name}.\n")
 
 
 def test_prune_can_count_first(tmp_path):

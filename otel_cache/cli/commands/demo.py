@@ -23,7 +23,8 @@ def command(
     """
     from otel_cache.demo.services import DAYS, REGRESSED_SERVICE
     from otel_cache.demo.store import default_directory, fill
-    from otel_cache.render.output import note, progress
+    from otel_cache.render.output import note
+    from otel_cache.render.progress import progress
     from otel_cache.store import open_store
 
     directory = open_store(db or default_directory()).path

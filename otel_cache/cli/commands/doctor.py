@@ -21,7 +21,8 @@ def command(
     from otel_cache.doctor.data import check_data
     from otel_cache.doctor.setup import check_setup
     from otel_cache.render.doctor import print_diagnoses
-    from otel_cache.render.output import emit, progress
+    from otel_cache.render.output import emit
+    from otel_cache.render.progress import progress
 
     with progress("Checking"):
         found = check_setup(os.environ)

@@ -72,7 +72,8 @@ def _findings(opened: "AbstractContextManager[Session]", output: Format, limit: 
 def _trace(trace: str, db: Db, service: Service, config: Config, output: Format) -> None:
     from otel_cache.query.session import open_session
     from otel_cache.render.explain import print_trace
-    from otel_cache.render.output import emit, progress
+    from otel_cache.render.output import emit
+    from otel_cache.render.progress import progress
     from otel_cache.reports.trace import walk_trace
 
     opened = open_session(db, service=service, config=config, everything=True)

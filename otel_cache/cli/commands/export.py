@@ -34,7 +34,8 @@ def command(
     Example: otel-cache export calls.duckdb --since 30d
     """
     from otel_cache.query.session import open_session
-    from otel_cache.render.output import note, progress
+    from otel_cache.render.output import note
+    from otel_cache.render.progress import progress
     from otel_cache.store import open_store
     from otel_cache.store.export import export_file
 
@@ -50,8 +51,8 @@ def command(
 
         if service or since or until:
             raise typer.BadParameter("a copy to ClickHouse takes the whole store", param_hint="TARGET")
-        with progress("Copying"):
-            count = copy_store(source, target_store.name)
+        with progress("Copying") as show:
+            count = copy_store(source, target_store.name, show)
         note(f"Copied {count:,} spans to {target_store.name}.")
         return
     chosen = kind or destination.suffix.lower().removeprefix(".")
@@ -60,11 +61,11 @@ def command(
     if destination.exists() and not force:
         raise OtelCacheError(f"{destination} exists. --force replaces it.")
     with (
-        progress("Exporting"),
+        progress("Exporting") as show,
         open_session(
             db, service=service, since=since, until=until, config=config, everything=True
         ) as session,
     ):
         session.build("calls")
-        count = export_file(session.engine, destination, chosen)
+        count = export_file(session.engine, destination, chosen, show)
     note(f"Wrote {count:,} calls to {destination}.")

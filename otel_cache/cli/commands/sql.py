@@ -31,7 +31,7 @@ def command(
     """
     from otel_cache.query.notebook import shell_script
     from otel_cache.query.session import open_session
-    from otel_cache.render.output import progress
+    from otel_cache.render.progress import progress
     from otel_cache.render.rows import print_rows
 
     text = (sys.stdin.read() if statement == "-" else statement or "").strip()
