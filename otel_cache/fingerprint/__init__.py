@@ -84,8 +84,8 @@ def pack_place(section: int, item: int, block: int = 0) -> int:
     return section + _ITEM_UNIT * item + _BLOCK_UNIT * block
 
 
-def place_of_byte(block_place: int, byte: int) -> int:
-    return block_place + BYTE_UNIT * (byte if byte < _MAX_BYTE else _MAX_BYTE)
+def places_of_bytes(block_place: int, offsets: list[int]) -> list[int]:
+    return [block_place + BYTE_UNIT * (byte if byte < _MAX_BYTE else _MAX_BYTE) for byte in offsets]
 
 
 def section_of(place: int) -> int:

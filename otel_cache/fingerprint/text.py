@@ -22,7 +22,7 @@ from otel_cache.fingerprint import (
     SECTION_HASH_RANGE,
     Count,
     Fingerprint,
-    place_of_byte,
+    places_of_bytes,
 )
 
 _FIELDS = Fingerprint.__struct_fields__
@@ -151,12 +151,9 @@ def _unpack(found: Fingerprint) -> None:
     found.system_values_hash = found.point_section_values[end] if packed.system_bytes else 0
 
     found.piece_places = []
-    block = byte = 0
-    for at, size in enumerate(packed.piece_sizes):
-        if at in packed.piece_places:
-            block, byte = packed.piece_places[at] % BYTE_UNIT, 0
-        found.piece_places.append(place_of_byte(block, byte))
-        byte += size
+    for first, last in pairwise([*sorted(packed.piece_places), len(packed.piece_sizes)]):
+        starts = [0, *accumulate(packed.piece_sizes[first : last - 1])]
+        found.piece_places += places_of_bytes(packed.piece_places[first] % BYTE_UNIT, starts)
 
 
 def _first_section_positions(prints: Fingerprint) -> int:

@@ -19,9 +19,8 @@ from otel_cache.prompt.blocks import (
     message_blocks,
     purpose_of,
 )
-from otel_cache.prompt.opening import Opening, Template, digest_opening, is_plain_question
+from otel_cache.prompt.opening import Opening, OpeningMemo, digest_opening, is_plain_question
 from otel_cache.prompt.parse import Prompt
-from otel_cache.prompt.tables import KeyedHashes, Table
 
 _THOUGHT_SIGNATURE = re.compile(rb'("thought(?:S|_s)ignature"\s*:\s*)"[^"]*"')
 # A block without its content or its size, in these fields. The role is its message's, and zero after the
@@ -108,15 +107,13 @@ NOTHING = Tally()
 NO_HISTORY = History(sizes=[0], tallies=[NOTHING])
 
 
-def digest_first_message(
-    prompt: Prompt, message: Raw, item: int, hashes: KeyedHashes, templates: Table[Template]
-) -> Digest:
+def digest_first_message(prompt: Prompt, message: Raw, item: int, memo: OpeningMemo) -> Digest:
     """Its hashes are of the masked text. `item` is its index in the request."""
     role, blocks = message_blocks(prompt, message)
     digest = _digest_blocks(role, blocks)
     if not is_plain_question(blocks):
         placed = [PlacedBlock(pack_place(MESSAGES, item, block.index), block) for block in blocks]
-        digest.opening = digest_opening(placed, hashes, templates, may_be_question=True)
+        digest.opening = digest_opening(placed, memo, may_be_question=True)
         digest.hashes = b"".join(digest.opening.digests)
     return digest
 

@@ -22,7 +22,7 @@ from otel_cache.fingerprint import (
 )
 from otel_cache.prompt.blocks import DIGEST_BYTES, PlacedBlock, with_sorted_keys
 from otel_cache.prompt.masking import mask_values
-from otel_cache.prompt.opening import Template, digest_opening, hash_samples, sample_values, spread
+from otel_cache.prompt.opening import OpeningMemo, digest_opening, hash_samples, sample_values, spread
 from otel_cache.prompt.pieces import hash_piece, power_of_two
 from otel_cache.prompt.positions import (
     BlockStart,
@@ -32,7 +32,7 @@ from otel_cache.prompt.positions import (
     kept_blocks,
     kept_breakpoints,
 )
-from otel_cache.prompt.tables import KeyedHashes, Table
+from otel_cache.prompt.tables import KeyedHashes
 from otel_cache.prompt.value_kinds import NO_TIMES, Times, digest_times
 
 # Up to so many tools, or system blocks, each one gets a position.
@@ -106,19 +106,17 @@ def hash_tools(tools: list[PlacedBlock], key_id: str, hashes: KeyedHashes) -> He
     return head
 
 
-def hash_head(
-    tools: Head, system: list[PlacedBlock], hashes: KeyedHashes, templates: Table[Template]
-) -> Head:
+def hash_head(tools: Head, system: list[PlacedBlock], memo: OpeningMemo) -> Head:
     prints = replace(tools.prints)
     _own_positions(prints)
     head = replace(tools, prints=prints)
     if system:
-        _add_system(head, system, hashes, templates)
+        _add_system(head, system, memo)
     if prints.point_stable:
         prints.point_flags[-1] |= HEAD_END
         prints.head_hash = prints.point_stable[-1]
         prints.exact_head_hash = prints.head_hash ^ prints.point_values[-1] ^ prints.point_order[-1]
-    prints.masked_sample = hash_samples(head.samples, hashes)
+    prints.masked_sample = hash_samples(head.samples, memo.hashes)
     prints.own_head_points = bisect_left(prints.point_place, MESSAGES, key=section_of)
     return head
 
@@ -129,10 +127,8 @@ def _own_positions(prints: Fingerprint) -> None:
         setattr(prints, name, getattr(prints, name).copy())
 
 
-def _add_system(
-    head: Head, system: list[PlacedBlock], hashes: KeyedHashes, templates: Table[Template]
-) -> None:
-    opening = digest_opening(system, hashes, templates, may_be_question=False)
+def _add_system(head: Head, system: list[PlacedBlock], memo: OpeningMemo) -> None:
+    opening, hashes = digest_opening(system, memo, may_be_question=False), memo.hashes
     prints, inside, pieces = head.prints, opening.template.inside, opening.template.pieces
     breakpoints = _breakpoints_among(system)
     kept = range(1, len(system) + 1) if len(system) <= _FEW_SYSTEM_BLOCKS else kept_blocks(len(system))

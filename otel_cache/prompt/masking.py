@@ -38,14 +38,30 @@ class Masked(Struct, gc=False):
     # their count, which must not change the pieces of the text around it.
     for_pieces: "Masked | None" = None
 
+    def locate(self, offsets: list[int]) -> tuple[list[int], list[int]]:
+        """Where rising offsets lie in the text as it was sent, and how many values come before each."""
+        if not self.values:
+            return offsets, [0] * len(offsets)
+        sent, counts = [], []
+        passed = start = removed = 0
+        for offset in offsets:
+            if count := self.text.count(PLACEHOLDER, start, offset):
+                removed += sum(map(len, self.values[passed : passed + count])) - count
+                passed += count
+            sent.append(offset + removed)
+            counts.append(passed)
+            start = offset
+        return sent, counts
+
 
 def mask_values(text: bytes) -> Masked:
     """Masks every word with a digit in it; in text that is largely numbers, only times and UUIDs."""
     classes = text.translate(_CLASSES)
     allowance = max(int(len(text) * _DATA_SHARE), _ONE_LINE)
+    # Counting shows at once that a text is mostly digits.
+    digits = classes.count(b"0", classes.find(b"0"), classes.rfind(b"0") + 1)
     return (
-        # Counting shows at once that a text is mostly digits.
-        (classes.count(b"0") <= allowance and _mask(text, classes, partial(classes.find, b"0"), allowance))
+        (digits <= allowance and _mask(text, classes, partial(classes.find, b"0"), allowance))
         or _mask(text, classes, _finder(_TIME_OR_UUID, text), allowance)
         or Masked(text, [])
     )

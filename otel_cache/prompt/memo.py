@@ -15,7 +15,7 @@ from otel_cache.hash_key import HashKey
 from otel_cache.prompt.blocks import system_blocks, tool_blocks
 from otel_cache.prompt.digests import NO_HISTORY, Digest, History, digest_first_message, digest_message
 from otel_cache.prompt.head import Head, hash_head, hash_tools
-from otel_cache.prompt.opening import Template
+from otel_cache.prompt.opening import OpeningMemo
 from otel_cache.prompt.outline import Outline
 from otel_cache.prompt.parse import Prompt, parse_prompt
 from otel_cache.prompt.tables import KeyedHashes, Table
@@ -56,13 +56,13 @@ class Memo:
     def __init__(self, key: HashKey) -> None:
         self.key = key
         self.hashes = KeyedHashes(key)
+        self._opening_memo = OpeningMemo(self.hashes)
         # Over 10 MB together when full. The last three count blocks, and the others entries.
         self._tools = Table[Head](64)
         self._heads = Table[Head](128)
-        self._templates = Table[Template](128)
         self.settings = Table[list[int]](256)
         self.outlines = Table[Outline](256)
-        self._openings = Table[Digest](512)
+        self._first_messages = Table[Digest](512)
         self._messages = Table[Digest](10_000)
         self.bookmarks = Table[Bookmark](50_000)
 
@@ -76,7 +76,7 @@ class Memo:
         if (tools := self._tools.get(tools_name)) is None:
             tools = self._tools.keep(tools_name, hash_tools(tool_blocks(prompt), self.key.id, self.hashes))
         system = system_blocks(prompt, system_messages, drop_billing_header=for_claude)
-        return self._heads.keep(name, hash_head(tools, system, self.hashes, self._templates))
+        return self._heads.keep(name, hash_head(tools, system, self._opening_memo))
 
     def digests(self, prompt: Prompt, messages: list[Raw], first_item: int, *, opening: bool) -> list[Digest]:
         """With `opening`, the first message is masked. Its index in the request is `first_item`."""
@@ -84,9 +84,9 @@ class Memo:
         digests = []
         if opening and messages:
             opening_name = xxh3_64_intdigest(messages[0], seed), first_item
-            if (first := self._openings.get(opening_name)) is None:
-                first = digest_first_message(prompt, messages[0], first_item, self.hashes, self._templates)
-                self._openings.keep(opening_name, first, len(first.sizes))
+            if (first := self._first_messages.get(opening_name)) is None:
+                first = digest_first_message(prompt, messages[0], first_item, self._opening_memo)
+                self._first_messages.keep(opening_name, first, len(first.sizes))
             digests.append(first)
         recall = self._messages.get
         for message in messages[len(digests) :]:

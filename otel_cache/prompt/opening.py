@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate, pairwise
 
 from msgspec import Struct, msgpack
@@ -14,11 +15,11 @@ from otel_cache.fingerprint import (
     SAMPLES,
     WIDTH_SHIFT,
     WIDTH_UNIT,
-    place_of_byte,
+    places_of_bytes,
 )
 from otel_cache.prompt.blocks import TEXT, Block, PlacedBlock, digest_block
 from otel_cache.prompt.masking import PLACEHOLDER, Masked, has_time, mask_times, mask_values
-from otel_cache.prompt.pieces import NO_PIECES, Pieces, hash_pieces, power_of_two
+from otel_cache.prompt.pieces import NO_PIECES, Division, Pieces, hash_pieces, power_of_two
 from otel_cache.prompt.tables import KeyedHashes, Table
 from otel_cache.prompt.value_kinds import Times, digest_times
 
@@ -32,6 +33,7 @@ _LAST_STRIDES = {8: 2, 16: 2, 64: 1}
 # Less than this at the end of a first message is a question, not a template with values in it.
 _TEMPLATE_BYTES = 1024
 _LINE_BREAK = ord("\n")
+_TEMPLATES, _DIVISIONS = 128, 2048
 
 
 class Inside(Struct, kw_only=True, gc=False):
@@ -71,6 +73,15 @@ class Opening(Struct, frozen=True, kw_only=True, gc=False):
     inside_values: Sequence[bytes]
 
 
+class OpeningMemo:
+    """What earlier openings have shown."""
+
+    def __init__(self, hashes: KeyedHashes) -> None:
+        self.hashes = hashes
+        self.templates = Table[Template](_TEMPLATES)
+        self.divisions = Table[Division](_DIVISIONS)
+
+
 def is_plain_question(blocks: list[Block]) -> bool:
     """A first message with nothing to mask or to divide, which digests as any later one does."""
     size = 0
@@ -81,9 +92,7 @@ def is_plain_question(blocks: list[Block]) -> bool:
     return True
 
 
-def digest_opening(
-    blocks: list[PlacedBlock], hashes: KeyedHashes, templates: Table[Template], *, may_be_question: bool
-) -> Opening:
+def digest_opening(blocks: list[PlacedBlock], memo: OpeningMemo, *, may_be_question: bool) -> Opening:
     size = remaining = sum([placed.block.size for placed in blocks])
     masks, digests, value_digests, values, traits = [], [], [], [], []
     for placed in blocks:
@@ -99,8 +108,8 @@ def digest_opening(
     template = _NO_TEMPLATE
     if size >= _TEMPLATE_BYTES or not may_be_question:
         name = xxh3_64_intdigest(msgpack.encode((digests, lengths, traits)))
-        template = templates.get(name) or templates.keep(
-            name, Template(_inside(blocks, masks), hash_pieces(blocks, masks, hashes))
+        template = memo.templates.get(name) or memo.templates.keep(
+            name, Template(_inside(blocks, masks), hash_pieces(blocks, masks, memo.hashes, memo.divisions))
         )
     inside_values = []
     if inside := template.inside:
@@ -149,32 +158,33 @@ def _inside(blocks: list[PlacedBlock], masks: list[Masked]) -> Inside | None:
             break
     else:
         return None
-    placed, text, values = blocks[at], masks[at].text, masks[at].values
-    view = memoryview(text)
-    found = Inside(block=at + 1, offsets=[], places=[], flags=[], digests=[], value_counts=[])
-    # `removed` turns an offset in the masked text into one in the text as it was sent.
-    passed = start = removed = 0
-    for offset, following in pairwise([*_offsets(text), len(text)]):
-        if values and (count := text.count(PLACEHOLDER, start, offset)):
-            removed += sum(map(len, values[passed : passed + count])) - count
-            passed += count
+    placed, text = blocks[at], masks[at].text
+    offsets, view = _offsets(text), memoryview(text)
+    sent, value_counts = masks[at].locate(offsets)
+    flags, digests = [], []
+    for offset, following in pairwise([*offsets, len(text)]):
         # How much further shared text may run: to the next offset, unless this one is at a line break.
         width = 0 if text[offset] == _LINE_BREAK else (following - offset) // WIDTH_UNIT
-        found.offsets.append(offset + removed)
-        found.places.append(place_of_byte(placed.place, offset + removed))
-        found.flags.append(OPENING | min(width, MAX_WIDTH) << WIDTH_SHIFT)
-        found.digests.append(digest_block(placed.block, view[:offset]) + b"cut")
-        found.value_counts.append(passed)
-        start = offset
-    return found
+        flags.append(OPENING | (width if width < MAX_WIDTH else MAX_WIDTH) << WIDTH_SHIFT)
+        digests.append(digest_block(placed.block, view[:offset]) + b"cut")
+    places = places_of_bytes(placed.place, sent)
+    return Inside(
+        block=at + 1, offsets=sent, places=places, flags=flags, digests=digests, value_counts=value_counts
+    )
 
 
 def _offsets(text: bytes) -> list[int]:
-    """Round numbers, so that texts of different lengths choose the same ones, and the last line breaks.
+    """Round numbers, and the last line breaks, which are where a document usually gives way to a question."""
+    content_end = len(text.rstrip())
+    line = text.rfind(b"\n", _FIRST_OFFSET, content_end)
+    paragraph = text.rfind(b"\n\n", _FIRST_OFFSET, content_end)
+    chosen = sorted((*_round_offsets(len(text)), line, paragraph))
+    return [now for before, now in pairwise([0, *chosen]) if now - before > 1 and now >= _FIRST_OFFSET]
 
-    Those are where a document usually gives way to a question.
-    """
-    length = len(text)
+
+@lru_cache(maxsize=256)
+def _round_offsets(length: int) -> list[int]:
+    """Texts of different lengths choose the same ones."""
     top = power_of_two(length - 1)
     offsets = {top >> shift for shift in range(_HALVINGS + 1)}
     # Halfway through the two widest gaps.
@@ -183,7 +193,4 @@ def _offsets(text: bytes) -> list[int]:
         stride = top // strides
         last = length - length % stride
         offsets.update(range(last - kept * stride, last, stride))
-    content_end = len(text.rstrip())
-    offsets |= {text.rfind(b"\n\n", 0, content_end), text.rfind(b"\n", 0, content_end)}
-    chosen = sorted(offset for offset in offsets if _FIRST_OFFSET <= offset < length)
-    return [now for before, now in pairwise([0, *chosen]) if now - before > 1]
+    return [offset for offset in offsets if _FIRST_OFFSET <= offset < length]

@@ -9,16 +9,16 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from heapq import heapify, heappop, heappush
-from itertools import islice, pairwise
+from itertools import accumulate, islice, pairwise
+from operator import sub
 
 from msgspec import Struct
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
-from otel_cache.fingerprint import MAX_SECTION_PIECES, PIECE_HASH_RANGE, place_of_byte
+from otel_cache.fingerprint import MAX_SECTION_PIECES, PIECE_HASH_RANGE, places_of_bytes
 from otel_cache.prompt.blocks import TEXT, PlacedBlock
-from otel_cache.prompt.masking import PLACEHOLDER, Masked
-from otel_cache.prompt.tables import KeyedHashes
+from otel_cache.prompt.masking import Masked
+from otel_cache.prompt.tables import KeyedHashes, Table
 
 # Several words, so that no piece's size is the length of one.
 _MIN_PIECE = 32
@@ -35,10 +35,10 @@ _FIRST_BLOCKS = 8
 # have a break to hash at every other byte. Two searches from different starts soon meet at the same break.
 _HUGE_PIECE, _PASSED_OVER = 24 << 10, 96
 
-_PARAGRAPH = re.compile(rb"\n\n\n*")
-_LINE = re.compile(rb"\n\n*")
-# In prose, in Chinese and Japanese, and in JSON.
-_SENTENCE = re.compile("[.!?] |\u3002|\uff01|\uff1f|},|\\\\n".encode())
+_PARAGRAPH = re.compile(rb"\n\n\n*+")
+_LINE = re.compile(rb"\n\n*+")
+# In prose, in Chinese and Japanese, and in JSON. A class for the marks would slow the search.
+_SENTENCE = re.compile("\\. |! |\\? |\u3002|\uff01|\uff1f|},|\\\\n".encode())
 # Hashing at every word of a long line is slow, so a few words are tried first.
 _SOME_WORDS = re.compile(rb" (?=l)")
 _WORD = re.compile(" |,|\u3001|\uff0c".encode())
@@ -73,6 +73,14 @@ class _Breaks(Struct, gc=False):
 _NOT_SEARCHED = _Breaks(level=-1, offsets=(), ranks=())
 
 
+class Division(Struct, gc=False):
+    """Of a stretch of text. Shared, so never changed."""
+
+    lengths: list[int]
+    # For each boundary between those, the length of the stretch that was split there.
+    spans: list[int]
+
+
 def power_of_two(limit: int) -> int:
     """The largest one that is not above the limit, and at least 1."""
     return 1 << max(limit.bit_length() - 1, 0)
@@ -82,63 +90,72 @@ def hash_piece(masked_text: bytes, hashes: KeyedHashes) -> int:
     return hashes[b"piece" + xxh3_64_digest(masked_text)] % PIECE_HASH_RANGE
 
 
-def hash_pieces(blocks: list[PlacedBlock], masks: list[Masked], hashes: KeyedHashes) -> Pieces:
+def hash_pieces(
+    blocks: list[PlacedBlock], masks: list[Masked], hashes: KeyedHashes, known: Table[Division]
+) -> Pieces:
     """The pieces of one section. Those of a block add up to its size."""
     masks = [masked.for_pieces or masked for masked in masks]
     sizes = [placed.block.size for placed in blocks]
     longest = max(int(power_of_two(sum(sizes)) * _LIMIT_SHARE), _LOWEST_LIMIT)
-    by_priority = sorted(range(len(blocks)), key=lambda at: (at >= _FIRST_BLOCKS, -sizes[at]))
-    kept = sorted(by_priority[:MAX_SECTION_PIECES])
+    kept: Sequence[int] = range(len(blocks))
+    if len(blocks) > MAX_SECTION_PIECES:
+        kept = sorted(sorted(kept, key=lambda at: (at >= _FIRST_BLOCKS, -sizes[at]))[:MAX_SECTION_PIECES])
     texts = {
         at: masks[at].text for at in kept if blocks[at].block.kind == TEXT and len(masks[at].text) > _SHORT
     }
-    boundaries = _boundaries(texts, longest, MAX_SECTION_PIECES - len(kept))
+    boundaries = _boundaries(texts, longest, MAX_SECTION_PIECES - len(kept), known)
     pieces = Pieces([], [], [])
     for at in kept:
-        text, values = masks[at].text, iter(masks[at].values)
-        offset = 0
-        for start, end in pairwise(boundaries.get(at) or (0, len(text))):
-            piece = text[start:end]
-            size = end - start
-            if masks[at].values and (count := piece.count(PLACEHOLDER)):
-                size += sum(map(len, islice(values, count))) - count
-            pieces.hashes.append(hash_piece(piece, hashes))
-            pieces.sizes.append(size)
-            pieces.places.append(place_of_byte(blocks[at].place, offset))
-            offset += size
-        pieces.sizes[-1] += sizes[at] - offset
+        text = masks[at].text
+        offsets = boundaries.get(at) or [0, len(text)]
+        pieces.hashes.extend([hash_piece(text[start:end], hashes) for start, end in pairwise(offsets)])
+        starts, _ = masks[at].locate(offsets[:-1])
+        pieces.sizes.extend(map(sub, [*starts[1:], sizes[at]], starts))
+        pieces.places.extend(places_of_bytes(blocks[at].place, starts))
     return pieces
 
 
-def _boundaries(texts: dict[int, bytes], longest: int, allowance: int) -> dict[int, list[int]]:
+def _boundaries(
+    texts: dict[int, bytes], longest: int, allowance: int, known: Table[Division]
+) -> dict[int, list[int]]:
     """For each text its start, its end, and between them at most `allowance` offsets in all."""
-    found = {block: [0, len(text)] for block, text in texts.items()}
-    passed_over = _PASSED_OVER if longest >= _HUGE_PIECE else 0
-    # A heap of what is still too long, with the longest on top.
-    stretches = [
-        (-len(text), block, 0, _NOT_SEARCHED) for block, text in texts.items() if len(text) > longest
-    ]
-    heapify(stretches)
-    while allowance and stretches:
-        minus_length, block, start, breaks = heappop(stretches)
-        end = start - minus_length
-        middle, breaks = _split(texts[block], start, end, breaks, passed_over)
-        if middle:
-            found[block].append(middle)
-            allowance -= 1
-            if middle - start > longest:
-                heappush(stretches, (start - middle, block, start, breaks))
-            if end - middle > longest:
-                heappush(stretches, (middle - end, block, middle, breaks))
-    for offsets in found.values():
-        offsets.sort()
+    found, spans = {}, {}
+    for block, text in texts.items():
+        division = _divide(text, 0, len(text), longest, _NOT_SEARCHED, allowance, known)
+        found[block], spans[block] = [0, *accumulate(division.lengths)], division.spans
+
+    allowance -= sum(map(len, spans.values()))
+    if allowance < 0:
+        # The shortest stretches stay whole.
+        splits = [
+            (-span, block, found[block][at]) for block in spans for at, span in enumerate(spans[block], 1)
+        ]
+        for _, block, offset in sorted(splits)[allowance:]:
+            found[block].remove(offset)
     for block, offset in _near_the_ends(texts, longest):
         offsets = found[block]
         at = bisect_left(offsets, offset)
-        if allowance and offsets[at - 1] + _MIN_PIECE <= offset <= offsets[at] - _MIN_PIECE:
+        if allowance > 0 and offsets[at - 1] + _MIN_PIECE <= offset <= offsets[at] - _MIN_PIECE:
             offsets.insert(at, offset)
             allowance -= 1
     return found
+
+
+def _divide(
+    text: bytes, start: int, end: int, longest: int, breaks: _Breaks, depth: int, known: Table[Division]
+) -> Division:
+    """Splits a stretch, and its parts in turn, to this depth at most. After an edit, most parts are known."""
+    if end - start <= longest or not depth:
+        return Division([end - start], [])
+    name = xxh3_64_intdigest(text[start:end]), longest, breaks.level, depth
+    if division := known.get(name):
+        return division
+    middle, breaks = _split(text, start, end, breaks, _PASSED_OVER if longest >= _HUGE_PIECE else 0)
+    if not middle:
+        return known.keep(name, Division([end - start], []))
+    left = _divide(text, start, middle, longest, breaks, depth - 1, known)
+    right = _divide(text, middle, end, longest, breaks, depth - 1, known)
+    return known.keep(name, Division(left.lengths + right.lengths, [*left.spans, end - start, *right.spans]))
 
 
 def _split(text: bytes, start: int, end: int, breaks: _Breaks, passed_over: int) -> tuple[int, _Breaks]:
@@ -149,7 +166,8 @@ def _split(text: bytes, start: int, end: int, breaks: _Breaks, passed_over: int)
         level = breaks.level + 1
         if level == len(_BREAKS):
             return 0, breaks
-        offsets = [found.end(1) for found in _break_pattern(level, passed_over).finditer(text, start, end)]
+        search = _break_pattern(level, passed_over).finditer(text, start + passed_over, end)
+        offsets = [found.end() - passed_over for found in search]
         breaks = _Breaks(level, offsets, [xxh3_64_intdigest(text[at : at + _RANKED_BYTES]) for at in offsets])
     ranks = breaks.ranks[first:last]
     lowest = min(ranks)
@@ -162,7 +180,8 @@ def _split(text: bytes, start: int, end: int, breaks: _Breaks, passed_over: int)
 
 @lru_cache
 def _break_pattern(level: int, passed_over: int) -> re.Pattern[bytes]:
-    return re.compile(b"(%b).{0,%d}" % (_BREAKS[level].pattern, passed_over), re.DOTALL)
+    pattern = _BREAKS[level]
+    return re.compile(b"(?:%b).{%d}" % (pattern.pattern, passed_over), re.DOTALL) if passed_over else pattern
 
 
 def _near_the_ends(texts: dict[int, bytes], reach: int) -> Iterator[tuple[int, int]]:

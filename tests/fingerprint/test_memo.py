@@ -10,6 +10,7 @@ import pytest
 from otel_cache.hash_key import HashKey
 from otel_cache.prompt import request
 from otel_cache.prompt.memo import LongBody, Memo
+from tests.fingerprint.test_pieces import SHAPES, words
 from tests.support.prints import fingerprint
 
 MARKER = {"cache_control": {"type": "ephemeral"}}
@@ -78,3 +79,14 @@ def test_a_copy_of_the_first_messages_inside_a_tool_is_not_taken_for_them(monkey
     prints = [fingerprint(body) for body in bodies]
     monkeypatch.setattr(request, "LONG_BODY", 1 << 40)
     assert prints == [fingerprint(body) for body in bodies]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("copies", [1, 25])
+def test_an_edited_text_divides_as_if_no_other_had_been_seen(shape, copies):
+    rng, memo = random.Random(shape), Memo(KEY)
+    text = "".join(SHAPES[shape](rng) for _ in range(copies))
+    for _ in range(4):
+        at = rng.choice([0, rng.randrange(len(text)), len(text)])
+        body = {"system": (text := f"{text[:at]}{words(rng, 3)}\n{text[at:]}"), "messages": []}
+        assert fingerprint(body, memo=memo) == fingerprint(body, memo=Memo(KEY))
