@@ -2,12 +2,8 @@
 
 import gzip
 import json
-import os
-import pty
 import re
-import subprocess
 import sys
-from contextlib import suppress
 
 import duckdb
 import pytest
@@ -19,6 +15,7 @@ from otel_cache.importers.kinds import guess_kind
 from otel_cache.importers.protocol import Options
 from otel_cache.importers.source import Source
 from tests.support import otlp
+from tests.support.terminal import shown_on_terminal
 
 CALLS = 40
 START_S = 1_800_000_000
@@ -129,14 +126,5 @@ def test_the_share_that_is_read_rises_to_the_whole(store, small_parts, make, for
 def test_progress_shows_on_a_terminal_and_not_in_a_pipe(store, cli, form):
     arguments = ["import", written(store, exchange, form), "--db", store.db]
     assert re.fullmatch(r"Next: [^\n\r\x1b]*\n", cli(*arguments).stderr)
-    terminal, inlet = pty.openpty()
-    command = [sys.executable, "-m", "otel_cache", *arguments]
-    environment = os.environ | {"TERM": "xterm"}
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=inlet, env=environment):
-        os.close(inlet)
-        shown = b""
-        # On Linux, the end of a terminal is an error.
-        with suppress(OSError), open(terminal, "rb", buffering=0) as screen:
-            while chunk := screen.read(4096):
-                shown += chunk
-    assert re.search(rb"%s .*\d%%" % arguments[1].name.encode(), shown)
+    shown = shown_on_terminal([sys.executable, "-m", "otel_cache", *arguments])
+    assert re.search(rf"{arguments[1].name} .*\d%", shown)

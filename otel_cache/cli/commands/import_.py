@@ -90,6 +90,7 @@ def command(
     from otel_cache.importers.source import Source
     from otel_cache.importers.summary import Summary
     from otel_cache.importers.workers import collect_seldom
+    from otel_cache.render.progress import progress
     from otel_cache.store import open_store
 
     collect_seldom()
@@ -123,7 +124,8 @@ def command(
             failed = True
         total.add(summary)
     if total.calls + total.uncounted_sums + total.supporting + total.rejected:
-        open_store(db).compact()
+        with progress("Compacting"):
+            open_store(db).compact()
         if before is not None:
             _print_growth(total, before, db)
     _print_next_step(total, db)
@@ -217,28 +219,16 @@ def _print_next_step(total: "Summary", db: str | None) -> None:
 
 @contextmanager
 def _progress(source: "Source") -> Iterator[Callable[[], None]]:
-    if not sys.stderr.isatty():
-        yield lambda: None
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+    from otel_cache.render.progress import progress
 
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeRemainingColumn(),
-    )
     next_draw_s = 0.0
 
     def draw() -> None:
         nonlocal next_draw_s
         if (now_s := time.monotonic()) >= next_draw_s:
             next_draw_s = now_s + _REDRAW_S
-            bar.update(task, completed=source.share_read, refresh=True)
+            show(source.share_read)
 
-    # With no thread to refresh the bar, the import is free to fork.
-    with Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
-        # An address can hold a password.
-        task = bar.add_task("table" if source.address else printable(source.path.name), total=1)
+    # An address can hold a password.
+    with progress("Importing" if source.address else source.path.name, forks=True) as show:
         yield draw
