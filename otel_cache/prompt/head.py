@@ -20,7 +20,7 @@ from otel_cache.fingerprint import (
     Fingerprint,
     section_of,
 )
-from otel_cache.prompt.blocks import DIGEST_BYTES, PlacedBlock, with_sorted_keys
+from otel_cache.prompt.blocks import DIGEST_BYTES, Block, PlacedBlock, with_sorted_keys
 from otel_cache.prompt.masking import mask_values
 from otel_cache.prompt.opening import OpeningMemo, digest_opening, hash_samples, sample_values, spread
 from otel_cache.prompt.pieces import hash_piece, power_of_two
@@ -32,7 +32,7 @@ from otel_cache.prompt.positions import (
     kept_blocks,
     kept_breakpoints,
 )
-from otel_cache.prompt.tables import KeyedHashes
+from otel_cache.prompt.tables import KeyedHashes, Table
 from otel_cache.prompt.value_kinds import NO_TIMES, Times, digest_times
 
 # Up to so many tools, or system blocks, each one gets a position.
@@ -63,7 +63,17 @@ class Head(Struct, kw_only=True, gc=False):
     times: Times = NO_TIMES
 
 
-def hash_tools(tools: list[PlacedBlock], key_id: str, hashes: KeyedHashes) -> Head:
+class ToolDigest(Struct, kw_only=True, gc=False):
+    """One tool, with its keys sorted."""
+
+    # Unkeyed: of it masked, and of it whole if it has values.
+    masked: int
+    whole: int
+    piece: int
+    values: list[bytes]
+
+
+def hash_tools(tools: list[PlacedBlock], key_id: str, hashes: KeyedHashes, known: Table[ToolDigest]) -> Head:
     """Sums of digests ignore the tools' order, which a third hash keeps."""
     prints = replace(_EMPTY, key_id=key_id, tool_count=len(tools))
     _own_positions(prints)
@@ -75,13 +85,12 @@ def hash_tools(tools: list[PlacedBlock], key_id: str, hashes: KeyedHashes) -> He
     all_values, pieces = [], []
     for number, placed in enumerate(tools, 1):
         tool = placed.block
-        sorted_keys = with_sorted_keys(tool)
-        masked = mask_values(sorted_keys)
-        stable_sum += xxh3_64_intdigest(masked.text)
-        values_sum += xxh3_64_intdigest(sorted_keys) if masked.values else 0
+        digest = _digest_tool(tool, hashes, known)
+        stable_sum += digest.masked
+        values_sum += digest.whole
         order = xxh3_64_digest(order + tool.data)
-        all_values += masked.values
-        pieces.append(hash_piece(masked.text, hashes))
+        all_values += digest.values
+        pieces.append(digest.piece)
         head.size += tool.size
         head.blocks = number
         if number in kept:
@@ -119,6 +128,22 @@ def hash_head(tools: Head, system: list[PlacedBlock], memo: OpeningMemo) -> Head
     prints.masked_sample = hash_samples(head.samples, memo.hashes)
     prints.own_head_points = bisect_left(prints.point_place, MESSAGES, key=section_of)
     return head
+
+
+def _digest_tool(tool: Block, hashes: KeyedHashes, known: Table[ToolDigest]) -> ToolDigest:
+    name = xxh3_64_intdigest(tool.data)
+    if digest := known.get(name):
+        return digest
+    sorted_keys = with_sorted_keys(tool)
+    masked = mask_values(sorted_keys)
+    digest = ToolDigest(
+        masked=xxh3_64_intdigest(masked.text),
+        whole=xxh3_64_intdigest(sorted_keys) if masked.values else 0,
+        piece=hash_piece(masked.text, hashes),
+        values=masked.values,
+    )
+    # Values are text, which is never remembered.
+    return digest if digest.values else known.keep(name, digest)
 
 
 def _own_positions(prints: Fingerprint) -> None:

@@ -14,7 +14,7 @@ from xxhash import xxh3_64, xxh3_64_intdigest
 from otel_cache.hash_key import HashKey
 from otel_cache.prompt.blocks import system_blocks, tool_blocks
 from otel_cache.prompt.digests import NO_HISTORY, Digest, History, digest_first_message, digest_message
-from otel_cache.prompt.head import Head, hash_head, hash_tools
+from otel_cache.prompt.head import Head, ToolDigest, hash_head, hash_tools
 from otel_cache.prompt.opening import OpeningMemo
 from otel_cache.prompt.outline import Outline
 from otel_cache.prompt.parse import Prompt, parse_prompt
@@ -58,7 +58,9 @@ class Memo:
         self.hashes = KeyedHashes(key)
         self._opening_memo = OpeningMemo(self.hashes)
         # Over 10 MB together when full. The last three count blocks, and the others entries.
+        self._single_tools = Table[ToolDigest](1024)
         self._tools = Table[Head](64)
+        self._heads_seen = Table[bool](2048)
         self._heads = Table[Head](128)
         self.settings = Table[list[int]](256)
         self.outlines = Table[Outline](256)
@@ -74,9 +76,15 @@ class Memo:
         if head := self._heads.get(name):
             return head
         if (tools := self._tools.get(tools_name)) is None:
-            tools = self._tools.keep(tools_name, hash_tools(tool_blocks(prompt), self.key.id, self.hashes))
+            tools = hash_tools(tool_blocks(prompt), self.key.id, self.hashes, self._single_tools)
+            self._tools.keep(tools_name, tools)
         system = system_blocks(prompt, system_messages, drop_billing_header=for_claude)
-        return self._heads.keep(name, hash_head(tools, system, self._opening_memo))
+        head = hash_head(tools, system, self._opening_memo)
+        # Heads that come only once, as those with a clock do, would push out the rest.
+        if name in self._heads_seen:
+            return self._heads.keep(name, head)
+        self._heads_seen.keep(name, True)
+        return head
 
     def digests(self, prompt: Prompt, messages: list[Raw], first_item: int, *, opening: bool) -> list[Digest]:
         """With `opening`, the first message is masked. Its index in the request is `first_item`."""

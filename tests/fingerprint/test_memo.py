@@ -1,6 +1,7 @@
 """A memo skips the work that it did before, and must hash as if it had not."""
 
 import json
+import pickle
 import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -90,3 +91,16 @@ def test_an_edited_text_divides_as_if_no_other_had_been_seen(shape, copies):
         at = rng.choice([0, rng.randrange(len(text)), len(text)])
         body = {"system": (text := f"{text[:at]}{words(rng, 3)}\n{text[at:]}"), "messages": []}
         assert fingerprint(body, memo=memo) == fingerprint(body, memo=Memo(KEY))
+
+
+def test_a_memo_holds_no_text_and_no_masked_value():
+    text = "Zebra, order 86420975, at 23:59:58.\n" + words(random.Random(1), 900)
+    call = {"type": "tool_use", "id": "1", "name": "find", "input": {"query": text}}
+    messages = [{"role": "user", "content": text}, {"role": "assistant", "content": [call]}] * 4
+    tools = [{"name": "find", "description": text}, {"name": "Zebra"}]
+    memo = Memo(KEY)
+    for _ in range(3):
+        fingerprint({"tools": tools, "system": text, "messages": messages}, memo=memo)
+    held = pickle.dumps(memo)
+    assert memo.bookmarks
+    assert [each for each in ("Zebra", "86420975", "23:59:58", text[-20:]) if each.encode() in held] == []
