@@ -8,7 +8,6 @@ with different keys must find the same sizes.
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from itertools import accumulate, islice, pairwise
 from operator import sub
 
@@ -31,9 +30,9 @@ _LOWEST_LIMIT = 384
 _RANKED_BYTES = 24
 # Of very many blocks, so many first ones get a piece, and then the largest.
 _FIRST_BLOCKS = 8
-# Where pieces may be this long, so many bytes after each break are passed over, or a list of digits would
-# have a break to hash at every other byte. Two searches from different starts soon meet at the same break.
-_HUGE_PIECE, _PASSED_OVER = 24 << 10, 96
+# A list of digits has a break at every other byte, too many to hash. So where pieces may be this long, and
+# breaks are on average closer than this, so many bytes after each break are passed over.
+_LONG_PIECE, _CROWDED, _PASSED_OVER = 3 << 10, 8, 96
 
 _PARAGRAPH = re.compile(rb"\n\n\n*+")
 _LINE = re.compile(rb"\n\n*+")
@@ -66,11 +65,12 @@ class _Breaks(Struct, gc=False):
 
     # The kind's index in `_BREAKS`.
     level: int
+    passed_over: int
     offsets: Sequence[int]
     ranks: Sequence[int]
 
 
-_NOT_SEARCHED = _Breaks(level=-1, offsets=(), ranks=())
+_NOT_SEARCHED = _Breaks(level=-1, passed_over=0, offsets=(), ranks=())
 
 
 class Division(Struct, gc=False):
@@ -147,10 +147,10 @@ def _divide(
     """Splits a stretch, and its parts in turn, to this depth at most. After an edit, most parts are known."""
     if end - start <= longest or not depth:
         return Division([end - start], [])
-    name = xxh3_64_intdigest(text[start:end]), longest, breaks.level, depth
+    name = xxh3_64_intdigest(text[start:end]), longest, breaks.level, breaks.passed_over, depth
     if division := known.get(name):
         return division
-    middle, breaks = _split(text, start, end, breaks, _PASSED_OVER if longest >= _HUGE_PIECE else 0)
+    middle, breaks = _split(text, start, end, breaks, longest)
     if not middle:
         return known.keep(name, Division([end - start], []))
     left = _divide(text, start, middle, longest, breaks, depth - 1, known)
@@ -158,7 +158,7 @@ def _divide(
     return known.keep(name, Division(left.lengths + right.lengths, [*left.spans, end - start, *right.spans]))
 
 
-def _split(text: bytes, start: int, end: int, breaks: _Breaks, passed_over: int) -> tuple[int, _Breaks]:
+def _split(text: bytes, start: int, end: int, breaks: _Breaks, longest: int) -> tuple[int, _Breaks]:
     """Where a stretch divides, or zero, and the coarsest kind of breaks that it has. Tries `breaks` first."""
     while (first := bisect_left(breaks.offsets, start + _MIN_PIECE)) >= (
         last := bisect_right(breaks.offsets, end - _MIN_PIECE)
@@ -166,9 +166,7 @@ def _split(text: bytes, start: int, end: int, breaks: _Breaks, passed_over: int)
         level = breaks.level + 1
         if level == len(_BREAKS):
             return 0, breaks
-        search = _break_pattern(level, passed_over).finditer(text, start + passed_over, end)
-        offsets = [found.end() - passed_over for found in search]
-        breaks = _Breaks(level, offsets, [xxh3_64_intdigest(text[at : at + _RANKED_BYTES]) for at in offsets])
+        breaks = _search(text, start, end, level, longest)
     ranks = breaks.ranks[first:last]
     lowest = min(ranks)
     at = ranks.index(lowest)
@@ -178,10 +176,17 @@ def _split(text: bytes, start: int, end: int, breaks: _Breaks, passed_over: int)
     return breaks.offsets[first + at], breaks
 
 
-@lru_cache
-def _break_pattern(level: int, passed_over: int) -> re.Pattern[bytes]:
-    pattern = _BREAKS[level]
-    return re.compile(b"(?:%b).{%d}" % (pattern.pattern, passed_over), re.DOTALL) if passed_over else pattern
+def _search(text: bytes, start: int, end: int, level: int, longest: int) -> _Breaks:
+    pattern, passed_over = _BREAKS[level], 0
+    too_many = (end - start) // _CROWDED if longest >= _LONG_PIECE else None
+    offsets = list(map(re.Match.end, islice(pattern.finditer(text, start, end), too_many)))
+    if len(offsets) == too_many:
+        passed_over = _PASSED_OVER
+        pattern = re.compile(b"(?:%b).{%d}" % (pattern.pattern, passed_over), re.DOTALL)
+        # Begins as it would after a break at the start, so that the stretch's text alone decides.
+        offsets = [found.end() - passed_over for found in pattern.finditer(text, start + passed_over, end)]
+    ranks = [xxh3_64_intdigest(text[at : at + _RANKED_BYTES]) for at in offsets]
+    return _Breaks(level, passed_over, offsets, ranks)
 
 
 def _near_the_ends(texts: dict[int, bytes], reach: int) -> Iterator[tuple[int, int]]:

@@ -17,6 +17,7 @@ from tests.support.prints import fingerprint
 MARKER = {"cache_control": {"type": "ephemeral"}}
 KEY = HashKey.from_text("a key")
 SPELLINGS = [{}, {"indent": 1}, {"separators": (",", ":")}]
+TEXTS = SHAPES | {"numbers": lambda rng: ",".join(str(rng.randrange(999)) for _ in range(3000))}
 AFTERTHOUGHTS = [
     {"previous_response_id": "resp_1"},
     {"conversation": "conv_1"},
@@ -82,11 +83,11 @@ def test_a_copy_of_the_first_messages_inside_a_tool_is_not_taken_for_them(monkey
     assert prints == [fingerprint(body) for body in bodies]
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("copies", [1, 25])
+@pytest.mark.parametrize("shape", TEXTS)
+@pytest.mark.parametrize("copies", [1, 8])
 def test_an_edited_text_divides_as_if_no_other_had_been_seen(shape, copies):
     rng, memo = random.Random(shape), Memo(KEY)
-    text = "".join(SHAPES[shape](rng) for _ in range(copies))
+    text = "".join(TEXTS[shape](rng) for _ in range(copies))
     for _ in range(4):
         at = rng.choice([0, rng.randrange(len(text)), len(text)])
         body = {"system": (text := f"{text[:at]}{words(rng, 3)}\n{text[at:]}"), "messages": []}

@@ -132,6 +132,13 @@ def test_text_that_repeats_has_few_pieces(text):
     assert sum(sizes) == len(text) + 1
 
 
+def test_a_long_list_of_digits_is_divided_evenly():
+    text = ",".join(random.Random(1).choices("0123456789", k=100_000))
+    sizes = ask(text).piece_sizes
+    assert sum(sizes) == len(text) + 1
+    assert max(sizes) < len(text) / 10
+
+
 def test_of_very_many_blocks_the_first_and_the_largest_have_pieces():
     blocks = [{"text": "Be kind. " * (20 if at == 400 else 2)} for at in range(500)]
     items = [unpack_place(place).item for place in ask(blocks).piece_places]
