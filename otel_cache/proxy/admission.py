@@ -4,7 +4,7 @@ from http import HTTPStatus
 
 from aiohttp import web
 
-from otel_cache.proxy.recording import OUR_HEADERS
+from otel_cache.proxy.headers import OUR_HEADERS
 from otel_cache.proxy.upstream import Upstream
 from otel_cache.server.listening import read_body
 from otel_cache.server.settings import Settings

@@ -12,11 +12,10 @@ from otel_cache.exchange import Exchange
 from otel_cache.hash_key import load_hash_key
 from otel_cache.launch.handover import HttpSpan, RunRecord
 from otel_cache.prompt.memo import Memo
+from otel_cache.proxy.headers import OUR_HEADERS, as_text
 from otel_cache.wire.compression import inflater
 from otel_cache.wire.endpoints import recognize, url_pattern
 
-# No header that starts so goes upstream.
-OUR_HEADERS = "x-otel-cache-"
 _MAX_LABEL_LENGTH = 200
 _MAX_DECODED_BYTES = 64 << 20
 _TRACE_ID_BYTES, _SPAN_ID_BYTES = 16, 8
@@ -57,7 +56,7 @@ class Recorder:
             call.trace_id = os.urandom(_TRACE_ID_BYTES).hex()
         for field, label in self._labels.items():
             given = headers.get(OUR_HEADERS + field) or (label.header and headers.get(label.header))
-            setattr(call, field, given[:_MAX_LABEL_LENGTH] if given else label.default)
+            setattr(call, field, as_text(given)[:_MAX_LABEL_LENGTH] if given else label.default)
         exchange = Exchange(call)
         exchange.read_sender(url, headers, self._memo.key)
         if decoded := _decode(body, headers.get("content-encoding", "")):

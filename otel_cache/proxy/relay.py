@@ -2,7 +2,7 @@
 
 import logging
 import socket
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from http import HTTPStatus
 
@@ -17,27 +17,12 @@ from aiohttp import (
 from aiohttp.http import HttpProcessingError
 
 from otel_cache.proxy.admission import ProxyError, admit, read_within_limit
-from otel_cache.proxy.recording import OUR_HEADERS, Recorder, Recording, recognize_call
+from otel_cache.proxy.headers import as_text, end_to_end
+from otel_cache.proxy.recording import Recorder, Recording, recognize_call
 from otel_cache.proxy.upstream import Upstream, open_session
 from otel_cache.server.listening import HttpServer, invite_body
 from otel_cache.server.settings import Settings
 
-# These describe one connection, and so end with it.
-_HOP_HEADERS = frozenset(
-    (
-        "connection",
-        "expect",
-        "host",
-        "keep-alive",
-        "proxy-authenticate",
-        "proxy-authorization",
-        "proxy-connection",
-        "te",
-        "trailer",
-        "transfer-encoding",
-        "upgrade",
-    )
-)
 _TRUST_IT = ". Name a private authority's certificate in SSL_CERT_FILE."
 _BROKEN = (ClientError, HttpProcessingError, OSError)
 
@@ -81,7 +66,7 @@ class Relay:
             body = await read_within_limit(request, self._settings)
             if call is not None:
                 recording = self._recorder.begin(call, request.method, str(url), request.headers, body)
-        headers = _end_to_end(request.headers)
+        headers = end_to_end(request.headers)
         try:
             answer = await self._session.request(
                 request.method, url, headers=headers, data=body or None, allow_redirects=False
@@ -137,7 +122,8 @@ class _Verbatim(web.StreamResponse):
     """
 
     def __init__(self, answer: ClientResponse) -> None:
-        super().__init__(status=answer.status, reason=answer.reason, headers=_end_to_end(answer.headers))
+        reason = answer.reason and as_text(answer.reason)
+        super().__init__(status=answer.status, reason=reason, headers=end_to_end(answer.headers))
         # An answer that has come whole goes on in one write.
         self._send_headers_immediately = not answer.content.is_eof()
 
@@ -146,14 +132,3 @@ class _Verbatim(web.StreamResponse):
         await super()._prepare_headers()
         for name in missing:
             self.headers.popall(name, None)
-
-
-def _end_to_end(headers: Mapping[str, str]) -> list[tuple[str, str]]:
-    named = headers.get("connection", "").lower().replace(",", " ").split()
-    # aiohttp's client keeps a repeated header only if it is spelled the same each time.
-    spellings: dict[str, str] = {}
-    return [
-        (spellings.setdefault(lower, name), value)
-        for name, value in headers.items()
-        if not ((lower := name.lower()) in _HOP_HEADERS or lower in named or lower.startswith(OUR_HEADERS))
-    ]

@@ -142,6 +142,15 @@ def test_bytes_pass_as_they_are_in_both_directions(wire, target):
     assert wire.calls == []
 
 
+def test_a_header_in_latin_1_keeps_its_letters_and_a_control_character_fails_no_call(wire):
+    upstream = wire.send(CALL.replace(b"Content-Length", b"X-Team: Caf\xe9\r\nContent-Length"))
+    assert "X-Team: Café\r\n".encode() in read_until(upstream, BODY)
+    answer = b'HTTP/1.1 200 O\x01K\r\nX-A: a\x01b\r\nContent-Length: 29\r\n\r\n{"usage":{"input_tokens":70}}'
+    upstream.sendall(answer)
+    assert read_until(wire.caller, b"}}") == answer.replace(b"\x01", b" ")
+    assert [(call.service, call.input_tokens) for call in wire.calls] == [("Café", 70)]
+
+
 @pytest.mark.parametrize("begun", [False, True])
 def test_each_chunk_goes_at_once_and_the_callers_leaving_reaches_a_silent_upstream(wire, begun):
     upstream = wire.send(CALL)
