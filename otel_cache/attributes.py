@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from operator import attrgetter
+from operator import itemgetter
 from typing import Annotated, Any, get_args
 
 from msgspec import Meta, ValidationError, convert, defstruct, to_builtins
-from msgspec.structs import asdict, fields
+from msgspec.structs import asdict, astuple, fields
 
 from otel_cache.call import Call
 from otel_cache.fingerprint.text import from_text, to_text
@@ -64,7 +64,7 @@ _FIELDS = sorted(
     key=lambda field: field.name != "api",
 )
 _TYPES = {PREFIX + field.name: _CHECKED[(get_args(field.type) or (field.type,))[0]] for field in _FIELDS}
-_values = attrgetter(*(field.name for field in _FIELDS))
+_values = itemgetter(*(Call.__struct_fields__.index(field.name) for field in _FIELDS))
 _Sent = defstruct(
     "_Sent",
     [(field.name, _TYPES[PREFIX + field.name], field.default) for field in _FIELDS],
@@ -77,7 +77,7 @@ NAMES = [*_TYPES, FINGERPRINT]
 
 def to_attributes(call: Call) -> dict[str, Value]:
     """Our own attributes for a call."""
-    found: dict[str, Value] = to_builtins(_Sent(*_values(call)))
+    found: dict[str, Value] = to_builtins(_Sent(*_values(astuple(call))))
     if call.fingerprint is not None:
         found[FINGERPRINT] = to_text(call.fingerprint)
     return found

@@ -96,16 +96,13 @@ class Exchange:
             return False
         events.changed = False
         try:
-            for piece in (chunk,) if self._inflate is None else self._inflate(chunk):
-                if self._framing is None:
-                    # The first byte that is not blank tells how the body is framed.
-                    if not (piece := bytes(piece).lstrip(_BLANK)):
-                        continue
-                    self._framing = FRAMINGS.get(piece[0], EventStream)(events)
-                    if type(self._framing) is not Document:
-                        self.call.streamed = True
-                if piece:
-                    self._framing.feed(piece)
+            if self._inflate is not None:
+                for piece in self._inflate(chunk):
+                    self._take(piece, events)
+            elif self._framing is not None:
+                self._framing.feed(chunk)
+            else:
+                self._take(chunk, events)
         # Each decompressor has errors of its own. Past the damage nothing can be trusted.
         except Exception:
             self._reading = False
@@ -131,3 +128,15 @@ class Exchange:
         elif not events.failed and (events.done or events.is_whole(reached_end)):
             call.outcome = "complete"
         return call if self.confirmed or call.input_tokens is not None else None
+
+    def _take(self, data: bytes, events: Format) -> None:
+        """The first byte that is not blank tells how the body is framed."""
+        if self._framing is None:
+            data = bytes(data).lstrip(_BLANK)
+            if not data:
+                return
+            self._framing = FRAMINGS.get(data[0], EventStream)(events)
+            if type(self._framing) is not Document:
+                self.call.streamed = True
+        if data:
+            self._framing.feed(data)

@@ -11,6 +11,7 @@ from otel_cache.wire.formats.base import Format
 # Of a longer event only the end is kept, which is where every format puts its usage.
 MAX_EVENT_BYTES = 16 << 20
 _TAIL_BYTES = 1 << 18
+_BRACE = ord("{")
 _EVENT_END = b"\n\n"
 # A document's closing brace is looked for among this many last bytes.
 _CLOSING_BYTES = 8
@@ -52,25 +53,36 @@ class Framing(Struct, gc=False):
 class EventStream(Framing):
     """Server-sent events."""
 
-    # What the last plain event had before its last opening brace.
-    _plain_start: bytes | None = None
+    # The last plain event, up to its last opening brace.
+    _plain_start: bytes = b""
 
     def is_plain(self, chunk: bytes) -> bool:
         """Whether a chunk is one whole event that holds only more output, and so need not be fed."""
-        if type(chunk) is not bytes:
-            return False
         # Such events differ only in their innermost object. Comparing is much quicker than the pattern.
-        start, _, rest = chunk.rpartition(b"{")
-        if start == self._plain_start and rest[-3:] == b"}\n\n":
-            return True
+        try:
+            rest = chunk.removeprefix(self._plain_start)
+            if _BRACE not in rest and rest.removesuffix(b"}\n\n") != rest != chunk:
+                return True
+        # A transport can yield what is not bytes.
+        except (AttributeError, TypeError):
+            return False
         if not (self.target.plain_event and self.target.plain_event.fullmatch(chunk)):
             return False
-        self._plain_start = start or None
+        self._plain_start = chunk[: chunk.rfind(_BRACE) + 1]
         return True
 
     def feed(self, data: bytes) -> None:
         data = data.replace(b"\r", b"")
-        self._scan(self._whole_events(data) if self.pending or not data.endswith(_EVENT_END) else data)
+        if self.pending or not data.endswith(_EVENT_END):
+            data = self._whole_events(data)
+        if not self.target.saw_output:
+            self._scan(data)
+            return
+        # Nearly every chunk of a stream ends here.
+        for needle in self.target.needles:
+            if data.find(needle) >= 0:
+                self._scan(data)
+                return
 
     def finish(self) -> None:
         self._scan(self._release())
@@ -101,9 +113,8 @@ class EventStream(Framing):
             end = start
             while (at := events.find(needle, end)) >= 0:
                 needles_by_end[end := _event_end(events, at)] = at
-        if needles_by_end:
-            for end, at in sorted(needles_by_end.items()):
-                self._read(events[max(start, events.rfind(_EVENT_END, start, at)) : end])
+        for end, at in sorted(needles_by_end.items()):
+            self._read(events[max(start, events.rfind(_EVENT_END, start, at)) : end])
 
     def _read(self, event: bytes) -> None:
         target = self.target
@@ -224,4 +235,4 @@ class AwsFrames(Framing):
 
 # By a body's first byte, as gateways mislabel bodies and logs leave the label out. Any other begins events.
 # An AWS frame begins with the high byte of its length.
-FRAMINGS: dict[int, type[Framing]] = {ord("{"): Document, ord("["): JsonArray, 0: AwsFrames, 1: AwsFrames}
+FRAMINGS: dict[int, type[Framing]] = {_BRACE: Document, ord("["): JsonArray, 0: AwsFrames, 1: AwsFrames}

@@ -45,3 +45,5 @@ def test_only_one_whole_event_of_output_is_skipped(path, plain, others):
     assert is_plain(plain)
     assert not any(is_plain(plain[:cut]) or is_plain(plain[cut:]) for cut in range(1, len(plain)))
     assert not any(is_plain(chunk) for other in others for chunk in (other, plain + other, other + plain))
+    assert not is_plain(memoryview(plain))
+    assert not is_plain(plain.decode())

@@ -35,7 +35,7 @@ def decode(decoder: msgspec.json.Decoder[Any], payload: bytes) -> Any:
     return decoder.decode(cleaned.encode(errors="replace"))
 
 
-class Format(msgspec.Struct):
+class Format(msgspec.Struct, gc=False):
     """Reads the JSON events of one response into a Call. A whole body is one event.
 
     Fields of an event are typed Any and checked one by one, so that an odd one does not cost the rest.
@@ -47,6 +47,8 @@ class Format(msgspec.Struct):
     needles: ClassVar[tuple[bytes, ...]]
     # Matches a server-sent event that holds only more output, which needs no framing either.
     plain_event: ClassVar[re.Pattern[bytes] | None] = None
+    # The last event of a stream, where that is no JSON.
+    sign_off: ClassVar[bytes | None] = None
 
     call: Call
     # The response's. Only those in `exchange.RESPONSE_HEADERS` are sure to be there.
@@ -71,6 +73,7 @@ class Format(msgspec.Struct):
         try:
             event = decode(self.decoder, payload)
         except BAD_JSON:
+            self.done |= payload.strip() == self.sign_off
             return False
         self.on_event(event, payload)
         return True

@@ -71,7 +71,7 @@ _TIER_HEADER = "x-amzn-bedrock-service-tier"
 BEDROCK_HEADERS = (_TIER_HEADER, *_COUNT_HEADERS.values())
 
 
-class Invoke(Format, dict=True):
+class Invoke(Format, dict=True, gc=True):
     """The model's own usage wins. Bedrock's counts, in headers or on the last event, fill in for it."""
 
     decoder = msgspec.json.Decoder(_Shape)

@@ -9,8 +9,6 @@ from otel_cache.wire.formats.base import BAD_JSON, LONG_WRITE_HEADER, Format, se
 from otel_cache.wire.values import count, first_count, mapping, mappings, word
 
 _HOSTED_TOOL = re.compile(rb'_call"(?:(?<=search_call")|(?<=interpreter_call")|(?<="mcp_call"))').search
-# Only an event this short can be the closing `[DONE]`, so no other is stripped.
-_SHORT_EVENT_BYTES = 12
 _CLOSING = ("response.completed", "response.incomplete", "response.failed", "response.done")
 
 
@@ -102,8 +100,9 @@ class _Chunk(msgspec.Struct, gc=False):
 
 class Chat(_OpenAiUsage):
     decoder = msgspec.json.Decoder(_Chunk)
+    sign_off = b"[DONE]"
     # Every chunk may say "usage":null, so the needle is the ending of a count's name.
-    needles = (b'_tokens"', b"[DONE]", b'"error"', b'"cache_n"')
+    needles = (b'_tokens"', sign_off, b'"error"', b'"cache_n"')
     # Its only objects are the event, one choice and its delta. Usage, timings and errors would be a fourth.
     plain_event = re.compile(
         rb'data: \{[^{]*+(?<=\[)\{[^{]*+(?:(?<="delta":)|(?<="delta": ))\{[^{]*+(?<=\}\n\n)'
@@ -114,31 +113,22 @@ class Chat(_OpenAiUsage):
         rb'|"(?:tool_calls|function_call|audio)"\s*:\s*(?:\[\s*)?\{'
     ).search
 
-    def read(self, payload: bytes) -> bool:
-        if len(payload) < _SHORT_EVENT_BYTES and payload.strip() == b"[DONE]":
-            self.done = True
-            return True
-        return super().read(payload)
-
     def on_event(self, event: _Chunk, payload: bytes) -> None:
         self.set_names(event.id, event.model, event.provider)
         self.set_tier(event.service_tier)
-        groq = mapping(event.x_groq)
-        if event.error or groq.get("error"):
+        usage = mapping(event.usage)
+        if event.error:
             self.failed = True
+        if event.x_groq:
+            groq = mapping(event.x_groq)
+            self.failed |= bool(groq.get("error"))
+            usage = usage or mapping(groq.get("usage"))
         if not self.saw_output and self._OUTPUT(event.choices):
             self.saw_output = True
-        usage = mapping(event.usage) or mapping(groq.get("usage"))
         if not usage and payload.find(b'"prompt_tokens"') >= 0:
             usage = _usage_in_choice(event.choices)
-        if (
-            event.timings
-            and (reused := count((timings := mapping(event.timings)).get("cache_n"))) is not None
-        ):
-            # llama.cpp
-            prompt = reused + (count(timings.get("prompt_n")) or 0)
-            output = timings.get("predicted_n")
-            usage = {"prompt_tokens": prompt, "completion_tokens": output, "cached_tokens": reused} | usage
+        if event.timings:
+            usage = _usage_in_timings(mapping(event.timings)) | usage
         if usage:
             self.on_usage(usage)
 
@@ -155,6 +145,14 @@ def _usage_in_choice(choices: msgspec.Raw) -> dict[str, Any]:
         return next((mapping(choice.get("usage")) for choice in mappings(_CHOICES.decode(choices))), {})
     except BAD_JSON:
         return {}
+
+
+def _usage_in_timings(timings: dict[str, Any]) -> dict[str, Any]:
+    """Where llama.cpp puts it."""
+    if (reused := count(timings.get("cache_n"))) is None:
+        return {}
+    prompt = reused + (count(timings.get("prompt_n")) or 0)
+    return {"prompt_tokens": prompt, "completion_tokens": timings.get("predicted_n"), "cached_tokens": reused}
 
 
 class _Response(msgspec.Struct, gc=False):
