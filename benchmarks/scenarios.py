@@ -170,6 +170,13 @@ def _aiohttp(size):
     return lambda **request: loop.run(post(request)), _requests(messages, size)
 
 
+def _urllib3(size):
+    import requests
+
+    url, session = Canned().__enter__().url, requests.Session()
+    return lambda **request: session.post(f"{url}/v1/messages", json=request), _requests(messages, size)
+
+
 def plain_http(change, chunks=0):
     """With no SDK, whose own time would drown ours. `change(n)` gives what is new in the nth request."""
     import httpx2
@@ -216,6 +223,7 @@ SCENARIOS = {
     "gemini": _gemini,
     "async": _async_anthropic,
     "aiohttp": _aiohttp,
+    "requests": _urllib3,
     "messages": lambda size: plain_http(partial(new_messages, size)),
     "tools": lambda size: plain_http(partial(_new_tools, size)),
     "images": lambda size: plain_http(partial(_new_images, size)),
