@@ -104,3 +104,6 @@ CREATE OR REPLACE MACRO fits_context(repaired_tokens, tokens_today) AS
 -- Whether a position ends what its call repeats of the previous turn, given what became of that turn's end.
 CREATE OR REPLACE MACRO ends_repeat(ending, was_last_block, was_before_last_message) AS
     CASE WHEN ending = 'rewrote_end' THEN was_before_last_message ELSE was_last_block END;
+
+-- Shared text ends anywhere between a position inside a block and the next, so a split is put midway.
+CREATE OR REPLACE MACRO tokens_to_midway(unhashed_bytes, tokens, bytes) AS unhashed_bytes / 2 * tokens / bytes;

@@ -1,6 +1,8 @@
 -- Question: What would the prompts be if each turn sent the messages of the one before it again unchanged?
 -- Row: a position from the end of the previous turn on, in a workload that edits its history. A window stays.
 -- Key: call_number, bytes
+-- Only if: SELECT 1 FROM history_edits LIMIT 1
+-- Otherwise: SELECT * FROM no_changes
 WITH kept AS (
     SELECT
         t.call_number, t.workload, t.total_tokens, e.previous_call,

@@ -1,6 +1,8 @@
 -- Question: What else changes if a history that is trimmed in steps is no longer edited either?
 -- Row: a position from the end of the previous turn on, under a sliding window.
 -- Key: call_number, bytes
+-- Only if: SELECT 1 FROM stepped_turns LIMIT 1
+-- Otherwise: SELECT * FROM no_changes
 SELECT
     p.call_number, p.bytes, '' AS replaces, 0 AS new_hash,
     p.tokens + s.edited_tokens

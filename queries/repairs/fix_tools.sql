@@ -1,6 +1,8 @@
 -- Question: What would the prompts be if every call sent all the tools that any of its kind sends?
 -- Row: a position from the end of the tools on, in a call whose tools vary.
 -- Key: call_number, bytes
+-- Only if: SELECT 1 FROM tool_faults LIMIT 1
+-- Otherwise: SELECT * FROM no_changes
 WITH grown AS (
     SELECT
         f.call_number, f.tool_group, f.union_tools, t.total_tokens, t.is_system_first,

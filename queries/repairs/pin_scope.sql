@@ -1,6 +1,8 @@
 -- Question: What if calls that share a prefix shared a cache?
 -- Row: a position on a route whose scope varies.
 -- Key: call_number, bytes
+-- Only if: SELECT 1 FROM scope_faults LIMIT 1
+-- Otherwise: SELECT * FROM no_changes
 SELECT
     p.call_number, p.bytes,
     'scope' AS replaces,

@@ -1,6 +1,8 @@
 -- Question: What if every turn kept the settings with which its conversation began?
 -- Row: a position of a workload that changes them between turns.
 -- Key: call_number, bytes
+-- Only if: SELECT 1 FROM turn_links WHERE changes_settings LIMIT 1
+-- Otherwise: SELECT * FROM no_changes
 SELECT
     p.call_number, p.bytes,
     'settings' AS replaces,

@@ -1,6 +1,8 @@
 -- Question: What would the prompts be if the history grew past today's window, and were then cut back to it?
 -- Row: a position from the end of the previous turn on, or at a cut any in the history, under a sliding window.
 -- Key: call_number, bytes
+-- Only if: SELECT 1 FROM stepped_turns LIMIT 1
+-- Otherwise: SELECT * FROM no_changes
 WITH repeated AS (
     SELECT s.call_number, t.history_term
     FROM stepped_turns AS s

@@ -51,5 +51,5 @@ def scenarios(tmp_path_factory):
 def schemas(scenarios):
     return {
         name: {row["column_name"]: row["column_type"] for row in scenarios.sql(f"DESCRIBE {name}")}
-        for name in all_packs()
+        for name in [*all_packs(), "stored_calls"]
     }

@@ -31,7 +31,7 @@ def test_a_pack_states_its_question_and_its_row_and_its_key_is_unique(name, scen
     assert pack.key or pack.layer in ("staging", "reports")
     if pack.key:
         rows = scenarios.sql(f"SELECT count(*) AS rows FROM {name} GROUP BY {', '.join(pack.key)}")
-        assert {row["rows"] for row in rows} == {1}
+        assert {row["rows"] for row in rows} == (set() if name == "no_changes" else {1})
 
 
 def kind_of(column_type):

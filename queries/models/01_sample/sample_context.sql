@@ -4,11 +4,10 @@
 -- Kept as: view
 WITH calls AS NOT MATERIALIZED (
     SELECT
-        r.stratum, r.number_in_stratum, r.stretch, r.in_sample,
-        CASE WHEN s.has_several_keys THEN head_bytes_of(c.point_bytes, c.point_flags) END AS head_bytes,
-        CASE WHEN s.has_several_keys THEN coalesce(opening_bytes_of(c.point_bytes, c.point_flags), 0) END
-            AS opening_bytes,
-        c.point_bytes, c.point_stable,
+        r.stratum, r.in_sample, r.stretch,
+        -- One number names the call and orders its stratum, which halves the work below.
+        r.stratum + r.number_in_stratum AS sender,
+        c.point_stable, c.point_bytes, c.point_flags, c.response_id, c.previous_response_id,
         [
             -- Any call and any with this system text, whose prefix a repair may make the same.
             r.stratum,
@@ -18,50 +17,67 @@ WITH calls AS NOT MATERIALIZED (
                 + cache_scope(c.host, c.region, c.workspace, c.upstream, c.account, c.partition_hash),
             -- The links between turns.
             c.turn_hash,
-            coalesce(c.first_block_hash + c.message_count, c.turn_hash),
-            coalesce(c.first_block_hash + c.previous_message_count, c.turn_hash),
-            coalesce(c.previous_turn_hash, c.conversation_hash, c.turn_hash),
-            short_hash(hash(coalesce(c.response_id, c.span_id))),
-            short_hash(hash(coalesce(c.previous_response_id, c.span_id)))
+            c.first_block_hash + c.message_count,
+            c.first_block_hash + c.previous_message_count,
+            coalesce(c.previous_turn_hash, c.conversation_hash)
         ] AS other_hashes
-    FROM nearby_calls AS c
+    FROM stored_calls AS c
     INNER JOIN sample_runs AS r ON c.call_key = r.call_key
-    INNER JOIN strata AS s ON r.stratum = s.stratum
     WHERE c.key_id IS NOT NULL
 ),
 
 -- Where keys differ, sizes stand in: the head's, and the history's so far together with the first message's.
+sizes AS NOT MATERIALIZED (
+    SELECT
+        stratum, in_sample, stretch, sender,
+        head_bytes_of(point_bytes, point_flags) AS head_bytes,
+        coalesce(opening_bytes_of(point_bytes, point_flags), 0) AS opening_bytes,
+        unnest(point_bytes) AS bytes
+    FROM calls
+    WHERE stratum IN (SELECT stratum FROM strata WHERE has_several_keys)
+),
+
+-- Apart, so that sizes and ids are read only for the strata that need them.
 sent AS NOT MATERIALIZED (
     SELECT
-        stratum, number_in_stratum, stretch, in_sample,
-        unnest(list_concat(other_hashes, CASE WHEN head_bytes IS NULL THEN point_stable ELSE list_transform(
-            list_filter(point_bytes, lambda it: it >= head_bytes),
-            lambda it: CASE
-                WHEN it = head_bytes THEN it ELSE short_hash(hash(it - head_bytes, opening_bytes - head_bytes))
-            END
-        ) END)) AS sent_hash
+        in_sample, stretch, sender,
+        stratum + unnest(CASE
+            WHEN stratum IN (SELECT stratum FROM strata WHERE has_several_keys) THEN other_hashes
+            ELSE list_concat(other_hashes, point_stable)
+        END) AS sent_hash
     FROM calls
+    UNION ALL
+    SELECT
+        in_sample, stretch, sender,
+        stratum + CASE
+            WHEN bytes = head_bytes THEN bytes ELSE short_hash(hash(bytes - head_bytes, opening_bytes - head_bytes))
+        END
+    FROM sizes
+    WHERE bytes >= head_bytes
+    UNION ALL
+    SELECT in_sample, stretch, sender, stratum + short_hash(hash(response))
+    FROM (
+        SELECT stratum, in_sample, stretch, sender, unnest([response_id, previous_response_id]) AS response
+        FROM calls
+        WHERE stratum IN (SELECT stratum FROM strata WHERE names_responses)
+    ) AS named
+    WHERE response IS NOT NULL
 ),
 
 senders AS (
-    SELECT stratum, sent_hash, in_sample, min(number_in_stratum) AS first_number, max(number_in_stratum) AS last_number
+    SELECT sent_hash, in_sample, min(sender) AS first_sender, max(sender) AS last_sender
     FROM sent
     WHERE sent_hash IN (SELECT sent_hash FROM sent WHERE in_sample)
-    GROUP BY stratum, sent_hash, stretch, in_sample
+    GROUP BY sent_hash, stretch, in_sample
 ),
 
 neighbours AS (
-    SELECT stratum, lag(last_number) OVER in_time AS number_before, lead(first_number) OVER in_time AS number_after
+    SELECT lag(last_sender) OVER in_time AS sender_before, lead(first_sender) OVER in_time AS sender_after
     FROM senders
-    WINDOW in_time AS (PARTITION BY stratum, sent_hash ORDER BY first_number)
+    WINDOW in_time AS (PARTITION BY sent_hash ORDER BY first_sender)
     QUALIFY in_sample
-),
-
-needed AS (
-    SELECT DISTINCT stratum, number_in_stratum
-    FROM (SELECT stratum, unnest([number_before, number_after]) AS number_in_stratum FROM neighbours) AS either
 )
 
-SELECT r.call_key
-FROM sample_runs AS r
-INNER JOIN needed AS n ON r.stratum = n.stratum AND r.number_in_stratum = n.number_in_stratum
+SELECT call_key
+FROM sample_runs
+WHERE stratum + number_in_stratum IN (SELECT unnest([sender_before, sender_after]) FROM neighbours)

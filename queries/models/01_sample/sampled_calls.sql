@@ -1,7 +1,6 @@
 -- Question: Which calls of the sampled strata are replayed?
 -- Row: a call of the sample, or one that gives it context and has no weight.
 -- Key: call_key
--- Kept as: view
 -- Only if: SELECT 1 FROM strata WHERE stride > 1
 -- Otherwise: SELECT CAST(0 AS BIGINT) AS call_key, FALSE AS in_sample, 0 AS fold,
 --   1e0 AS call_weight, 1e0 AS token_weight, 1e0 AS billed_weight, 1e0 AS uncached_weight WHERE FALSE

@@ -7,6 +7,7 @@ WITH counted AS (
         count(*) AS calls,
         bool_or(is_selected) AS has_selected,
         coalesce(min(key_id) <> max(key_id), FALSE) AS has_several_keys,
+        count(previous_response_id) > 0 AS names_responses,
         sum(call_cost(input_cost_usd, input_tokens - cache_read_tokens)) AS cost
     FROM nearby_calls
     GROUP BY stratum
@@ -20,7 +21,7 @@ starts AS (
 
 relevant AS (
     SELECT
-        stratum, calls, cost, has_several_keys,
+        stratum, calls, cost, has_several_keys, names_responses,
         sum(calls) OVER () AS all_calls,
         -- Half of the sample goes by calls, and half by cost.
         (calls / all_calls + coalesce(cost / nullif(sum(cost) OVER (), 0), calls / all_calls)) / 2 AS sample_share
@@ -34,7 +35,7 @@ relevant AS (
 )
 
 SELECT
-    stratum, calls, cost, has_several_keys,
+    stratum, calls, cost, has_several_keys, names_responses,
     -- On average, the sample takes one call in `stride`.
     CAST(CASE
         WHEN all_calls <= getvariable('replay_limit') THEN 1

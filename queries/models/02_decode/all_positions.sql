@@ -6,7 +6,7 @@
 -- otel_cache/fingerprint/ packs flags, kinds and places into numbers. Only this stage takes them apart.
 WITH spread AS (
     SELECT
-        t.call_number, t.in_implicit_mode, t.is_system_first, t.tools_bytes, t.head_bytes,
+        t.call_number, t.stratum, t.has_sections, t.in_implicit_mode, t.is_system_first, t.tools_bytes, t.head_bytes,
         t.system_hash, t.system_values_hash,
         t.scope_id + t.model_id + t.message_settings AS cache_id,
         generate_subscripts(c.point_bytes, 1) AS number,
@@ -34,7 +34,7 @@ looked_up AS (
 )
 
 SELECT
-    call_number, cache_id, in_head, in_tools,
+    call_number, stratum, has_sections, cache_id, in_head, in_tools,
     request_bytes + moved_bytes AS bytes,
     coalesce(point_bytes[number - 1], 0) + moved_bytes AS previous_bytes,
     point_step[number] AS step,

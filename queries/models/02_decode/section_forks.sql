@@ -4,16 +4,14 @@
 -- Only if: SELECT 1 FROM traffic WHERE has_sections GROUP BY stratum HAVING min(head_hash) <> max(head_hash)
 -- Otherwise: SELECT call_number, TRUE AS in_head, head_hash AS section_hash, head_bytes AS bytes
 --   FROM traffic WHERE FALSE
-WITH repeated AS (
-    SELECT p.call_number, p.in_head, p.section_hash, p.bytes
-    FROM all_positions AS p
-    INNER JOIN traffic AS t ON p.call_number = t.call_number
-    WHERE p.in_opening AND NOT p.in_tools AND t.has_sections
-        AND t.stratum IN (SELECT stratum FROM traffic GROUP BY stratum HAVING min(head_hash) <> max(head_hash))
-    WINDOW same_text AS (PARTITION BY t.stratum, p.section_hash)
-    QUALIFY min(p.content_hash) OVER same_text <> max(p.content_hash) OVER same_text
+WITH sent AS NOT MATERIALIZED (
+    SELECT call_number, in_head, section_hash, bytes, content_hash, stratum + section_hash AS text_hash
+    FROM all_positions
+    WHERE in_opening AND NOT in_tools AND has_sections
+        AND stratum IN (SELECT stratum FROM traffic GROUP BY stratum HAVING min(head_hash) <> max(head_hash))
 )
 
-SELECT r.call_number, r.in_head, arg_max(r.section_hash, r.bytes) AS section_hash, max(r.bytes) AS bytes
-FROM repeated AS r
-GROUP BY r.call_number, r.in_head
+SELECT s.call_number, s.in_head, arg_max(s.section_hash, s.bytes) AS section_hash, max(s.bytes) AS bytes
+FROM sent AS s
+WHERE s.text_hash IN (SELECT text_hash FROM sent GROUP BY text_hash HAVING min(content_hash) <> max(content_hash))
+GROUP BY s.call_number, s.in_head

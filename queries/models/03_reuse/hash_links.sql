@@ -28,7 +28,7 @@ exact_events AS (
 exact_matches AS (
     SELECT
         call_number, offers AS resends_history,
-        max(CASE WHEN offers THEN call_number END) OVER (
+        last_value(CASE WHEN offers THEN call_number END IGNORE NULLS) OVER (
             PARTITION BY link_hash, service_id ORDER BY call_number ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
         ) AS previous_call
     FROM exact_events
@@ -106,7 +106,7 @@ offered AS (
 loose_matches AS (
     SELECT
         call_number, kind, rank,
-        max(CASE WHEN offers THEN call_number END) OVER (
+        last_value(CASE WHEN offers THEN call_number END IGNORE NULLS) OVER (
             PARTITION BY link_hash, kind, stratum ORDER BY call_number ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
         ) AS previous_call,
         count(CASE WHEN offers THEN 1 END) OVER (PARTITION BY link_hash, kind, stratum) AS candidates

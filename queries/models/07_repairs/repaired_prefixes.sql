@@ -1,7 +1,9 @@
 -- Question: Under each set of repairs, what is each prefix, and how long ago and how soon is it sent again?
 -- Row: a position under a set of repairs other than the empty one.
 -- Key: repair_set, call_number, bytes
--- Kept as: view
+-- Only if: SELECT 1 FROM repairs LIMIT 1
+-- Otherwise: SELECT 0 AS repair_set, call_number, bytes, prefix, 0e0 AS tokens, 0e0 AS added_tokens,
+--   0e0 AS added_tolerance, 0e0 AS uncertain_tokens, age_s, until_next_s, was_marked FROM positions WHERE FALSE
 WITH combined AS (
     SELECT
         o.repair_set, p.call_number, p.bytes,
@@ -51,7 +53,8 @@ SELECT
     repair_set, call_number, bytes, prefix, tokens, added_tokens, added_tolerance, uncertain_tokens,
     start_s - lag(start_s) OVER same_prefix AS age_s,
     lead(start_s) OVER same_prefix - start_s AS until_next_s,
-    bool_or(is_breakpoint) OVER same_prefix AS was_marked
+    -- Here and in other packs, `last_value` stands for a running aggregate, which takes twice as long.
+    last_value(CASE WHEN is_breakpoint THEN 1 END IGNORE NULLS) OVER same_prefix IS NOT NULL AS was_marked
 FROM renamed
 -- Each service makes its own repairs.
 WINDOW same_prefix AS (

@@ -12,10 +12,7 @@ WITH valued AS (
         p.bytes <= d.head_bytes AS in_head,
         coalesce(p.age_s <= t.long_ttl_s, FALSE) AS is_warm,
         -- Behind the head, a breakpoint earns only what the head's does not.
-        CASE WHEN p.repair_set > 0
-            THEN max(CASE WHEN in_head THEN p.tokens END) OVER (PARTITION BY p.repair_set, p.call_number)
-        END AS repaired_head_depth,
-        CASE WHEN in_head THEN p.tokens ELSE p.tokens - coalesce(repaired_head_depth, d.head_depth) END
+        CASE WHEN in_head THEN p.tokens ELSE p.tokens - c.head_depth END
             * (t.input_price - CASE WHEN is_warm THEN t.read_price ELSE t.write_price END) AS gain_usd
     FROM repaired_positions AS p
     INNER JOIN repaired_calls AS c ON p.repair_set = c.repair_set AND p.call_number = c.call_number

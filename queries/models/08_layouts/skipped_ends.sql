@@ -2,6 +2,8 @@
 -- Row: a prefix that ends with such a block, and the tokens back to the nearest block that takes one. The prefix
 --   stands in for that block's, which later turns often have no position for.
 -- Key: workload, repair_set, prefix
+-- Only if: SELECT 1 FROM layouts WHERE steps_back LIMIT 1
+-- Otherwise: SELECT workload, repair_set, workload AS prefix, 0e0 AS skipped_tokens FROM layouts WHERE FALSE
 WITH distances AS (
     SELECT
         p.workload, p.repair_set, p.prefix,

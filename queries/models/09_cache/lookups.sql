@@ -2,31 +2,25 @@
 -- Row: a breakpoint under a layout, or a position ahead of one at which an entry may lie.
 -- Key: layout, call_number, bytes
 -- Kept as: view
-WITH candidates AS (
+WITH distances AS (
     SELECT
-        layout, call_number, workload, bytes, step, prefix, sent_tokens, tolerance, until_next_s, depth,
-        depth_tolerance, is_as_sent, is_breakpoint, is_fixed, has_long_ttl, ends_head, is_shared_between_services
-    FROM placements
-    WHERE is_breakpoint OR may_hold_entry
-),
-
-distances AS (
-    SELECT
-        *,
+        layout, call_number, workload, bytes, prefix, sent_tokens, tolerance, until_next_s, depth, depth_tolerance,
+        is_breakpoint, is_fixed, has_long_ttl, ends_head, is_shared_between_services, TRUE AS is_as_sent,
         last_value(CASE WHEN is_breakpoint THEN step END IGNORE NULLS) OVER from_the_end - step AS steps_to_breakpoint,
         -- The search goes back from the breakpoint, so it tries the nearest position first.
         lag(is_breakpoint) OVER from_the_end AS is_first_tried
-    FROM candidates
-    WHERE is_as_sent
+    FROM sent_placements
     WINDOW from_the_end AS (
         PARTITION BY call_number, layout ORDER BY bytes DESC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
     )
     UNION ALL
     -- A proposed breakpoint looks back to where it was a turn ago.
-    SELECT c.*, coalesce(d.turn_steps, 0), TRUE
-    FROM candidates AS c
-    INNER JOIN depths AS d ON c.call_number = d.call_number
-    WHERE NOT c.is_as_sent
+    SELECT
+        p.layout, p.call_number, p.workload, p.bytes, p.prefix, p.sent_tokens, p.tolerance, p.until_next_s, p.depth,
+        p.depth_tolerance, p.is_breakpoint, p.is_fixed, p.has_long_ttl, p.ends_head, p.is_shared_between_services,
+        FALSE, coalesce(d.turn_steps, 0), TRUE
+    FROM proposed_placements AS p
+    INNER JOIN depths AS d ON p.call_number = d.call_number
 ),
 
 compared AS (
