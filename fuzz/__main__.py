@@ -19,6 +19,11 @@ import otel_cache
 with atheris.instrument_imports(include=["otel_cache"]):
     from fuzz.mutation import mutate_json
     from fuzz.targets import TARGETS
+    from otel_cache.importers.kinds import KINDS, importer_of
+
+    # `import` loads them only on need, which would be too late for their coverage to guide the fuzzer.
+    for kind in KINDS:
+        importer_of(kind)
 
 FINDINGS = Path("build/fuzz")
 

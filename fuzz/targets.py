@@ -3,10 +3,11 @@
 import json
 from base64 import b64decode, b64encode
 from contextlib import suppress
+from functools import partial
 
 import msgspec
 
-from fuzz import seeds
+from fuzz import proxy, seeds, tool_seeds
 from otel_cache.attributes import from_attributes, to_attributes
 from otel_cache.call import Call
 from otel_cache.errors import OtelCacheError
@@ -19,7 +20,7 @@ from otel_cache.importers.source import Source
 from otel_cache.prompt.memo import shared_memo
 from otel_cache.prompt.request import read_request
 from otel_cache.spans.convert import spans_to_calls
-from otel_cache.spans.otlp import decode_json, decode_protobuf
+from otel_cache.spans.otlp import decode_json, decode_protobuf, decode_protobuf_logs
 from otel_cache.store import spool
 from otel_cache.store.batch import to_segments
 from otel_cache.wire.endpoints import recognize
@@ -73,24 +74,24 @@ def _has_trailing_bytes(body):
     return False
 
 
-def file(data, scratch):
-    """The whole of `import`, from telling the file's kind to writing the segment."""
+def file(data, scratch, kind=None):
+    """The whole of `import`, from telling the file's kind to writing the segment.
+
+    A file that is told for none, or for another, is still read as `kind`, as under `--kind`.
+    """
     (scratch / "input").write_bytes(data)
+    source, told = Source(str(scratch / "input")), None
     with suppress(OtelCacheError):
-        source = Source(str(scratch / "input"))
-        import_source(source, guess_kind(source), Options(db=scratch / "store", key=_KEY))
+        told = guess_kind(source)
+    with suppress(OtelCacheError):
+        import_source(source, kind or told, Options(db=scratch / "store", key=_KEY))
     for segment in scratch.glob("store/inbox/*"):
         segment.unlink()
 
 
-def otlp_json(data, scratch):
+def otlp(decode, data, scratch):
     with suppress(OtelCacheError):
-        _store(spans_to_calls(decode_json(data), _KEY).calls)
-
-
-def otlp_protobuf(data, scratch):
-    with suppress(OtelCacheError):
-        _store(spans_to_calls(decode_protobuf(data), _KEY).calls)
+        _store(spans_to_calls(decode(data), _KEY).calls)
 
 
 def fingerprint(data, scratch):
@@ -117,7 +118,8 @@ def _calls():
 
 
 def _otlp_files():
-    framed = [len(body).to_bytes(4) + body for body in seeds.otlp_protobuf()[::8]]
+    bodies = [*seeds.otlp_protobuf()[::8], *tool_seeds.log_events_protobuf()]
+    framed = [len(body).to_bytes(4) + body for body in bodies]
     return [*framed, *(json.dumps(json.loads(body), indent=1).encode() for body in seeds.otlp_json()[::8])]
 
 
@@ -127,12 +129,16 @@ TARGETS = {
     "response": (response, seeds.responses),
     "exchange-log": (file, seeds.exchange_logs),
     "usage-table": (file, seeds.usage_tables),
-    "otlp-json": (otlp_json, seeds.otlp_json),
-    "otlp-protobuf": (otlp_protobuf, seeds.otlp_protobuf),
+    **{kind: (partial(file, kind=kind), make_seeds) for kind, make_seeds in tool_seeds.FILES.items()},
+    "otlp-json": (partial(otlp, decode_json), seeds.otlp_json),
+    "otlp-protobuf": (partial(otlp, decode_protobuf), seeds.otlp_protobuf),
+    "log-events-json": (partial(otlp, decode_json), tool_seeds.log_events_json),
+    "log-events-protobuf": (partial(otlp, decode_protobuf_logs), tool_seeds.log_events_protobuf),
     "otlp-file": (file, _otlp_files),
     "fingerprint": (
         fingerprint,
         lambda: [b64decode(to_text(call.fingerprint)) for call in _calls() if call.fingerprint],
     ),
     "spool": (spool_file, lambda: [spool.encode(spool.Record(call)) for call in _calls()]),
+    "proxy": (proxy.relay, proxy.seeds),
 }
