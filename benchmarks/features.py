@@ -1,16 +1,19 @@
 """Every other feature through its interface, at one size and at ten or a hundred times that."""
 
+import re
 import shutil
 import sys
 from functools import partial
 from itertools import cycle, islice
 from tempfile import TemporaryDirectory
 
-from benchmarks import inputs, jobs
+from benchmarks import agent_sessions, inputs, jobs, other_tools
+from benchmarks.faults import FAULTS
 from benchmarks.measure import OTEL_CACHE, Cost, run
 from benchmarks.targets import duration
 
-HEADER = ("Work", "Sizes", "Small", "Large", "Growth in time", "Peak MB")
+HEADER = ("Work", "Sizes", "Small", "Large", "Growth in time", "CPU", "Growth in CPU", "Peak MB")
+_AGENT_CALLS = 500 * agent_sessions.TURNS
 
 _ENDURANCE = """
 import sys
@@ -31,21 +34,22 @@ for _, request in zip(range(int(sys.argv[2])), requests):
 def _growth(work, unit, large_size, measure, factor=10):
     sizes = round(large_size / factor) or 1, round(large_size)
     small, large = map(measure, sizes)
-    growth = f"{large.seconds / small.seconds:.1f}x for {sizes[1] / sizes[0]:.0f}x"
-    memory = f"{small.peak_mb:,.0f}, {large.peak_mb:,.0f}"
     return (
         work,
         f"{sizes[0]:,} and {sizes[1]:,} {unit}",
         duration(small.seconds),
         duration(large.seconds),
-        growth,
-        memory,
+        f"{large.seconds / small.seconds:.1f}x for {sizes[1] / sizes[0]:.0f}x",
+        f"{duration(small.cpu_s)}, {duration(large.cpu_s)}",
+        f"{large.cpu_s / small.cpu_s:.1f}x" if small.cpu_s else "",
+        f"{small.peak_mb:,.0f}, {large.peak_mb:,.0f}",
     )
 
 
 def _added(scenario, rounds, unit_size, size):
     found, cost = jobs.app(scenario, size * unit_size, rounds)
-    return Cost(found["added_s"]["ours"], cost.peak_mb)
+    added_s = found["added_s"]["ours"]
+    return Cost(added_s, cost.peak_mb, cpu_s=added_s)
 
 
 def clients(scale):
@@ -101,6 +105,66 @@ def importers(scale):
         yield _growth(f"`import`: {label}", "calls", calls * scale, measure)
 
 
+def _imported(make_input, kind, calls):
+    """Fails unless the input is told for that kind, and read whole."""
+    with make_input(calls) as path:
+        cost = jobs.on_new_store(("import", path))
+    assert re.search(f"{kind.replace('-', ' ')}.*: {calls:,} ", cost.output), cost.output
+    return cost
+
+
+def tool_files(scale):
+    for label, (kind, write) in other_tools.FILES.items():
+        measure = partial(_imported, partial(inputs.file_of_tool, write), kind)
+        yield _growth(f"`import`: {label}", "records", 30_000 * scale, measure)
+
+
+def session_files(scale):
+    def one_session(kind, calls):
+        return inputs.session_files(kind, calls, turns=calls)
+
+    for kind in agent_sessions.WRITERS:
+        for label, make_input in {"a folder": inputs.session_files, "one session": one_session}.items():
+            measure = partial(_imported, partial(make_input, kind), kind)
+            yield _growth(f"`import`: `{kind}`, {label}", "calls", _AGENT_CALLS * scale, measure)
+
+
+def log_events(scale):
+    def received(protocol, calls):
+        with jobs.receiver(protocol, "logs") as send_all:
+            return send_all(jobs.request_bodies(inputs.log_events(calls), protocol))
+
+    def verdict(calls):
+        return jobs.on_new_store(("import", inputs.log_events(calls) / "spans.jsonl"), ("verdict",))
+
+    def with_session_files(calls):
+        with inputs.session_files("claude-code", calls) as folder:
+            events = inputs.log_events(calls) / "spans.jsonl"
+            cost = jobs.on_new_store(("import", events, folder), ("verdict", "--since", "2000-01-01"))
+        # Each call has both records, and must count once.
+        assert f" {calls:,} " in cost.output.partition("Status")[2], cost.output
+        return cost
+
+    for label, measure in {
+        "`serve`: log events as protobuf": partial(received, "protobuf"),
+        "`serve`: log events as JSON": partial(received, "json"),
+        "`import` and `verdict`: log events": verdict,
+        "The same with their session files": with_session_files,
+    }.items():
+        yield _growth(label, "calls", _AGENT_CALLS * scale, measure)
+
+
+def repairs(scale):
+    def verdict(name, size):
+        cost = jobs.on_store(inputs.store_with_fault(name, size), "verdict", "--format", "json")
+        assert f'"{FAULTS[name].finds}"' in cost.output, f"{name} at {size} has no {FAULTS[name].finds}"
+        return cost
+
+    for name, fault in FAULTS.items():
+        label = f"`verdict`: {name.replace('-', ' ')}"
+        yield _growth(label, fault.unit, fault.large_size * scale, partial(verdict, name))
+
+
 def reports(scale):
     for command in [
         ("explain",),
@@ -154,4 +218,16 @@ def endurance(scale):
     yield _growth("The same under `run`", "calls", 10_000 * scale, under_run)
 
 
-GROUPS = (clients, extremes, receivers, importers, reports, stores, endurance)
+GROUPS = (
+    clients,
+    extremes,
+    receivers,
+    log_events,
+    importers,
+    tool_files,
+    session_files,
+    reports,
+    repairs,
+    stores,
+    endurance,
+)

@@ -4,15 +4,22 @@ import csv
 import gzip
 import json
 import shutil
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 
+import msgspec
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, TracesData
 
 from benchmarks import agent_sessions, large_store
+from benchmarks.faults import FAULTS
 from benchmarks.measure import kept
 from otel_cache.attributes import SCOPE, to_attributes
 from otel_cache.capture.conventions import request_attributes, response_attributes
+from otel_cache.hash_key import HashKey
+from otel_cache.importers.exchange_log import read_exchange
 from otel_cache.store import open_store
 from tests.support import otlp
 from tests.support.cache_model import Provider
@@ -79,7 +86,44 @@ def scattered_store(directory, segments):
 
 @kept
 def claude_projects(directory, calls):
-    agent_sessions.write(directory, calls)
+    agent_sessions.write(directory, "claude-code", calls)
+
+
+@contextmanager
+def session_files(kind, calls, turns=agent_sessions.TURNS):
+    """Not kept, as it is large and quick to write."""
+    with TemporaryDirectory() as directory:
+        agent_sessions.write(Path(directory), kind, calls, turns)
+        yield directory
+
+
+@contextmanager
+def file_of_tool(write, calls):
+    """The calls of `logs` as another tool saves them. Not kept, as it is large and quick to write."""
+    with open(logs(calls) / "ours.jsonl", "rb") as log, NamedTemporaryFile("w", newline="") as file:
+        write(map(msgspec.json.decode, log), file)
+        file.flush()
+        yield file.name
+
+
+@kept
+def log_events(directory, calls):
+    """A request for each session of `session_files`, laid out as in `otlp_requests`."""
+    with open(directory / "spans.jsonl", "wb") as lines:
+        for number, body in enumerate(map(agent_sessions.log_events, agent_sessions.sessions(calls))):
+            (directory / f"{number}.pb").write_bytes(otlp.as_protobuf(body))
+            lines.write(body + b"\n")
+
+
+@kept
+def store_with_fault(directory, name, size):
+    fault, key = FAULTS[name], HashKey.from_text("benchmark")
+    calls = []
+    for number, exchange in enumerate(exchanges(fault.workload(size).sends(), Provider())):
+        own_key = HashKey.from_text(f"container {number}") if fault.has_key_for_each_call else key
+        calls.append(read_exchange(exchange.record, own_key))
+    open_store(directory).write(calls)
+    open_store(directory).compact(force=True)
 
 
 @kept

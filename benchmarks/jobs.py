@@ -8,7 +8,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.measure import ENVIRONMENT, OTEL_CACHE, Cost, memory_mb, run
+from benchmarks.measure import ENVIRONMENT, OTEL_CACHE, Cost, cpu_seconds, memory_mb, run
 from tests.support import otlp
 
 
@@ -20,8 +20,8 @@ def app(scenario: str, size: int, rounds: int, *peers: str) -> tuple[dict, Cost]
 def on_new_store(*commands: tuple) -> Cost:
     with TemporaryDirectory() as db:
         costs = [run(*OTEL_CACHE, name, "--db", db, *arguments) for name, *arguments in commands]
-    seconds, peaks, cpu_s, _ = zip(*costs, strict=True)
-    return Cost(sum(seconds), max(peaks), sum(cpu_s))
+    seconds, peaks, cpu_s, outputs = zip(*costs, strict=True)
+    return Cost(sum(seconds), max(peaks), sum(cpu_s), "".join(outputs))
 
 
 def on_store(db: Path, *arguments: object) -> Cost:
@@ -37,26 +37,27 @@ def request_bodies(directory: Path, protocol: str) -> list[bytes]:
 
 
 @contextmanager
-def receiver(protocol: str):
+def receiver(protocol: str, signal: str = "traces"):
     """Gives a function that sends requests one after another, each acknowledged as durable."""
     options = ("--grpc-port", 0) if protocol == "grpc" else ()
     with TemporaryDirectory() as db, otlp.receiver(db, *options, env=ENVIRONMENT) as process:
-        connect = _grpc(process.grpc) if protocol == "grpc" else _http(process.url, protocol)
+        connect = _grpc(process.grpc) if protocol == "grpc" else _http(process.url, protocol, signal)
         with connect as send:
 
             def send_all(bodies) -> Cost:
-                began = time.perf_counter()
+                began, began_cpu_s = time.perf_counter(), cpu_seconds(process.pid)
                 for body in bodies:
-                    assert not send(body).strip(b"{}"), "the receiver rejected spans"
-                return Cost(time.perf_counter() - began, memory_mb(process.pid, "VmHWM"))
+                    assert not send(body).strip(b"{}"), "the receiver rejected some"
+                cpu_s = cpu_seconds(process.pid) - began_cpu_s
+                return Cost(time.perf_counter() - began, memory_mb(process.pid, "VmHWM"), cpu_s)
 
             yield send_all
 
 
 @contextmanager
-def _http(url: str, protocol: str):
+def _http(url: str, protocol: str, signal: str):
     def send(body: bytes) -> bytes:
-        connection.request("POST", "/v1/traces", body, otlp.JSON if protocol == "json" else otlp.PROTOBUF)
+        connection.request("POST", f"/v1/{signal}", body, otlp.JSON if protocol == "json" else otlp.PROTOBUF)
         response = connection.getresponse()
         assert response.status == 200, response.read()
         return response.read()

@@ -28,6 +28,8 @@ ENVIRONMENT = {
     "AWS_EC2_METADATA_DISABLED": "true",
 }
 
+# In /proc/PID/stat, after the name: utime, stime, cutime and cstime.
+_CPU_FIELDS = slice(11, 15)
 # A child inherits its parent's peak memory, so a small process starts the command.
 _STARTER = """
 import os, sys, time
@@ -66,6 +68,12 @@ def best(rounds: int, *jobs) -> list[Cost]:
 def memory_mb(process: int | str, field: str) -> float:
     status = Path(f"/proc/{process}/status").read_text()
     return int(status.partition(f"{field}:")[2].split()[0]) / 1024
+
+
+def cpu_seconds(process: int) -> float:
+    """Of a running process, with the children that it has waited for."""
+    fields = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
+    return sum(map(int, fields[_CPU_FIELDS])) / os.sysconf("SC_CLK_TCK")
 
 
 def kept(build):
