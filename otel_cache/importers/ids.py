@@ -3,6 +3,7 @@
 A row is known by its content, its service, and how many identical rows came before it in its file.
 """
 
+from functools import lru_cache
 from hashlib import blake2s
 
 from otel_cache.call import Call
@@ -11,7 +12,7 @@ from otel_cache.store.merge import FILE_SOURCES
 
 # Identical rows share their time, so they lie close together.
 WINDOW_ROWS = 100_000
-_TRACE_ID_BYTES, _SPAN_ID_BYTES = 16, 8
+_BYTES_OF_BOTH_IDS, _TRACE_ID_DIGITS = 24, 32
 
 
 class Repeats:
@@ -35,11 +36,16 @@ def assign_ids(call: Call, digest: int, earlier: int = 0, key: HashKey | None = 
     Give the key if that holds any of a prompt or a response. Else the ids would confirm a guess at it.
     """
     identity = f"{digest} {earlier} {call.service or ''}".encode(errors="replace")
-    ids = blake2s(
-        identity, key=key.secret if key else b"", digest_size=_TRACE_ID_BYTES + _SPAN_ID_BYTES
-    ).digest()
-    call.trace_id, call.span_id = ids[:_TRACE_ID_BYTES].hex(), ids[_TRACE_ID_BYTES:].hex()
+    hasher = _hasher(key.secret if key else b"").copy()
+    hasher.update(identity)
+    ids = hasher.hexdigest()
+    call.trace_id, call.span_id = ids[:_TRACE_ID_DIGITS], ids[_TRACE_ID_DIGITS:]
     call.id_key = key.id if key else None
+
+
+@lru_cache(maxsize=2)
+def _hasher(secret: bytes) -> blake2s:
+    return blake2s(key=secret, digest_size=_BYTES_OF_BOTH_IDS)
 
 
 def mark_varying_response_ids(calls: list[Call]) -> int:

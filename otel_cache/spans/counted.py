@@ -15,6 +15,7 @@ from otel_cache.fingerprint import (
     MARKED,
     MESSAGES,
     OPENING,
+    POSITION_FIELDS,
     PREVIOUS_TURN,
     SECTION_HASH_RANGE,
     SERVER_HELD,
@@ -30,7 +31,6 @@ _BYTES_PER_TOKEN = 4
 # Claude Code's sessions share at least its tools. The replay corrects their length by what is read of them.
 _LEAST_HEAD_TOKENS = 8000
 _HEAD_PLACE = pack_place(SYSTEM, 0)
-_POINT_LISTS = [name for name in Fingerprint.__struct_fields__ if name.startswith("point_")]
 
 
 def session_fingerprint(call: Call, session: str, key: HashKey) -> Fingerprint:
@@ -71,7 +71,7 @@ class Positions:
         if head is None:
             self.fingerprint, self._head_blocks = _empty_fingerprint(key), 1
         else:
-            own_lists = {name: getattr(head, name).copy() for name in _POINT_LISTS}
+            own_lists = {name: getattr(head, name).copy() for name in POSITION_FIELDS}
             self.fingerprint = replace(head, approximate=True, **own_lists)
             self._head_blocks = max(head.point_block, default=1)
 
@@ -80,12 +80,12 @@ class Positions:
 
     def add_history(self, prefix: int, tokens: int, messages: int, flags: int) -> None:
         prints: Any = self.fingerprint
-        is_first = not prints.point_bytes
-        least_size = 1 if is_first else prints.point_bytes[-1] + 1
+        is_first, size = not prints.point_bytes, tokens * _BYTES_PER_TOKEN
+        size_before = 0 if is_first else prints.point_bytes[-1]
         prints.point_stable.append(prefix ^ prints.head_hash)
         prints.point_values.append(0 if is_first else prints.point_values[-1])
         prints.point_order.append(0 if is_first else prints.point_order[-1])
-        prints.point_bytes.append(max(tokens * _BYTES_PER_TOKEN, least_size))
+        prints.point_bytes.append(size if size > size_before else size_before + 1)
         prints.point_block.append(self._head_blocks + messages)
         prints.point_step.append(self._head_blocks + messages)
         prints.point_place.append(pack_place(MESSAGES, messages - 1) if messages else _HEAD_PLACE)
@@ -96,8 +96,28 @@ class Positions:
 
 
 def _empty_fingerprint(key: HashKey) -> Fingerprint:
+    # Copying takes a third of the time that naming every field does.
+    return replace(
+        _blank(key.id),
+        point_stable=[],
+        point_values=[],
+        point_order=[],
+        point_bytes=[],
+        point_block=[],
+        point_step=[],
+        point_place=[],
+        point_flags=[],
+        point_section_stable=[],
+        point_section_values=[],
+        point_kind=[],
+    )
+
+
+@lru_cache(maxsize=1)
+def _blank(key_id: str) -> Fingerprint:
+    no_positions: dict[str, Any] = dict.fromkeys(POSITION_FIELDS)
     return Fingerprint(
-        key_id=key.id,
+        key_id=key_id,
         approximate=True,
         cache_mode=None,
         partition_hash=0,
@@ -118,18 +138,8 @@ def _empty_fingerprint(key: HashKey) -> Fingerprint:
         exact_head_hash=0,
         own_head_points=0,
         tools_bytes=0,
-        point_stable=[],
-        point_values=[],
-        point_order=[],
-        point_bytes=[],
-        point_block=[],
-        point_step=[],
-        point_place=[],
-        point_flags=[],
         encoding=ENCODING,
-        point_section_stable=[],
-        point_section_values=[],
-        point_kind=[],
         system_hash=0,
         system_values_hash=0,
+        **no_positions,
     )

@@ -91,7 +91,7 @@ def _convert(kind: type, values: Sequence[Any]) -> Array:
         offsets = Array(list(accumulate(map(len, lists), initial=0)), DataType.int32())
         missing = None if lists is values else Array([value is None for value in values], DataType.bool())
         return list_array(offsets, Array(reduce(iadd, lists, list[int]()), DataType.int64()), mask=missing)
-    if kind is int and max(map(abs, filter(None, set(values))), default=0) > LARGEST_NUMBER:
+    if kind is int and max(map(abs, filter(None, values)), default=0) > LARGEST_NUMBER:
         raise OverflowError
     if kind is float and not all(map(isfinite, filter(None, values))):
         raise OverflowError
