@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
@@ -49,7 +49,7 @@ def read(source: Source, options: Options) -> Iterator[Item]:
 
 
 def _read_observation(options: Options, record: Record) -> Iterator[Item]:
-    record = {_SNAKE_CASE.sub(lambda it: it[1].upper(), field): value for field, value in record.items()}
+    record = dict(zip(map(_camel_case, record), record.values(), strict=True))
     get = record.get
     if not (get("id") and get("type")):
         raise ValueError("no `id` and `type`")
@@ -94,6 +94,11 @@ def _read_observation(options: Options, record: Record) -> Iterator[Item]:
         call.version = call.version or name(get("version") or get("release"))
         call.ttft_us = elapsed_us(start_us, get("completionStartTime"))
     yield call or NotInference()
+
+
+@lru_cache(maxsize=256)
+def _camel_case(field: str) -> str:
+    return _SNAKE_CASE.sub(lambda it: it[1].upper(), field)
 
 
 def _fuller_call(span: SpanRecord, metadata: Record, key: HashKey) -> Call | None:

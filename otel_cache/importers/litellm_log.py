@@ -41,7 +41,7 @@ _INFERENCE = re.compile(
 # Any other type that has output is inference too, as a pass-through is, unless it is one of these.
 _OTHER_WORK = re.compile(r"embed|rerank|image|video|speech|transcri|ocr|realtime|batch|get_|retrieve").search
 # What LiteLLM leaves in place of text that it does not log.
-_LEFT_OUT = re.compile(rb"redacted-by-litellm|litellm_truncated|truncated by litellm").search
+_LEFT_OUT = (b"redacted-by-litellm", b"litellm_truncated", b"truncated by litellm")
 # Nearer the wire than a table, and further than a capture.
 _DISTANCE = 40
 _NO_PROMPT = Note(
@@ -152,7 +152,7 @@ def _request(call: Call, record: Record, call_type: str) -> Record:
 def _read_prompt(call: Call, request: dict[str, Any], options: Options) -> None:
     body, memo = msgspec.json.encode(request | {"model": call.request_model}), shared_memo(options.key)
     # Half a prompt would look like an edit that never happened.
-    if _LEFT_OUT(body):
+    if any(mark in body for mark in _LEFT_OUT):
         return
     Exchange(call).read_request(body, memo)
     prints = call.fingerprint

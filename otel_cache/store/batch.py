@@ -1,6 +1,6 @@
 """Calls as Parquet. A value that cannot be stored becomes unknown, and never costs the batch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, reduce
 from io import BytesIO
 from itertools import accumulate
@@ -51,14 +51,23 @@ def to_segments(calls: Sequence[Call]) -> Iterator[tuple[bytes, int]]:
 
 
 def _to_table(calls: Sequence[Call]) -> Table:
-    fingerprints = [astuple(call.fingerprint) if call.fingerprint else _NO_FINGERPRINT for call in calls]
-    values = dict(zip(Call.__struct_fields__, zip(*map(astuple, calls), strict=True), strict=True))
-    values |= zip(Fingerprint.__struct_fields__, zip(*fingerprints, strict=True), strict=True)
+    fingerprints = (astuple(call.fingerprint) if call.fingerprint else _NO_FINGERPRINT for call in calls)
+    values = _by_field(Call.__struct_fields__, map(astuple, calls))
+    values |= _by_field(Fingerprint.__struct_fields__, fingerprints)
     arrays = [
         Array(list(map(call_key, calls)), DataType.int64()),
         *(_to_array(column, values[column.name]) for column in COLUMNS[1:]),
     ]
     return Table.from_arrays(arrays, names=[column.name for column in COLUMNS])
+
+
+def _by_field(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> dict[str, list[Any]]:
+    cells = _joined(rows)
+    return {name: cells[index :: len(names)] for index, name in enumerate(names)}
+
+
+def _joined(sequences: Iterable[Sequence[Any]]) -> list[Any]:
+    return reduce(iadd, sequences, [])
 
 
 def call_key(call: Call) -> int:
@@ -90,7 +99,7 @@ def _convert(kind: type, values: Sequence[Any]) -> Array:
         lists = [value or () for value in values] if None in values else values
         offsets = Array(list(accumulate(map(len, lists), initial=0)), DataType.int32())
         missing = None if lists is values else Array([value is None for value in values], DataType.bool())
-        return list_array(offsets, Array(reduce(iadd, lists, list[int]()), DataType.int64()), mask=missing)
+        return list_array(offsets, Array(_joined(lists), DataType.int64()), mask=missing)
     if kind is int and max(map(abs, filter(None, values)), default=0) > LARGEST_NUMBER:
         raise OverflowError
     if kind is float and not all(map(isfinite, filter(None, values))):

@@ -21,6 +21,7 @@ _GROUPED = re.compile(
     r"([1-9]\d{0,2}(?:([,.' _\xa0\u202f\u2019])\d{2,3})*?(?:[,.' _\xa0\u202f\u2019]\d{3}))([.,]\d{1,2})?"
 )
 _MINUTES = re.compile(r"(?<=\d):([0-5]\d)(?::([0-5]\d)(?:[.,](\d{1,6})\d*)?)?(?![\d:])")
+_DIGITS_OF_A_DATE = re.compile(r"20\d{6}(?:\d{6})?").fullmatch
 # Day and month in either order, and then the year.
 _NUMERIC_DATE = re.compile(r"(?<![\w:./-])(\d\d?)(?:ST|ND|RD|TH)?([ ./-]+)(\d\d?),?[ ./-]+\d+(?![\d:])")
 # What dateutil would refuse or misread.
@@ -115,7 +116,7 @@ class Clock:
         text = str(cell).strip().removeprefix("'")
         if self.serial_days:
             return round((float(text.replace(",", ".")) - _SERIAL_EPOCH) * _DAY_MS) * 1000
-        if re.fullmatch(r"20\d{6}(?:\d{6})?", text):
+        if _DIGITS_OF_A_DATE(text):
             return time_us(f"{text[:8]}T{text[8:] or '00'}")
         with suppress(ValueError):
             return time_us(cell if type(cell) is int and text.isdecimal() else text)
