@@ -13,9 +13,7 @@ from typer.testing import CliRunner
 from otel_cache.advice.verdict import verdicts
 from otel_cache.cli.main import build_app
 from otel_cache.demo.prompt import text_block
-from otel_cache.hash_key import load_hash_key
 from otel_cache.importers import otlp_file
-from otel_cache.importers.protocol import Options
 from otel_cache.importers.source import Source
 from otel_cache.query.session import open_session
 from otel_cache.store import open_store
@@ -23,6 +21,7 @@ from otel_cache.store.clickhouse.copy import copy_store
 from tests.closed_loop.fault_mixtures import mixed_calls
 from tests.closed_loop.scenarios import SCENARIOS
 from tests.reports.test_running import BROKEN, HEALTHY, phases, versions
+from tests.support.importing import items_of
 from tests.support.otlp import CAPTURES
 from tests.support.stored import described_calls, fingerprint, span, without_empty_lists
 from tests.support.workloads import Workload, calls_of, run, send_all, under_keys
@@ -85,7 +84,7 @@ def stores(tmp_path_factory, new_database):
     writer.write([*described_calls(seed=2, count=200)[0], *explicit_cache()])
     open_store(local).compact(force=True)
     for capture in CAPTURES.glob("*.gz"):
-        writer.write(list(otlp_file.read(Source(str(capture)), Options(db=local, key=load_hash_key()))))
+        writer.write(items_of(otlp_file, Source(str(capture))))
     copy_store(local, remote)
     return local, remote
 

@@ -18,7 +18,6 @@ from otel_cache.advice.verdict import verdicts
 from otel_cache.errors import OtelCacheError
 from otel_cache.hash_key import load_hash_key
 from otel_cache.importers import otlp_file
-from otel_cache.importers.protocol import Options
 from otel_cache.importers.source import Source
 from otel_cache.query.session import open_session
 from otel_cache.spans.convert import spans_to_calls
@@ -26,6 +25,7 @@ from otel_cache.spans.dialects import EVENT_DIALECTS, GENERIC_EVENT, NAMES
 from otel_cache.spans.otlp import decode_json, decode_protobuf_logs
 from otel_cache.store import open_store
 from otel_cache.store.merge import EVENT_SUFFIX
+from tests.support.importing import items_of
 from tests.support.otlp import (
     CHAT,
     CLAUDE,
@@ -220,7 +220,7 @@ def test_a_file_may_hold_both_signals_in_protobuf(tmp_path):
     observed = logs_of("codex", time_ns=0, observedTimeUnixNano=str(START_NS))
     bodies = map(as_protobuf, (logs_of("claude_code"), request(span(1)), observed))
     (path := tmp_path / "both.otlp").write_bytes(b"".join(len(body).to_bytes(4) + body for body in bodies))
-    calls = otlp_file.read(Source(str(path)), Options(db=tmp_path, key=load_hash_key()))
+    calls = items_of(otlp_file, Source(str(path)))
     assert [call.source for call in calls] == ["claude_code_event", "gen_ai", "codex_event"]
 
 

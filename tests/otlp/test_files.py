@@ -6,12 +6,11 @@ import json
 import pytest
 
 from otel_cache.call import Call
-from otel_cache.hash_key import load_hash_key
 from otel_cache.importers import otlp_file
 from otel_cache.importers.kinds import guess_kind
-from otel_cache.importers.protocol import Options
 from otel_cache.importers.source import Source
 from otel_cache.wire.compression import zstd_module
+from tests.support.importing import items_of
 from tests.support.otlp import CHAT, INPUT, as_protobuf, request, span, stored
 
 zstd = zstd_module().compress
@@ -45,7 +44,7 @@ def saved(tmp_path, content):
 
 def read(tmp_path, content):
     source = saved(tmp_path, content)
-    found = [*otlp_file.read(source, Options(db=None, key=load_hash_key())), *source.problems]
+    found = items_of(otlp_file, source)
     return [it.input_tokens if isinstance(it, Call) else f"{it.line}: {it.cause}" for it in found]
 
 
