@@ -16,7 +16,7 @@ from otel_cache.capture.guard import guarded, report, run_aside
 from otel_cache.capture.naming import find_route
 from otel_cache.exchange import Exchange
 from otel_cache.hash_key import load_hash_key
-from otel_cache.prompt.memo import Memo
+from otel_cache.prompt.memo import shared_memo
 from otel_cache.wire.endpoints import recognize
 
 _ABANDON_WAIT_S = 0.5
@@ -62,7 +62,7 @@ class Recorder:
     outputs: Sequence[Output] = ()
 
     def configure(self) -> None:
-        self._memo = Memo(load_hash_key())
+        self._memo = shared_memo(load_hash_key())
         listed = os.environ.get("OTEL_CACHE_EXCLUDED_URLS", os.environ.get("OTEL_PYTHON_EXCLUDED_URLS", ""))
         self._excluded = [pattern.strip() for pattern in listed.split(",") if pattern.strip()]
 
