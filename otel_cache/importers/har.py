@@ -15,24 +15,50 @@ from xxhash import xxh3_128_intdigest
 from otel_cache.call import Call
 from otel_cache.importers.exchange_log import ExchangeReader
 from otel_cache.importers.ids import Repeats, assign_ids
+from otel_cache.importers.lines import read_in_parts
 from otel_cache.importers.protocol import Item, Note, NotInference, Options
-from otel_cache.importers.records import Record, document_records, moment, nested, read_numbered
+from otel_cache.importers.records import Numbered, Record, document_records, moment, nested, read_numbered
 from otel_cache.importers.source import Source
+from otel_cache.importers.values import time_us
 from otel_cache.wire.endpoints import recognize
+from otel_cache.wire.formats.base import BAD_JSON, decode
 from otel_cache.wire.sender import REQUEST_HEADERS
 from otel_cache.wire.values import mapping, mappings
 
-_OPENING = re.compile(rb'\{\s*"log"\s*:\s*\{').match
+_OPENING = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"log"\s*:\s*\{').match
+
+
+class _Start(msgspec.Struct, rename="camel"):
+    started_date_time: Any
+
+
+_START = msgspec.json.Decoder(_Start)
 
 
 def claims(source: Source) -> bool:
-    return bool(_OPENING(source.head_text)) and (b'"entries"' in source.head or b'"creator"' in source.head)
+    return bool(_OPENING(source.start)) and (b'"entries"' in source.head or b'"creator"' in source.head)
 
 
 def read(source: Source, options: Options) -> Iterator[Item]:
-    # Not in parts, since an entry's ids depend on the identical ones before it.
-    read_entry = partial(_read_entry, options, ExchangeReader(options), Repeats())
+    # An entry's ids depend on the identical ones before it. Those share its time, and so stay with it.
+    by_time: dict[int | None, list[Numbered]] = {}
     for entry in document_records(source, ("log", "entries")):
+        by_time.setdefault(_start_us(entry), []).append(entry)
+    groups = source.track(by_time.values(), lambda: len(by_time))
+    read_group = partial(_read_entries, options)
+    return read_in_parts(groups, read_group, lambda group: sum(len(entry.text) for entry in group))
+
+
+def _start_us(entry: Numbered) -> int | None:
+    try:
+        return time_us(decode(_START, bytes(entry.text)).started_date_time)
+    except BAD_JSON:
+        return None
+
+
+def _read_entries(options: Options, entries: list[Numbered]) -> Iterator[Item]:
+    read_entry = partial(_read_entry, options, ExchangeReader(options), Repeats())
+    for entry in entries:
         yield from read_numbered(read_entry, entry)
 
 

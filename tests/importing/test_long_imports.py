@@ -128,3 +128,22 @@ def test_progress_shows_on_a_terminal_and_not_in_a_pipe(store, cli, form):
     assert re.fullmatch(r"Next: [^\n\r\x1b]*\n", cli(*arguments).stderr)
     shown = shown_on_terminal([sys.executable, "-m", "otel_cache", *arguments])
     assert re.search(rf"{arguments[1].name} .*\d%", shown)
+
+
+def test_identical_entries_of_an_archive_stay_apart_across_parts(store, small_parts):
+    def entry(number):
+        logged = exchange(number)
+        return {
+            "startedDateTime": logged["time"],
+            "request": {
+                "method": "POST",
+                "url": logged["url"],
+                "postData": {"text": json.dumps(logged["request"])},
+            },
+            "response": {"status": 200, "content": {"text": json.dumps(logged["response"])}},
+        }
+
+    numbers = [*range(1, CALLS + 1), 1]
+    for _ in range(2):
+        store.load(json.dumps({"log": {"entries": list(map(entry, numbers))}}))
+        assert store.select("input_tokens") == [(number,) for number in sorted(numbers)]
