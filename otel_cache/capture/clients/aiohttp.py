@@ -102,9 +102,8 @@ def request_url(session: Any, url: object) -> object:
 def _watch(response: Any, attempt: Attempt, session: Any, options: dict[str, Any]) -> None:
     headers = {name.lower(): value for name, value in response.headers.items()}
     decompress = options.get("auto_decompress")
-    if (session.auto_decompress if decompress is None else decompress) and "content-encoding" in headers:
-        del headers["content-encoding"]
-        headers.pop("content-length", None)
+    if session.auto_decompress if decompress is None else decompress:
+        headers.pop("content-encoding", None)
     if not attempt.respond(response.status, headers):
         return
     if response.content.at_eof():

@@ -45,8 +45,7 @@ def wanted_headers(headers: Any) -> dict[str, str]:
 def decoded_headers(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
     """A response's headers, as they would be for the body that the client has decompressed."""
     headers = {name.lower(): value for name, value in pairs}
-    if headers.pop("content-encoding", None):
-        headers.pop("content-length", None)
+    headers.pop("content-encoding", None)
     return headers
 
 

@@ -124,6 +124,7 @@ def _watch(response: Any, attempt: Attempt, tee: type[_Tee]) -> None:
             if lower_name in _RESPONSE_HEADERS:
                 headers[_RESPONSE_HEADERS[lower_name]] = value.decode("latin-1")
         # Some transports hand over a response that is already read and decoded.
+        # Asking any other for its content would raise, which is slow.
         content = _content(response) if response.is_closed or hasattr(response, "_content") else None
         if content is not None:
             headers.pop("content-encoding", None)
