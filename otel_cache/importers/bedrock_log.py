@@ -79,14 +79,17 @@ def _read_record(folder: Path, options: Options, record: Record) -> Iterator[Ite
     model, request_id = name(record.get("modelId")), name(record.get("requestId"))
     if not (model and request_id):
         raise ValueError("no `modelId` and `requestId`")
-    sent, received = mapping(record.get("input")), mapping(record.get("output"))
+    # In a CSV file each is JSON in a cell.
+    sent, received, labels = (
+        mapping(nested(record.get(it))) for it in ("input", "output", "requestMetadata")
+    )
     counts = {field: sent.get(field) for field in ("inputTokenCount", *_CACHE_COUNTS)}
     counts["outputTokenCount"] = received.get("outputTokenCount")
     path = _PATHS.get(str(record.get("operation")), "invoke" if counts["outputTokenCount"] else None)
     if path is None:
         yield NotInference()
         return
-    region, labels = word(record.get("region")), mapping(record.get("requestMetadata"))
+    region = word(record.get("region"))
     origin = f"https://bedrock-runtime.{region}.amazonaws.com" if region else ""
     response, has_failed = _body(received, "output", folder), bool(record.get("errorCode"))
     exchange = {

@@ -19,7 +19,7 @@ from otel_cache.importers.sessions import (
 from otel_cache.importers.sessions.links import Turn
 from otel_cache.importers.source import Source
 from otel_cache.wire.formats.base import settle_counts
-from otel_cache.wire.values import mapping, name
+from otel_cache.wire.values import count, mapping, name
 
 _LINE_TYPES = (b'"session_meta"', b'"turn_context"', b'"response_item"', b'"event_msg"')
 
@@ -143,8 +143,8 @@ class _Rollout:
         call.version = name(session.cli_version)
         call.model, call.response_id = name(payload.model) or self._model, name(payload.response_id)
         read, written = usage.cached_input_tokens, usage.cache_write_input_tokens
-        if min(usage.input_tokens, read or 0, written or 0, usage.output_tokens or 0) < 0:
-            raise ValueError("a count of tokens is negative")
+        if any(count(it) != it for it in astuple(usage)):
+            raise ValueError("a count of tokens is negative, or too large for one call")
         settle_counts(call, usage.input_tokens, read, written, None, usage.output_tokens)
         # A repeat may have the original's time, and the original is to win.
         call.distance += self._is_fork

@@ -164,7 +164,7 @@ def test_a_record_is_one_call_in_every_form(store, record):
     forms = [lines(record), json.dumps([record]), json.dumps(record, indent=2) * 2, "\ufeff" + as_csv(record)]
     if "schemaType" in record:
         event = {"timestamp": 1, "message": json.dumps(record), "ingestionTime": 2}
-        forms[-1:] = [
+        forms += [
             json.dumps({"events": [event]}, indent=4),
             json.dumps({"logGroup": "bedrock", "logEvents": [event]}) * 2,
             as_csv({"@timestamp": 1, "@message": record}),

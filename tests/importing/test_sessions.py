@@ -253,6 +253,13 @@ def test_codex_counts_a_call_once_though_a_sub_agent_repeats_it(store, has_recor
     ]
 
 
+@pytest.mark.parametrize("read", [-1, 10**30])
+def test_codex_takes_no_count_that_a_call_cannot_have(store, read):
+    summary = store.load(rollout("a", [(3000, 0), (4000, read)]))
+    assert "too large for one call" in summary.problems[0].cause
+    assert store.select(COUNTS) == [(3000, 0, 0, 7)]
+
+
 def test_gemini_cli_gives_the_same_calls_as_a_document_and_as_lines(store):
     def answer(name, seconds, **tokens):
         message = {"id": name, "timestamp": at(seconds), "type": "gemini", "content": "SECRET"}
