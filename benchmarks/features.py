@@ -60,6 +60,7 @@ def clients(scale):
         "invoke": "botocore InvokeModel, on loopback",
         "async": "async `anthropic`, on loopback",
         "aiohttp": "aiohttp, on loopback",
+        "requests": "`requests` and urllib3, on loopback",
     }.items():
         yield _growth(f"CPU added: {label}", "KB", 400, partial(_added, scenario, 10, 1000), factor=100)
 
