@@ -38,8 +38,7 @@ SELECT
     c.head_hash AS keyed_head_hash,
     -- Where its tools and its head end.
     list_position(c.point_bytes, c.tools_bytes) AS tools_position,
-    coalesce(c.point_bytes[list_position(list_transform(c.point_flags, lambda it: has_head_end_flag(it)), TRUE)], 0)
-        AS head_bytes
+    head_bytes_of(c.point_bytes, c.point_flags) AS head_bytes
 FROM nearby_calls AS c
 INNER JOIN strata AS s ON c.stratum = s.stratum
 LEFT JOIN sampled_calls AS x ON c.call_key = x.call_key

@@ -33,20 +33,11 @@ rounds AS (
     WINDOW in_time AS (
         PARTITION BY stratum ORDER BY start_us, call_key ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
     )
-),
-
-counted AS (
-    SELECT
-        *,
-        count(CASE WHEN in_sample THEN 1 END) OVER (
-            PARTITION BY stratum ORDER BY number_in_stratum ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
-        ) AS taken_so_far
-    FROM rounds
 )
 
 SELECT
     call_key, stratum, number_in_stratum, sample_round, in_sample,
-    CASE WHEN in_sample THEN number_in_stratum - taken_so_far ELSE taken_so_far END AS stretch,
+    number_in_stratum - row_number() OVER (PARTITION BY stratum, in_sample ORDER BY number_in_stratum) AS stretch,
     chance / certain() AS chance,
     is_selected, has_usage, unread_tokens, billed_usd, uncached_usd
-FROM counted
+FROM rounds

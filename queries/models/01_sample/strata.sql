@@ -13,12 +13,6 @@ WITH counted AS (
     GROUP BY stratum
 ),
 
-starts AS (
-    SELECT DISTINCT stratum, is_selected, head_hash, point_stable[1] AS first_hash
-    FROM nearby_calls
-    WHERE getvariable('service') IS NOT NULL AND key_id IS NOT NULL
-),
-
 relevant AS (
     SELECT
         stratum, calls, cost, has_several_keys, names_responses,
@@ -26,12 +20,7 @@ relevant AS (
         -- Half of the sample goes by calls, and half by cost.
         (calls / all_calls + coalesce(cost / nullif(sum(cost) OVER (), 0), calls / all_calls)) / 2 AS sample_share
     FROM counted
-    WHERE has_selected OR stratum IN (
-        SELECT stratum
-        FROM starts
-        WHERE first_hash IN (SELECT first_hash FROM starts WHERE is_selected)
-            OR head_hash IN (SELECT head_hash FROM starts WHERE is_selected AND head_hash <> 0)
-    )
+    WHERE has_selected OR stratum IN (SELECT stratum FROM related_strata)
 )
 
 SELECT

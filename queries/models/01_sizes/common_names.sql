@@ -20,7 +20,7 @@ WITH whole_calls AS (
 
 parts AS (
     SELECT
-        p.call_number, p.number, p.bytes, p.part, p.in_opening, m.call_key, c.encoding, c.head_bytes,
+        p.call_number, p.number, p.bytes, p.part, p.in_opening, c.call_key, c.encoding, c.head_bytes,
         p.bytes IN (c.tools_bytes, c.head_bytes) AS ends_part,
         -- Under one key, a text is the same whatever the lengths of its values. Each key names it by its shortest.
         first_value(short_hash(hash(p.size_name, t.version))) OVER (
@@ -30,8 +30,7 @@ parts AS (
         CASE WHEN v.version IS NULL THEN 0 ELSE short_hash(hash(p.part, v.version)) END AS opening_values,
         short_hash(hash(p.order_name, w.order_version)) AS tools_order
     FROM sized_positions AS p
-    INNER JOIN mixed_key_calls AS m ON p.call_number = m.call_number
-    INNER JOIN recorded_calls AS c ON m.call_key = c.call_key
+    INNER JOIN mixed_key_calls AS c ON p.call_number = c.call_number
     INNER JOIN trait_versions AS t ON p.call_number = t.call_number AND p.number = t.number AND t.trait = 'content'
     LEFT JOIN trait_versions AS v ON p.call_number = v.call_number AND p.number = v.number AND v.trait = 'values'
     LEFT JOIN whole_calls AS w ON p.call_number = w.call_number
@@ -40,11 +39,11 @@ parts AS (
 prefixes AS (
     SELECT
         *,
-        coalesce(arg_max(opening_values, CASE WHEN in_opening THEN number END) OVER same_part, 0) AS own_values,
+        coalesce(last_value(CASE WHEN in_opening THEN opening_values END IGNORE NULLS) OVER same_part, 0) AS own_values,
         own_name + CAST(coalesce(sum(CASE WHEN ends_part THEN own_name END) OVER earlier, 0) AS BIGINT) AS prefix_name,
         own_values + CAST(coalesce(sum(CASE WHEN ends_part THEN opening_values END) OVER earlier, 0) AS BIGINT)
             AS prefix_values,
-        coalesce(arg_max(tools_order, CASE WHEN part = 'tools' THEN number END) OVER so_far, 0) AS prefix_order
+        coalesce(last_value(CASE WHEN part = 'tools' THEN tools_order END IGNORE NULLS) OVER so_far, 0) AS prefix_order
     FROM parts
     WINDOW
         same_part AS (PARTITION BY call_number, part ORDER BY number),

@@ -50,7 +50,7 @@ weighed AS (
 
 whole_calls AS (
     SELECT
-        m.call_number, n.trait,
+        c.call_number, n.trait,
         CASE n.trait
             WHEN 'account' THEN CASE WHEN c.account IS NULL THEN 0 ELSE short_hash(hash(c.account)) END
             WHEN 'cache_key' THEN c.partition_hash
@@ -71,9 +71,8 @@ whole_calls AS (
             WHEN 'message_settings' THEN least(coalesce(c.image_blocks, 0), 1)
             ELSE 0
         END)) AS size_name
-    FROM recorded_calls AS c
-    INNER JOIN mixed_key_calls AS m ON c.call_key = m.call_key
-    LEFT JOIN sized_positions AS o ON m.call_number = o.call_number AND c.tools_position = o.number
+    FROM mixed_key_calls AS c
+    LEFT JOIN sized_positions AS o ON c.call_number = o.call_number AND c.tools_position = o.number
     CROSS JOIN (
         SELECT unnest(['account', 'cache_key', 'order', 'tools_settings', 'system_settings', 'message_settings'])
             AS trait

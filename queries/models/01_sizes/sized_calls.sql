@@ -3,17 +3,16 @@
 -- Key: call_number
 WITH calls AS (
     SELECT
-        m.call_number, c.stratum, c.key_id, c.message_count, c.partition_hash, c.head_bytes,
+        c.call_number, c.stratum, c.key_id, c.message_count, c.partition_hash, c.head_bytes,
         coalesce(r.read_bytes, 0) AS read_bytes, r.missed_bytes,
         c.cache_read_tokens + coalesce(c.cache_write_tokens, 0) > 0 AS was_cached,
         max(c.cache_read_tokens + coalesce(c.cache_write_tokens, 0)) OVER same_route > 0 AS route_caches,
         count(*) OVER same_route AS route_calls,
-        day_of(c.start_us) <> lag(day_of(c.start_us)) OVER (PARTITION BY c.stratum ORDER BY m.call_number)
+        day_of(c.start_us) <> lag(day_of(c.start_us)) OVER (PARTITION BY c.stratum ORDER BY c.call_number)
             AS begins_day,
         count(DISTINCT c.head_bytes) OVER same_route >= getvariable('text_min_variants') AS head_varies
-    FROM recorded_calls AS c
-    INNER JOIN mixed_key_calls AS m ON c.call_key = m.call_key
-    LEFT JOIN sized_reads AS r ON m.call_number = r.call_number
+    FROM mixed_key_calls AS c
+    LEFT JOIN sized_reads AS r ON c.call_number = r.call_number
     WINDOW same_route AS (PARTITION BY c.stratum)
 ),
 

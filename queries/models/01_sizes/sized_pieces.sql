@@ -3,12 +3,11 @@
 -- Key: call_number, number
 WITH spread AS (
     SELECT
-        m.call_number, c.stratum, c.key_id, c.piece_sizes,
+        c.call_number, c.stratum, c.key_id, c.piece_sizes,
         generate_subscripts(c.piece_hashes, 1) AS number,
         unnest(c.piece_hashes) AS keyed_hash,
         unnest(c.piece_places) AS place
-    FROM recorded_calls AS c
-    INNER JOIN mixed_key_calls AS m ON c.call_key = m.call_key
+    FROM mixed_key_calls AS c
 ),
 
 -- One size recurs by chance, and two in a row seldom do.

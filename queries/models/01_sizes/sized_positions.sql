@@ -4,7 +4,7 @@
 -- Key: call_number, number
 WITH spread AS (
     SELECT
-        m.call_number, c.service, c.stratum, c.tools_bytes, c.head_bytes, c.tool_count, c.tool_sizes,
+        c.call_number, c.service, c.stratum, c.tools_bytes, c.head_bytes, c.tool_count, c.tool_sizes,
         c.head_values_kind, c.message_values_kind,
         coalesce(c.encoding > 1, FALSE) AS has_sections,
         c.previous_response_id IS NOT NULL OR c.conversation_hash IS NOT NULL AS has_held_history,
@@ -13,8 +13,7 @@ WITH spread AS (
         unnest(c.point_flags) AS flags,
         unnest(c.point_place) AS place,
         c.point_bytes, c.point_step, c.point_stable, c.point_values, c.point_section_stable, c.point_section_values
-    FROM recorded_calls AS c
-    INNER JOIN mixed_key_calls AS m ON c.call_key = m.call_key
+    FROM mixed_key_calls AS c
 ),
 
 decoded AS (

@@ -21,10 +21,9 @@ WITH placed AS (
         END AS is_entry,
         short_hash(hash(c.stratum, cache_scope(c.host, c.region, c.workspace, c.upstream, '', 0))) + p.size_name
             + coalesce(sum(CASE WHEN p.bytes IN (c.tools_bytes, c.head_bytes) THEN p.size_name END) OVER earlier, 0)
-            + coalesce(arg_max(p.order_name, CASE WHEN p.part = 'tools' THEN p.bytes END) OVER so_far, 0) AS prefix
+            + coalesce(last_value(p.order_name IGNORE NULLS) OVER so_far, 0) AS prefix
     FROM sized_positions AS p
-    INNER JOIN mixed_key_calls AS m ON p.call_number = m.call_number
-    INNER JOIN recorded_calls AS c ON m.call_key = c.call_key
+    INNER JOIN mixed_key_calls AS c ON p.call_number = c.call_number
     WHERE c.has_usage AND NOT c.multi_pass AND c.previous_response_id IS NULL AND c.conversation_hash IS NULL
     WINDOW
         earlier AS (PARTITION BY p.call_number ORDER BY p.number ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING),

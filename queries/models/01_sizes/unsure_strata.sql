@@ -20,8 +20,7 @@ calls AS (
             AND c.input_tokens > 2 * c.point_bytes[-1] / getvariable('assumed_bytes_per_token')
             AS lost_its_conversation
     FROM sized_calls AS s
-    INNER JOIN mixed_key_calls AS m ON s.call_number = m.call_number
-    INNER JOIN recorded_calls AS c ON m.call_key = c.call_key
+    INNER JOIN mixed_key_calls AS c ON s.call_number = c.call_number
     LEFT JOIN guesses AS g ON s.call_number = g.call_number
 ),
 

@@ -1,6 +1,9 @@
 -- Question: Which earlier call does a request continue, when the provider holds its history?
 -- Row: a call that names a previous response or a conversation, with the hashes of the history that it means.
 -- Key: call_number
+-- Only if: SELECT 1 FROM traffic WHERE has_held_history LIMIT 1
+-- Otherwise: SELECT call_number, call_number AS previous_call, head_hash AS content_hash, head_hash AS values_hash,
+--   head_hash AS order_hash FROM traffic WHERE FALSE
 WITH ends AS (
     SELECT
         t.call_number, t.service_id, c.response_id, c.previous_response_id, c.conversation_hash,

@@ -24,7 +24,7 @@ exact_matches AS (
     SELECT
         s.call_number, s.bytes, c.is_shared_between_services,
         c.first_marked_s <= s.start_s AS was_marked,
-        min(s.ready_s) OVER same_prefix <= s.start_s AS was_written,
+        min(s.ready_s) OVER (PARTITION BY s.prefix) <= s.start_s AS was_written,
         s.start_s - lag(s.start_s) OVER same_prefix AS age_s,
         lead(s.start_s) OVER same_prefix - s.start_s AS until_next_s
     FROM sent AS s

@@ -1,7 +1,6 @@
 -- Question: Where does each sampled variant vary, and how much fixed text stands behind that?
 -- Row: a run of varying pieces within one block. The fixed piece that follows it names it from variant to variant.
 -- Key: stratum, part, variant, first_piece
--- Kept as: view
 WITH pieces AS (
     SELECT
         stratum, part, variant, template, piece_number, bytes, section, item, block, from_byte, is_fixed,
