@@ -1,5 +1,6 @@
 -- Question: Which keyed hashes need a common name, and what is to be presumed where two have the same sizes?
 -- Row: a trait of a call: its 'content' or its 'values' at a position, or one that the whole call has, with `number` 0.
+--   No two sorts of trait share a `size_name`.
 --   Traits of one `kind` are likely to behave alike. `is_at_stake` where a wrong presumption would change the advice.
 -- Key: call_number, trait, number
 WITH placed AS (
@@ -88,7 +89,7 @@ SELECT
 FROM weighed
 UNION ALL
 SELECT
-    call_number, 'values', number, part, bytes, part_bytes, size_name, keyed_values, kind, is_resent,
+    call_number, 'values', number, part, bytes, part_bytes, short_hash(hash(size_name)), keyed_values, kind, is_resent,
     suspect = 'values' AND bytes <= missed_bytes,
     coalesce(values_kind = 'todays_time' OR (values_kind = 'todays_date' AND begins_day), FALSE),
     -- The first encoding does not say what its values look like.

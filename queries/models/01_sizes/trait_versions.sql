@@ -6,7 +6,7 @@ WITH compared AS (
     SELECT
         t.call_number, t.trait, t.number, t.part, t.part_bytes, t.size_name, t.keyed_hash, t.kind, t.is_resent,
         t.is_presumed_new, t.is_at_stake, t.ends_history_block, c.stratum, c.key_id, c.conversation,
-        min(t.call_number) OVER (PARTITION BY t.trait, t.size_name) < t.call_number AS looks_repeated,
+        min(t.call_number) OVER (PARTITION BY t.size_name) < t.call_number AS looks_repeated,
         t.bytes <= c.read_bytes AS was_read,
         CASE WHEN was_read THEN 0 WHEN t.is_suspect THEN 1 END AS differs_by_counts,
         lag(t.call_number) OVER same_key AS key_previous_call,
@@ -17,8 +17,8 @@ WITH compared AS (
     FROM keyed_traits AS t
     INNER JOIN sized_calls AS c ON t.call_number = c.call_number
     WINDOW
-        same_key AS (PARTITION BY t.trait, t.size_name, c.key_id ORDER BY t.call_number),
-        same_conversation AS (PARTITION BY t.trait, t.size_name, c.key_id, c.conversation ORDER BY t.call_number)
+        same_key AS (PARTITION BY t.size_name, c.key_id ORDER BY t.call_number),
+        same_conversation AS (PARTITION BY t.size_name, c.key_id, c.conversation ORDER BY t.call_number)
 ),
 
 learned AS (
@@ -38,10 +38,10 @@ learned AS (
             AS shows_change
     FROM compared
     WINDOW
-        same_sizes AS (PARTITION BY stratum, trait, is_resent, size_name),
+        same_sizes AS (PARTITION BY stratum, is_resent, size_name),
         same_kind AS (PARTITION BY stratum, trait, is_resent, kind),
         any_turn AS (PARTITION BY stratum, trait, kind),
-        earlier AS (PARTITION BY trait, size_name ORDER BY call_number ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+        earlier AS (PARTITION BY size_name ORDER BY call_number ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 ),
 
 judged AS (
@@ -70,8 +70,7 @@ settled AS (
 latest AS (
     SELECT
         *,
-        max(CASE WHEN is_new THEN call_number ELSE 0 END) OVER (PARTITION BY trait, size_name ORDER BY call_number)
-            AS latest_version
+        max(CASE WHEN is_new THEN call_number ELSE 0 END) OVER (PARTITION BY size_name ORDER BY call_number) AS latest_version
     FROM settled
 ),
 
@@ -80,7 +79,7 @@ inherited AS (
         *,
         coalesce(
             max(CASE WHEN is_new OR NOT is_resent THEN latest_version END)
-                OVER (PARTITION BY trait, size_name, conversation ORDER BY call_number),
+                OVER (PARTITION BY size_name, conversation ORDER BY call_number),
             latest_version
         ) AS own_version
     FROM latest
@@ -89,7 +88,7 @@ inherited AS (
 SELECT
     call_number, trait, number, part, size_name,
     -- What is equal under one key stays equal.
-    min(own_version) OVER (PARTITION BY trait, size_name, key_id, keyed_hash) AS version,
+    min(own_version) OVER (PARTITION BY size_name, key_id, keyed_hash) AS version,
     is_at_stake AND looks_repeated AND differing_share IS NULL AND CASE trait
         WHEN 'content' THEN unrepeated_bytes >= getvariable('short_text_bytes')
         ELSE unrepeated_bytes <= 0
