@@ -16,10 +16,11 @@ from unittest import mock
 from aiohttp import UnixConnector
 
 from otel_cache.capture import guard
+from otel_cache.proxy.assumption import Assumption
 from otel_cache.proxy.headers import OUR_HEADERS
 from otel_cache.proxy.recording import Label, Recorder
 from otel_cache.proxy.relay import Relay
-from otel_cache.proxy.upstream import Assumption, Upstream
+from otel_cache.proxy.upstream import Upstream
 from otel_cache.server.listening import run_loop
 from otel_cache.server.settings import Settings
 from otel_cache.store import spool

@@ -6,7 +6,7 @@ from aiohttp import web
 
 from otel_cache.proxy.headers import OUR_HEADERS
 from otel_cache.proxy.upstream import Upstream
-from otel_cache.server.listening import read_body
+from otel_cache.server.listening import DAMAGED_BODY, read_body
 from otel_cache.server.settings import Settings
 
 # `Authorization` is the provider's.
@@ -53,18 +53,22 @@ def admit(request: web.BaseRequest, settings: Settings, upstream: Upstream) -> N
         raise ProxyError(
             HTTPStatus.BAD_REQUEST,
             f"nothing was sent to {upstream.origin}: the request has no key of that provider, or has "
-            f"another's too. Export {assumption.variable} with the URL of your gateway, or of the "
-            "provider, before `otel-cache run --proxy`.",
+            f"what may be another's too. Export {assumption.variable} with the URL of your gateway, "
+            "or of the provider, before `otel-cache run --proxy`.",
         )
 
 
 async def read_within_limit(request: web.BaseRequest, settings: Settings) -> bytes:
     _check_size(request.content_length or 0, settings)
-    return await read_body(request, lambda size: _check_size(size, settings))
+    try:
+        return await read_body(request, lambda size: _check_size(size, settings))
+    except DAMAGED_BODY:
+        raise ProxyError(HTTPStatus.BAD_REQUEST, "the body's chunks are damaged.") from None
 
 
 def _check_size(size: int, settings: Settings) -> None:
     if size > settings.max_body_bytes:
         raise ProxyError(
-            HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"the body is over {settings.max_body_bytes >> 20} MiB."
+            HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+            f"the body is over {settings.max_body_bytes >> 20} MiB. Raise the proxy's --max-body-mb.",
         )

@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from otel_cache.errors import OtelCacheError
-from otel_cache.proxy.upstream import Assumption, Upstream
+from otel_cache.proxy.assumption import Assumption
+from otel_cache.proxy.upstream import Upstream
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,10 +70,10 @@ def choose_upstreams(
                 upstreams[name] = Upstream.parse(environment[name])
             except OtelCacheError as error:
                 say(f"{name} stays as it is, and its calls are not recorded: {error}.")
-        if gateways:
+        if provider.variable in gateways:
             continue
         if reason := _reason_to_leave(provider, known):
-            say(f"{provider.variable} is not set, as {reason}. To record those calls, export their URL.")
+            say(f"{provider.variable} is not set, as {reason}. To record clients that read it, export it.")
         else:
             assumption = Assumption(provider.variable, provider.key_start)
             upstreams[provider.variable] = replace(Upstream.parse(provider.url), assumption=assumption)

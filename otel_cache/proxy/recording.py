@@ -92,12 +92,14 @@ class Recording:
             self.finish()
 
     @guarded
-    def finish(self, error_type: str | None = None) -> None:
-        """Only the first time counts."""
+    def finish(self, error_type: str | None = None, *, may_be_billed: bool = False) -> None:
+        """Only the first time counts. `may_be_billed` is for a request that was sent and not waited for."""
         if not self._is_open:
             return
         self._is_open, elapsed_us = False, self._elapsed_us()
         if call := self._exchange.finish(elapsed_us, reached_end=error_type is None):
+            if may_be_billed:
+                call.outcome = "incomplete"
             record = RunRecord(call, error_type)
             if self._recorder.forwards:
                 record.http_span = HttpSpan(

@@ -1,5 +1,6 @@
 """Passes each request to the upstream and its answer back, unchanged and chunk by chunk."""
 
+import asyncio
 import logging
 import socket
 from collections.abc import AsyncIterator
@@ -7,16 +8,25 @@ from contextlib import asynccontextmanager
 from http import HTTPStatus
 
 from aiohttp import (
+    BytesPayload,
+    ClientConnectionError,
     ClientConnectorCertificateError,
     ClientConnectorError,
     ClientError,
+    ClientHandlerType,
+    ClientOSError,
+    ClientRequest,
     ClientResponse,
+    HttpVersion11,
+    ServerDisconnectedError,
     StreamReader,
     web,
 )
+from aiohttp.abc import AbstractStreamWriter
 from aiohttp.http import HttpProcessingError
 
 from otel_cache.proxy.admission import ProxyError, admit, read_within_limit
+from otel_cache.proxy.assumption import providers_own
 from otel_cache.proxy.headers import as_text, end_to_end
 from otel_cache.proxy.recording import Recorder, Recording, recognize_call
 from otel_cache.proxy.upstream import Upstream, open_session
@@ -57,23 +67,29 @@ class Relay:
         admit(request, self._settings, self._upstream)
         url = self._upstream.url_for(request.raw_path)
         call, recording = recognize_call(request.method, str(url)), None
-        body: bytes | StreamReader
-        # Uploads are not held. aiohttp may send any method but POST twice, which needs the whole body.
-        if call is None and request.method == "POST" and request.body_exists:
+        body: _HeldBody | StreamReader | None = None
+        if call is not None:
+            content = await read_within_limit(request, self._settings)
+            recording = self._recorder.begin(call, request.method, str(url), request.headers, content)
+            body = _HeldBody(content) if content else None
+        elif request.body_exists:
             await invite_body(request)
             body = request.content
-        else:
-            body = await read_within_limit(request, self._settings)
-            if call is not None:
-                recording = self._recorder.begin(call, request.method, str(url), request.headers, body)
         headers = end_to_end(request.headers)
         try:
             answer = await self._session.request(
-                request.method, url, headers=headers, data=body or None, allow_redirects=False
+                request.method,
+                url,
+                headers=providers_own(headers) if self._upstream.assumption else headers,
+                data=body,
+                allow_redirects=False,
+                middlewares=[_send_once] if body is request.content else None,
             )
         except BaseException as error:
             if recording:
-                recording.finish(type(error).__name__)
+                has_left = isinstance(error, asyncio.CancelledError)
+                may_be_billed = has_left and isinstance(body, _HeldBody) and body.is_sent
+                recording.finish(type(error).__name__, may_be_billed=may_be_billed)
             if not isinstance(error, _BROKEN):
                 raise
             # Other errors quote the URL, which can hold a key.
@@ -88,7 +104,8 @@ class Relay:
         self, answer: ClientResponse, request: web.BaseRequest, recording: Recording | None
     ) -> web.StreamResponse:
         response = _Verbatim(answer)
-        if self.server.is_stopping:
+        # HTTP/1.0 has no chunks, so only closing can end an answer without a length.
+        if self.server.is_stopping or (request.version < HttpVersion11 and response.content_length is None):
             response.force_close()
         if recording:
             recording.respond(answer.status, answer.headers)
@@ -112,6 +129,24 @@ class Relay:
         finally:
             answer.close()
         return response
+
+
+async def _send_once(request: ClientRequest, send: ClientHandlerType) -> ClientResponse:
+    """aiohttp would repeat a PUT after these errors, but an upload is not held, so its start is gone."""
+    try:
+        return await send(request)
+    except ClientConnectorError:
+        raise
+    except (ClientOSError, ServerDisconnectedError):
+        raise ClientConnectionError from None
+
+
+class _HeldBody(BytesPayload):
+    is_sent = False
+
+    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
+        await super().write_with_length(writer, content_length)
+        self.is_sent = True
 
 
 class _Verbatim(web.StreamResponse):

@@ -4,7 +4,6 @@ import logging
 import os
 import re
 import ssl
-from collections.abc import Mapping
 from dataclasses import dataclass
 from string import punctuation
 from urllib.parse import quote, unquote
@@ -13,6 +12,7 @@ from aiohttp import ClientSession, ClientTimeout, DummyCookieJar, TCPConnector
 from yarl import URL
 
 from otel_cache.errors import OtelCacheError
+from otel_cache.proxy.assumption import Assumption
 from otel_cache.server.listening import MAX_HEADER_BYTES
 
 _CONNECT_WITHIN_S = 30
@@ -20,27 +20,8 @@ _CONNECT_WITHIN_S = 30
 _KEEP_IDLE_S = 4
 # By these a program trusts a private authority. OpenSSL itself reads SSL_CERT_FILE and SSL_CERT_DIR.
 _AUTHORITY_VARIABLES = ("NODE_EXTRA_CA_CERTS", "DENO_CERT", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
-_NAMES_CREDENTIAL = re.compile(
-    "(?:auth|authorization|(?<!idempotency-)key|token|secret)$", re.IGNORECASE
-).search
 # Some servers take a backslash for a slash, and drop what follows a semicolon.
 _PARENT_SEGMENT = re.compile(r"[/\\]\.\.(?:[/\\;#]|$)").search
-
-
-@dataclass(frozen=True)
-class Assumption:
-    """Nobody named the upstream in `variable`, so the caller may have meant another."""
-
-    variable: str
-    # A pattern for the start of the keys that the upstream issues.
-    key_start: str
-
-    def holds_for(self, headers: Mapping[str, str], query: Mapping[str, str]) -> bool:
-        """Whether the request has a credential, and none but the upstream's own."""
-        given = [value for name, value in headers.items() if _NAMES_CREDENTIAL(name)]
-        words = " ".join([*given, query.get("key", "")]).split()
-        keys = [word for word in words if word.lower() != "bearer"]
-        return bool(keys) and all(re.match(self.key_start, key) for key in keys)
 
 
 @dataclass(frozen=True)

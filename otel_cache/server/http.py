@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from http import HTTPStatus
 
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
 from google.protobuf.json_format import MessageToJson
 from google.protobuf.message import Message
 from google.rpc import code_pb2  # type: ignore[import-untyped]
@@ -15,7 +14,7 @@ from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceResponse
 
 from otel_cache.server.intake import LOGS, RETRY_AFTER_S, TRACES, WORKERS, Intake, RefusedError
-from otel_cache.server.listening import read_body
+from otel_cache.server.listening import DAMAGED_BODY, read_body
 from otel_cache.server.metrics import CONTENT_TYPE, Health
 from otel_cache.server.settings import TOKEN_VARIABLE, Settings
 
@@ -116,7 +115,9 @@ async def _read_in_time(request: web.BaseRequest, hold: Callable[[int], None]) -
     try:
         async with asyncio.timeout(BODY_TIMEOUT_S):
             return await read_body(request, hold)
-    except (OSError, HttpProcessingError, web.RequestPayloadError):
+    except DAMAGED_BODY:
+        raise RefusedError(HTTPStatus.BAD_REQUEST, "the body's chunks are damaged") from None
+    except OSError:
         raise RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, "the body did not arrive in full") from None
 
 

@@ -8,8 +8,11 @@ import ssl
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
+from typing import cast
 
-from aiohttp import HttpVersion11, web
+from aiohttp import HttpVersion11, StreamReader, web
+from aiohttp.http import HttpProcessingError
 
 from otel_cache.errors import OtelCacheError
 from otel_cache.server.settings import Settings
@@ -20,6 +23,7 @@ else:
     from uvloop import run as run_loop
 
 __all__ = [
+    "DAMAGED_BODY",
     "MAX_HEADER_BYTES",
     "HttpServer",
     "address_of",
@@ -32,6 +36,8 @@ __all__ = [
 
 # A gateway's cookies and policies make for longer headers than aiohttp expects.
 MAX_HEADER_BYTES = 64 << 10
+# What reading a body raises if its framing is wrong.
+DAMAGED_BODY = (HttpProcessingError, web.RequestPayloadError)
 _BACKLOG = 1024
 _LOOK_EVERY_S = 0.05
 # Longer than clients and load balancers keep an idle connection, so that they are the ones to close it.
@@ -85,6 +91,21 @@ async def read_body(request: web.BaseRequest, check_size: Callable[[int], None])
     return b"".join(chunks)
 
 
+class _Connection(web.RequestHandler):
+    """aiohttp queues a parser's error behind the current request, which would wait on for its body."""
+
+    body: StreamReader | None = None
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        self.fail_damaged_body()
+
+    def fail_damaged_body(self) -> None:
+        # Until a body ends, nothing but an error can follow it. The queue has no public name.
+        if self.body is not None and getattr(self, "_messages", None) and not self.body.is_eof():
+            self.body.set_exception(web.RequestPayloadError())
+
+
 class HttpServer:
     """Make it on the loop that is to run it.
 
@@ -99,14 +120,16 @@ class HttpServer:
         tls: ssl.SSLContext | None = None,
     ) -> None:
         self._handle, self._tls = handle, tls
-        self._server = web.Server(
-            self._track,
-            handler_cancellation=cancels_when_caller_leaves,
+        self._server = web.Server(self._track, handler_cancellation=cancels_when_caller_leaves)
+        self._connect = partial(
+            _Connection,
+            self._server,
+            loop=asyncio.get_running_loop(),
             auto_decompress=False,
             keepalive_timeout=_IDLE_S,
             max_line_size=MAX_HEADER_BYTES,
             max_field_size=MAX_HEADER_BYTES,
-            access_log=None,
+            access_log=None,  # type: ignore[arg-type]
             logger=_SILENT,
         )
         self._under_way: set[asyncio.Task[None]] = set()
@@ -117,7 +140,7 @@ class HttpServer:
         """Leaving it cuts off the requests that are still under way, and waits for their handlers to end."""
         loop = asyncio.get_running_loop()
         self._listening = await loop.create_server(
-            self._server, sock=listener, backlog=_BACKLOG, ssl=self._tls
+            self._connect, sock=listener, backlog=_BACKLOG, ssl=self._tls
         )
         try:
             yield
@@ -141,6 +164,9 @@ class HttpServer:
         return [connection.transport for connection in self._server.connections if connection.transport]
 
     async def _track(self, request: web.BaseRequest) -> web.StreamResponse:
+        connection = cast(_Connection, request.protocol)
+        connection.body = request.content
+        connection.fail_damaged_body()
         self._under_way.add(task := request.task)
         try:
             response = await self._handle(request)

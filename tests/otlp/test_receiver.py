@@ -217,6 +217,18 @@ def test_a_sender_that_waits_for_leave_is_told_to_go_on_or_refused(client):
             assert sender.recv(100).split()[1] == status
 
 
+@pytest.mark.parametrize("rest", [b"zz\r\n", b"2\r\n{}no line end"])
+def test_a_damaged_chunk_is_a_bad_request(client, rest):
+    with connect(client) as sender:
+        sender.sendall(
+            b"POST /v1/logs HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+            b"Expect: 100-continue\r\nTransfer-Encoding: chunked\r\n\r\n"
+        )
+        assert sender.recv(100).startswith(b"HTTP/1.1 100 ")
+        sender.sendall(rest)
+        assert sender.recv(100).startswith(b"HTTP/1.1 400 ")
+
+
 def test_an_offer_of_http2_is_passed_over(client, db):
     """Java's own HTTP client makes it with every request."""
     offer = JSON | {"connection": "Upgrade, HTTP2-Settings", "upgrade": "h2c", "http2-settings": "AA"}

@@ -13,7 +13,7 @@ from tests.support.loopback_requests import MESSAGES
 
 CLAUDE, GPT, GEMINI = "ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "GOOGLE_GEMINI_BASE_URL"
 OWN_KEYS = [
-    (CLAUDE, {"X-Api-Key": "sk-ant-api03-dummy", "Idempotency-Key": "1"}, ""),
+    (CLAUDE, {"X-Api-Key": "sk-ant-api03-dummy", "Idempotency-Key": "1"}, "?beta=true"),
     (CLAUDE, {"authorization": "Bearer sk-ant-oat01-dummy", "x-api-key": ""}, ""),
     (GPT, {"authorization": "Bearer sk-proj-dummy"}, ""),
     (GPT, {"authorization": "Bearer sk-dummyT3BlbkFJdummy"}, ""),
@@ -29,6 +29,9 @@ OTHER_KEYS = [
     (GPT, {"authorization": "Bearer sk-ant-dummy"}, ""),
     (GPT, {"api-key": "dummy"}, ""),
     (GEMINI, {}, "?key=sk-dummy"),
+    (GEMINI, {}, "?key=AIza-dummy&code=dummy"),
+    (GEMINI, {"x-goog-api-key": "AIza-dummy", "x-goog-iap-jwt-assertion": "dummy"}, ""),
+    (CLAUDE, {"x-api-key": "sk-ant-dummy", "x-gateway-password": "dummy"}, ""),
 ]
 
 
@@ -71,6 +74,16 @@ def test_what_may_be_meant_for_a_gateway_goes_nowhere(ask, provider):
         assert f"Export {variable} " in answer.text
         assert "dummy" not in answer.text
     assert provider.received == []
+
+
+def test_a_header_that_is_not_known_as_a_providers_reaches_only_a_named_upstream(ask, provider):
+    known = {"x-api-key": "sk-ant-dummy", "anthropic-beta": "b", "x-stainless-os": "Linux"}
+    unknown = {"cookie": "a=b", "x-bf-vk": "dummy", "x-never-heard-of": "dummy"}
+    for exported in ({}, {CLAUDE: provider.url}):
+        assert ask([(CLAUDE, known | unknown, "")], **exported)[0].status_code == 200
+    assumed, named = ({n.lower(): v for n, v in it.headers.items()} for it in provider.received)
+    assert known.items() <= assumed.items()
+    assert named.keys() - assumed.keys() == unknown.keys()
 
 
 def test_a_named_upstream_gets_any_key(ask, provider):

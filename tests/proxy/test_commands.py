@@ -94,7 +94,10 @@ def test_a_gateway_is_kept_and_no_variable_is_set_that_could_outrank_it():
         "OPENAI_API_BASE": "http://localhost:1/v1",
         "GOOGLE_GEMINI_BASE_URL": "https://generativelanguage.googleapis.com",
     }
-    assert [line.split(",")[0] for line in said] == ["ANTHROPIC_BASE_URL stays as it is"]
+    assert [line.split(",")[0] for line in said] == [
+        "ANTHROPIC_BASE_URL stays as it is",
+        "OPENAI_BASE_URL is not set",
+    ]
 
 
 def test_a_gateway_in_a_dot_env_file_is_not_passed_by(tmp_path, monkeypatch):

@@ -163,7 +163,50 @@ def test_each_chunk_goes_at_once_and_the_callers_leaving_reaches_a_silent_upstre
     assert upstream.recv(1) == b""
     while not wire.calls:
         time.sleep(0.01)
-    assert [call.outcome for call in wire.calls] == ["incomplete" if begun else "rejected"]
+    assert [call.outcome for call in wire.calls] == ["incomplete"]
+
+
+def test_a_caller_that_leaves_before_anything_was_sent_made_no_call():
+    # The upstream never answers the TLS handshake.
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(20)
+        with relaying(f"https://127.0.0.1:{server.getsockname()[1]}") as proxy:
+            with socket.create_connection(proxy.address, timeout=20) as caller:
+                caller.sendall(CALL)
+                upstream = server.accept()[0]
+            with upstream:
+                while not proxy.calls:
+                    time.sleep(0.01)
+    assert [call.outcome for call in proxy.calls] == ["rejected"]
+
+
+def test_a_stream_to_an_http_1_0_caller_ends_though_it_asked_to_keep_the_connection(wire):
+    upstream = wire.send(b"GET /x HTTP/1.0\r\nHost: localhost\r\nConnection: keep-alive\r\n\r\n")
+    read_until(upstream, b"\r\n\r\n")
+    upstream.sendall(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n3\r\nend\r\n0\r\n\r\n")
+    assert read_until(wire.caller, b"end") == b"HTTP/1.0 200 OK\r\n\r\nend"
+    assert wire.caller.recv(1) == b""
+
+
+def test_a_damaged_chunk_is_answered_at_once(wire):
+    wire.caller.sendall(
+        b"POST /v1/messages HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\n"
+        b"Transfer-Encoding: chunked\r\n\r\n"
+    )
+    read_until(wire.caller, b"Continue\r\n\r\n")
+    wire.caller.sendall(b"zz\r\n")
+    assert read_until(wire.caller, b"}").startswith(b"HTTP/1.1 400 ")
+
+
+def test_an_upload_that_the_upstream_drops_is_not_sent_again_without_its_start(wire):
+    upstream = wire.send(b"GET /warm HTTP/1.1\r\nHost: localhost\r\n\r\n")
+    read_until(upstream, b"\r\n\r\n")
+    upstream.sendall(b"HTTP/1.1 204 No Content\r\n\r\n")
+    read_until(wire.caller, b"\r\n\r\n")
+    wire.caller.sendall(b"PUT /x HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\nstart")
+    read_until(upstream, b"start")
+    upstream.close()
+    assert read_until(wire.caller, b"}").startswith(b"HTTP/1.1 502 ")
 
 
 @pytest.mark.parametrize(
@@ -171,9 +214,11 @@ def test_each_chunk_goes_at_once_and_the_callers_leaving_reaches_a_silent_upstre
     [(b"Content-Length: 5000000000", b"start"), (b"Transfer-Encoding: chunked", b"5\r\nstart\r\n")],
 )
 @pytest.mark.parametrize("is_refused", [False, True])
-def test_an_upload_goes_on_as_it_comes_until_either_side_ends_it(wire, framing, start, is_refused):
-    upstream = wire.send(b"POST /v1/files HTTP/1.1\r\nHost: localhost\r\n%b\r\n\r\n%b" % (framing, start))
-    expected = b"POST /base/v1/files HTTP/1.1\r\nHost: %b\r\n%b\r\n\r\n%b" % (wire.host, framing, start)
+@pytest.mark.parametrize("method", [b"POST", b"PUT"])
+def test_an_upload_goes_on_as_it_comes_until_either_side_ends_it(wire, method, framing, start, is_refused):
+    rest = b"%b\r\n\r\n%b" % (framing, start)
+    upstream = wire.send(b"%b /v1/files HTTP/1.1\r\nHost: localhost\r\n%b" % (method, rest))
+    expected = b"%b /base/v1/files HTTP/1.1\r\nHost: %b\r\n%b" % (method, wire.host, rest)
     assert read_until(upstream, start) == expected
     if is_refused:
         upstream.sendall(answer := b"HTTP/1.1 413 Too Large\r\nContent-Length: 2\r\n\r\nno")
@@ -263,7 +308,7 @@ def test_what_cannot_be_relayed_is_refused_and_goes_nowhere(provider):
         url, large = f"{proxy.url}/v1/messages", bytes((1 << 20) + 1)
         assert http.post(url, headers={"host": "shop.example"}).status_code == 403
         assert http.get(url, headers={"connection": "Upgrade", "upgrade": "websocket"}).status_code == 426
-        assert http.post(url, content=large).status_code == 413
+        assert "--max-body-mb" in http.post(url, content=large).text
         assert http.post(url, content=iter([large])).status_code == 413
         with httpx.Client(proxy=proxy.url, verify=False) as misconfigured:
             assert misconfigured.post(f"{other.url}/v1/messages", json=MESSAGES).status_code == 400
