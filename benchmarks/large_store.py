@@ -10,10 +10,23 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from otel_cache.demo.store import simulated_calls
+from otel_cache.fingerprint import Fingerprint
 from otel_cache.store import open_store
 
 HASH_RANGE = 1 << 48
 SEGMENT_CALLS = 50_000
+# All the hashes of content. One that copies shared would make them look like one prompt with a fault.
+HASHES = [
+    name for name in Fingerprint.__struct_fields__ if name.endswith("_hash") and name != "partition_hash"
+]
+HASH_LISTS = (
+    "point_stable",
+    "point_values",
+    "point_section_stable",
+    "point_section_values",
+    "tool_hashes",
+    "piece_hashes",
+)
 
 
 @cache
@@ -27,6 +40,8 @@ def _copy(call, number, rng, salt, shift_us, services):
         return value and (value * salt) % HASH_RANGE
 
     prints = call.fingerprint
+    hashes = {name: salted(getattr(prints, name)) for name in HASHES}
+    hashes |= {name: list(map(salted, getattr(prints, name) or ())) for name in HASH_LISTS}
     return replace(
         call,
         service=f"{call.service}-{number % services}" if services > 1 else call.service,
@@ -34,15 +49,7 @@ def _copy(call, number, rng, salt, shift_us, services):
         span_id=rng.randbytes(8).hex(),
         response_id=f"msg_{rng.randbytes(12).hex()}",
         start_us=call.start_us + shift_us,
-        fingerprint=replace(
-            prints,
-            point_stable=[value * salt % HASH_RANGE for value in prints.point_stable],
-            point_values=[value * salt % HASH_RANGE for value in prints.point_values],
-            head_hash=salted(prints.head_hash),
-            exact_head_hash=salted(prints.exact_head_hash),
-            turn_hash=salted(prints.turn_hash),
-            previous_turn_hash=salted(prints.previous_turn_hash),
-        ),
+        fingerprint=replace(prints, **hashes),
     )
 
 

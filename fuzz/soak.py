@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
@@ -85,6 +86,9 @@ def soak_exporter(db, calls, prompt_bytes):
         # With no network to wait for, the calls would overrun the processor's queue.
         if number % 500 == 0 or number == calls:
             provider.force_flush()
+        # The first delivery takes memory once, and must not fall in the second half of a short soak.
+        while number == calls // 3 and not any(Path(db).rglob("*.parquet*")):
+            time.sleep(0.1)
 
     return watch(work, calls, {"application": os.getpid()})
 

@@ -1,6 +1,7 @@
 """Where the marks of each chart lie. `chart.html` draws them as SVG, and the style sheet colours them."""
 
 import math
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import pairwise
@@ -23,7 +24,9 @@ _LOG_PADDING = 0.4
 _COLUMN_INSET = 0.07
 
 _LABEL_LETTERS = 18
-_LETTER_WIDTH = 7
+# The reader's font is not known, so these are a broad one's.
+_LETTER_WIDTH, _WIDE_LETTER_WIDTH = 7, 12
+_WIDE_LETTER = re.compile(r"[mwA-Z]|[^ -~]")
 # How far a rule's label may reach beyond the plot's edges.
 _LABEL_OVERHANG = 12
 _LABEL_ROWS = 2
@@ -232,7 +235,7 @@ def _label_places(rule: Rule) -> Iterator[Label]:
     if len(text) > _LABEL_LETTERS:
         # Versions may differ at either end.
         text = f"{text[: _LABEL_LETTERS // 2 - 1]}…{text[-_LABEL_LETTERS // 2 :]}"
-    width = len(text) * _LETTER_WIDTH
+    width = sum(_WIDE_LETTER_WIDTH if _WIDE_LETTER.match(letter) else _LETTER_WIDTH for letter in text)
     for row in range(_LABEL_ROWS if rule.is_bold else 1):
         for wanted in (rule.x - width / 2, rule.x, rule.x - width):
             left = min(max(wanted, -_LABEL_OVERHANG), WIDTH + _LABEL_OVERHANG - width)
