@@ -20,6 +20,7 @@ _THREADS = min(os.cpu_count() or 1, _MOST_THREADS)
 # DuckDB needs working memory for each thread, so the limit grows with them.
 _MB_A_THREAD, _LEAST_MB = 500, 1000
 _ROW_GROUP_ROWS = 16_384
+_NEVER_REACHED = "1TB"
 _MEMORY_LIMIT = f"{max(_THREADS * _MB_A_THREAD, _LEAST_MB)}MB"
 
 
@@ -154,7 +155,7 @@ class ParallelEngine(DuckEngine):
             lambda: self.connection.execute(
                 "ATTACH ':memory:' AS spare; USE spare; DETACH memory;"
                 f"ATTACH {literal(path)} AS memory ({options}); USE memory; DETACH spare;"
-                "SET enable_optimistic_write = false"
+                f"SET enable_optimistic_write = false; SET checkpoint_threshold = '{_NEVER_REACHED}'"
             )
         )
         # Windows cannot delete a file that is open.

@@ -152,10 +152,10 @@ def _group_days(session: DuckSession) -> Iterator[_Days]:
 def _write(directory: Directory, session: DuckSession, days: _Days) -> LiveFile:
     scratch = directory.scratch_path()
     try:
-        # The turns of a conversation repeat each other's hashes, which compress well side by side.
+        # Calls with one head repeat each other's hashes, which compress well side by side.
         session.run(
             f"COPY (FROM _rows WHERE start_us BETWEEN {days.first_us} AND {days.last_us} "
-            "ORDER BY service, conversation_hash, start_us) "
+            "ORDER BY service, head_hash, conversation_hash, start_us) "
             f"TO {literal(scratch)} (FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {_ROW_GROUP_ROWS})"
         )
         segment = directory.add_segment(directory.data, scratch.read_bytes(), days.rows)
