@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from otel_cache.errors import OtelCacheError
-from otel_cache.importers.kinds import guess_kind, importer_of
+from otel_cache.importers.kinds import NoCallsInFileError, guess_kind, importer_of
 from otel_cache.importers.lines import PART_BYTES
 from otel_cache.importers.protocol import Item, Options, Part, Problem
 from otel_cache.importers.source import Source
@@ -86,9 +86,9 @@ def _read_small_files(names: list[str], kind: str | None, options: Options) -> I
 def _read_file(source: Source, only_kind: str | None, options: Options) -> Iterator[Item | FileDone]:
     path, kind = source.path, None
     try:
-        # A file that cannot be read may hold calls, so it is reported and not passed over.
+        # A file that is refused or cannot be read may hold calls, so it is reported and not passed over.
         if source.size and (source.parquet_columns or source.start):
-            with suppress(OtelCacheError):
+            with suppress(NoCallsInFileError):
                 kind = guess_kind(source)
         if only_kind and kind != only_kind:
             kind = None

@@ -19,6 +19,10 @@ _UNREADABLE = {
 }
 
 
+class NoCallsInFileError(OtelCacheError):
+    """Nothing suggests that the file holds calls of its own, so a folder's import passes over it."""
+
+
 def importer_of(kind: str) -> Importer:
     return cast(Importer, import_module(f"otel_cache.importers.{kind.replace('-', '_')}"))
 
@@ -34,14 +38,14 @@ def guess_kind(source: Source) -> str | None:
         raise OtelCacheError(
             f"{source.path} ends its lines with a carriage return alone. Save it with LF or CRLF."
         )
-    for kind in KINDS:
-        if importer_of(kind).claims(source):
-            if kind == "usage-table":
-                _refuse_lookalike(source)
-            return kind
-    if source.path.is_file() and not source.head_text:
+    kind = next((it for it in KINDS if importer_of(it).claims(source)), None)
+    if kind is None and source.path.is_file() and not source.head_text:
         return None
-    raise OtelCacheError(f"{source.path} {_why_unclaimed(source)}")
+    if kind in (None, "usage-table"):
+        _refuse_lookalike(source, is_table=kind is not None)
+    if kind is None:
+        raise NoCallsInFileError(f"{source.path} {_why_unclaimed(source)}")
+    return kind
 
 
 def _has_only_carriage_returns(source: Source) -> bool:
@@ -50,12 +54,15 @@ def _has_only_carriage_returns(source: Source) -> bool:
     return source.head_text.startswith(b"{") and b"\n" not in source.head_text and b"}\r{" in source.head
 
 
-def _refuse_lookalike(source: Source) -> None:
+def _refuse_lookalike(source: Source, *, is_table: bool) -> None:
     # Imported here, as the importers are, so that no other kind waits for the table reader to load.
-    from otel_cache.importers.lookalikes import why_no_table
+    from otel_cache.importers.lookalikes import LANGFUSE_TRACES, why_no_table, why_not_read
 
-    if reason := why_no_table(source):
-        raise OtelCacheError(f"{source.path} {reason}. To read it as it is, pass --kind usage-table.")
+    if reason := why_not_read(source) or (is_table and why_no_table(source)):
+        # Langfuse's exports have its traces beside the observations.
+        error = NoCallsInFileError if reason == LANGFUSE_TRACES else OtelCacheError
+        remedy = " To read it as it is, name it and pass --kind usage-table." if is_table else ""
+        raise error(f"{source.path} {reason}.{remedy}")
 
 
 def _why_unclaimed(source: Source) -> str:

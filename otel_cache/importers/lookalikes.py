@@ -10,12 +10,19 @@ from otel_cache.importers.source import Source
 from otel_cache.importers.usage_table.counts import CACHE_COUNTS
 from otel_cache.importers.usage_table.rows import Row, Rows
 
-_LANGFUSE_TRACES = "holds Langfuse's traces, which add up calls. Export the observations"
+LANGFUSE_TRACES = "holds Langfuse's traces, which add up calls. Export the observations"
+_RUNS_TOTALS = "holds the totals of an agent's runs, which add up calls. Import the agent's session files"
 _KNOWN = {
     ("run_type", "parent_run_id"): "holds LangSmith's runs, whose parents repeat their children's counts",
-    ("bookmarked", "sessionId"): _LANGFUSE_TRACES,
-    ("bookmarked", "session_id"): _LANGFUSE_TRACES,
+    ("bookmarked", "sessionId"): LANGFUSE_TRACES,
+    ("bookmarked", "session_id"): LANGFUSE_TRACES,
+    ("parentUuid", "sessionId"): "is a session of an agent that import does not know",
+    ("type", "num_turns"): _RUNS_TOTALS,
 }
+# What `claude -p` and `codex exec` print: the event that opens a run, or the one with its totals.
+_RUNS_OUTPUT = re.compile(
+    rb'"subtype": ?"init"|"duration_api_ms": ?\d|"type": ?"(?:thread\.started|turn\.completed)"'
+).search
 _OPENAI_CONSOLE = ("start_time_iso", "end_time_iso", "num_model_requests", "api_key_id")
 # In JSON, which may lie in a string or in a cell.
 _NESTED_CACHE_COUNT = re.compile(
@@ -31,11 +38,16 @@ _SAMPLE_ROWS = 200
 _MIN_OTHER_RECORDS = 5
 
 
-def why_no_table(source: Source) -> str | None:
-    """What a reading as a usage table would get wrong, if anything."""
+def why_not_read(source: Source) -> str | None:
+    """For the kinds that import knows, and does not read."""
     for names, reason in _KNOWN.items():
         if has_fields(source, names):
             return reason
+    return _RUNS_TOTALS if source.head_text.startswith((b"{", b"[")) and _RUNS_OUTPUT(source.head) else None
+
+
+def why_no_table(source: Source) -> str | None:
+    """What a reading as a usage table would get wrong, if anything."""
     if has_fields(source, _OPENAI_CONSOLE) and not has_fields(source, ["output_tokens"]):
         return "holds OpenAI's usage of embeddings or moderations. Export that of completions"
     if not source.fields and _TOOLS_HEADER(source.head, 0, _MAX_TITLE_BYTES):

@@ -30,8 +30,8 @@ _ANY = msgspec.json.Decoder()
 _RAW = msgspec.json.Decoder(Raw)
 _ITEMS = msgspec.json.Decoder(list[Raw])
 _FIELDS = msgspec.json.Decoder(dict[str, Raw])
-_DELIMITERS = ",;\t"
-_CSV_HEADER = re.compile(rb'(?:[\w@ ."-]*[,;\t]){2,}[\w@ ."-]*[\r\n]').match
+DELIMITERS = ",;\t|"
+_CSV_HEADER = re.compile(rb'(?:[\w@ ."-]*[%b]){2,}[\w@ ."-]*[\r\n]' % DELIMITERS.encode()).match
 # As a data frame writes the counts of a column with gaps.
 _WHOLE_NUMBER = re.compile(r"(\d+)\.0").fullmatch
 # Log exports put the time before each line, and `aws logs tail` also the stream's name.
@@ -192,7 +192,7 @@ def _decoded(text: Raw | bytes) -> Record:
 def _csv_header(source: Source) -> tuple[str, list[str]]:
     """The delimiter, and the names."""
     first = b"".join(source.head_text[:_MAX_HEADER_BYTES].splitlines()[:1]).decode(errors="replace")
-    delimiter = max(_DELIMITERS, key=first.count)
+    delimiter = max(DELIMITERS, key=first.count)
     return delimiter, [name.strip(' "') for name in first.split(delimiter)]
 
 

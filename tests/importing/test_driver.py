@@ -190,6 +190,16 @@ def test_a_folder_gives_its_known_files_and_counts_the_others(store):
     assert store.load(store.folder / "logs", kind="otlp-file").files == {None: 4}
 
 
+def test_a_file_that_is_refused_in_a_folder_is_named_and_fails_the_import(store, cli):
+    (store.folder / "logs").mkdir()
+    table = "time,model,prompt_tokens\n2027-01-02T09:00:01Z,gpt-5,10\n"
+    store.file(table, "logs/a.csv")
+    refused = store.file(table.encode("utf-16"), "logs/b.csv")
+    done = cli("import", store.folder / "logs", "--db", store.db, expect=1)
+    assert f"{refused}: is UTF-16 text. Save it as UTF-8." in done.stderr
+    assert store.select("input_tokens") == [(10,)]
+
+
 def test_a_folder_of_hidden_folders_is_not_called_empty(store, cli):
     (store.folder / "home/.claude").mkdir(parents=True)
     done = cli("import", store.folder / "home", "--db", store.db, expect=1)

@@ -34,9 +34,9 @@ def lines(*records):
     return "".join(json.dumps(record) + "\n" for record in records)
 
 
-def as_csv(*records):
+def as_csv(*records, delimiter=","):
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(records[0]))
+    writer = csv.DictWriter(text, list(records[0]), delimiter=delimiter)
     writer.writeheader()
     for record in records:
         writer.writerow(
@@ -176,6 +176,7 @@ def test_a_record_is_one_call_in_every_form(store, record):
         forms += [
             json.dumps({"data": [record], "meta": {}}),
             as_csv({name: json.dumps(it) for name, it in record.items()}),
+            *(as_csv(record, delimiter=it) for it in ";\t|"),
             as_csv(record | {"prompt_tokens": 1000.0}),
             as_csv(record | {"output": 'text\n{}\n{"a": 1}\n'}),
             as_parquet(store.folder / "p", f"FROM read_json('{store.file(lines(record))}')"),

@@ -14,6 +14,7 @@ import msgspec
 from otel_cache.errors import OtelCacheError
 from otel_cache.importers import parquet
 from otel_cache.importers.protocol import Problem
+from otel_cache.importers.records import DELIMITERS
 from otel_cache.importers.source import MAX_LINE_BYTES, Source
 from otel_cache.importers.usage_table.columns import ITEMIZED, Columns, match_columns, names_an_id
 from otel_cache.importers.usage_table.usage_object import (
@@ -195,7 +196,7 @@ def _find_header(lines: Iterator[str]) -> _Header | None:
     """The line that names the most known columns under one delimiter. A title may come before it."""
     for number, line in enumerate(islice(lines, _TITLE_LINES), 1):
         splits = []
-        for delimiter in ",;\t|":
+        for delimiter in DELIMITERS:
             with suppress(csv.Error):
                 names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
                 splits.append(_Header(number, delimiter, names))
