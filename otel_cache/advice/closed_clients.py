@@ -5,15 +5,18 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from otel_cache.advice.clients import InClient, Needs, closed_client, in_client
+from otel_cache.advice.clients import InClient, Needs, closed_client, in_client, table
 from otel_cache.advice.edits import ACTIONS
 from otel_cache.advice.findings import Finding
 from otel_cache.advice.plan import WORTHWHILE, edit_of
 from otel_cache.advice.policies import Policy
 from otel_cache.reports.workload import Workload
+from otel_cache.store.engine import Row
 
 # A healthy client loses some reads to chance and to its compactions, but seldom this share of the cost.
 ORDINARY_LOSS = 0.1
+# An agent's calls that continue no conversation, as its session files and its log events name them.
+_ONE_OFF_ROUTES = ("background", "compact")
 
 
 def within_reach(options: list[list[Policy]]) -> list[list[Policy]]:
@@ -128,4 +131,28 @@ def out_of_reach_note(title: str, share: float) -> str:
     return (
         f"{title} builds its own requests, and no setting of it is known to mend misses that are "
         f"{share:.0%} of the input cost."
+    )
+
+
+def _has_ttl_setting(workload: Workload) -> bool:
+    settings = table().settings if closed_client(workload) else []
+    return any(workload.client in it.clients and "ttl" in it.does for it in settings)
+
+
+def unlinked_turns_note(findings: list[Finding], workloads: list[Workload], evidence: Row) -> str | None:
+    """Without its session, a turn that reads only the head after a pause looks like a new conversation."""
+    if evidence.get("first_long_us") and not evidence.get("first_short_us"):
+        return None
+    unlinked = {
+        it.workload
+        for it in workloads
+        if it.hashed_calls < it.calls and it.route not in _ONE_OFF_ROUTES and _has_ttl_setting(it)
+    }
+    new_usd = sum(it.cost_usd or 0 for it in findings if it.workload in unlinked and it.cause == "first_seen")
+    cost_usd = sum(it.billed_usd or 0 for it in workloads)
+    if not new_usd >= WORTHWHILE * cost_usd > 0:
+        return None
+    return (
+        f"{new_usd / cost_usd:.0%} of the input cost looks new, in calls that no session links, so it is not "
+        "known whether a longer TTL would pay. Import the agent's session files to find out."
     )

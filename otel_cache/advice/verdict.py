@@ -19,6 +19,7 @@ from otel_cache.advice.caveats import (
 from otel_cache.advice.closed_clients import (
     out_of_reach_note,
     out_of_reach_usd,
+    unlinked_turns_note,
     with_client_advice,
     within_reach,
 )
@@ -222,6 +223,8 @@ def _verdict(
     if not withheld and (departure := against_rule_of_thumb(gaps, plan, workloads)):
         notes.append(departure)
     out_of_reach = out_of_reach_usd(findings, workloads)
+    if unlinked := unlinked_turns_note(findings, workloads, evidence):
+        notes.append(unlinked)
     has_calls = totals.calls_with_usage >= FEW_CALLS
     unsure = {it.workload for it, caveat in zip(workloads, caveats, strict=True) if caveat}
     unpriced = unpriced_loss(
@@ -251,7 +254,7 @@ def _verdict(
         delivered_share=_delivered_share(workloads),
         monthly_saving_usd=_monthly(plan.saving_usd, totals, evidence) if plan else None,
         enough_data=plan is not None or (has_calls and (bool(workloads) or unpriced.is_dear)),
-        advice_withheld=withheld or bool(out_of_reach),
+        advice_withheld=withheld or bool(out_of_reach or unlinked),
         gaps=gaps,
         first_token=FirstToken(evidence["hit_s"], evidence["miss_s"]) if timed else None,
         notes=notes

@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+from itertools import product
 from pathlib import Path
 
 import grpc
@@ -20,6 +21,7 @@ from otel_cache.hash_key import load_hash_key
 from otel_cache.importers import otlp_file
 from otel_cache.importers.source import Source
 from otel_cache.query.session import open_session
+from otel_cache.render.summary import summarize
 from otel_cache.spans.convert import spans_to_calls
 from otel_cache.spans.dialects import EVENT_DIALECTS, GENERIC_EVENT, NAMES
 from otel_cache.spans.otlp import decode_json, decode_protobuf_logs
@@ -214,6 +216,33 @@ def test_a_sessions_pauses_are_seen_behind_a_busy_one_and_the_long_ttl_is_priced
     # A million tokens cost $3.75 to write for five minutes, $6 for an hour and $0.30 to read.
     saving_usd = (expired * (3.75 - 0.3) - (22_900 + 50_000) * (6 - 3.75)) / 1e6
     assert verdict.plan.saving_usd == pytest.approx(saving_usd, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("labels", "step"),
+    [
+        ({"query_source": "repl_main_thread"}, "change_ttl"),
+        ({"query_source": "repl_main_thread", "session.id": ""}, "(unclear)"),
+        ({"query_source": "agent:builtin:Explore"}, "(unclear)"),
+        ({}, "(unclear)"),
+        ({"query_source": "compact"}, "keep"),
+    ],
+)
+def test_events_that_cannot_show_a_sessions_pauses_give_no_all_clear(tmp_path, labels, step):
+    # Eight sessions keep their head warm, and each pauses for 15 minutes before every third turn.
+    calls = []
+    for number, turn in product(range(8), range(30)):
+        size, seconds = 20_000 + 1000 * turn, 110 * number + turn // 3 * 900 + turn % 3 * 10
+        read = size if turn % 3 else 15_000
+        fields = {"cache_read_tokens": read, "cache_creation_tokens": size + 1000 - read, "input_tokens": 0}
+        fields |= {"cache_creation_5m_tokens": size + 1000 - read, "cache_creation_1h_tokens": 0}
+        fields |= {"session.id": f"session {number}", "query_source": ""} | labels
+        calls += calls_of(logs_of("claude_code", fields, time_ns=START_NS + seconds * 10**9))
+    open_store(tmp_path).write(calls)
+    with open_session(tmp_path) as session:
+        [verdict] = verdicts(session)
+    assert summarize(verdict).first_step == step
+    assert any("whether a longer TTL would pay" in it for it in verdict.notes) == (step == "(unclear)")
 
 
 def test_a_file_may_hold_both_signals_in_protobuf(tmp_path):
