@@ -49,6 +49,7 @@ Value = str | int | float | bool
 _NOT_SENT = {
     *("trace_id", "span_id", "parent_span_id", "source", "distance", "service", "version", "truncated"),
     *("is_sum", "summed_calls", "sum_key", "id_key", "response_ids_vary"),
+    *("request_id", "session_hash", "other_service"),
 }
 _MAX_TEXT = 256
 _CHECKED: dict[type, Any] = {

@@ -4,6 +4,9 @@ from msgspec import Struct
 
 from otel_cache.fingerprint import Fingerprint
 
+# The coding agents, as `client` names them.
+AGENTS = ("claude_code", "codex", "gemini_cli")
+
 
 class Call(Struct, kw_only=True, gc=False):
     """One description of one request to a provider. Unknown is None, never zero.
@@ -99,3 +102,15 @@ class Call(Struct, kw_only=True, gc=False):
     response_ids_vary: bool = False
     # A hash of a sum's period and groups, which a later export of that sum shares.
     sum_key: str | None = None
+
+    # What tells coding agents' calls apart where their counts are equal: the provider's id of the request,
+    # and a hash of the agent's random id of the session.
+    request_id: str | None = None
+    session_hash: str | None = None
+    # Set by the store: a service that one of the call's descriptions named, and that lost to `service`.
+    other_service: str | None = None
+
+
+def default_service(call: Call) -> str | None:
+    """What a coding agent calls its service where nobody has named one."""
+    return call.client.replace("_", "-") if call.client in AGENTS else None

@@ -1,6 +1,7 @@
 """Claude Code's transcripts: a tree of lines, in which each block of an answer repeats the answer's usage."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -23,7 +24,9 @@ from otel_cache.importers.sessions.links import Turn
 from otel_cache.importers.source import Source
 from otel_cache.prompt.memo import shared_memo
 from otel_cache.prompt.request import read_request
+from otel_cache.spans.counted import session_hash
 from otel_cache.wire.formats.anthropic import Messages
+from otel_cache.wire.formats.base import BAD_JSON
 from otel_cache.wire.values import mapping, mappings, name
 
 _API = "anthropic.messages"
@@ -36,6 +39,7 @@ _TELLING_FIELDS = (
     {"type", "leafUuid"},
     {"type", "messageId", "snapshot"},
 )
+_INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _PROMPT_END_FLAGS = AUTOMATIC | LAST_BLOCK | BEFORE_LAST_BLOCK | BEFORE_LAST_MESSAGE
 
 
@@ -61,6 +65,7 @@ class _Line(Struct, gc=False, rename="camel"):
     uuid: str | None = None
     parent_uuid: str | None = None
     logical_parent_uuid: str | None = None
+    session_id: Any = None
     is_sidechain: bool | None = None
     agent_id: str | None = None
     version: Any = None
@@ -89,10 +94,23 @@ class _Branch(Struct, kw_only=True, gc=False):
 
 
 _LINE = msgspec.json.Decoder(_Line)
+_FIELDS = msgspec.json.Decoder(dict[str, Raw])
 
 
 def claims(source: Source) -> bool:
-    return any(record.keys() >= fields for record in opening_records(source) for fields in _TELLING_FIELDS)
+    records = list(opening_records(source))
+    is_alike = any(record.keys() >= fields for record in records for fields in _TELLING_FIELDS)
+    return is_alike and not any(map(_has_foreign_message, records))
+
+
+def _has_foreign_message(record: dict[str, Raw]) -> bool:
+    """Other agents have copied the lines, and put another API's messages in them."""
+    if bytes(record.get("type", b"")) not in (b'"user"', b'"assistant"'):
+        return False
+    with suppress(*BAD_JSON):
+        fields = _FIELDS.decode(record.get("message", b"{}")).keys()
+        return bool(fields) and fields.isdisjoint(("content", "id", "usage"))
+    return False
 
 
 def read(source: Source, options: Options) -> Iterator[Item]:
@@ -107,6 +125,10 @@ class _Transcript:
         self._usage: dict[str, dict[str, Any]] = {}
         # Until a line gives its stop reason, an answer's output count may be a placeholder.
         self._unfinished: set[str] = set()
+        # The answers that ended for another reason than to use a tool.
+        self._closed: set[str] = set()
+        # The newest answer that had each `message.id` and no request id.
+        self._last_with_id: dict[str, Turn] = {}
         self._heads = _Heads(key)
         self._branches: dict[str | None, _Branch] = {}
         # By agent, for a line whose parent is not in the file.
@@ -149,7 +171,10 @@ class _Transcript:
     def _take_answer(self, line: _Line, message: _Message, branch: _Branch) -> Turn:
         if not (identity := message.id or line.request_id or line.uuid):
             raise ValueError("the answer has no `message.id`")
-        turn_name = f"{identity} {line.request_id}"
+        if line.request_id:
+            turn_name = f"{identity} {line.request_id}"
+        else:
+            turn_name = self._name_without_request(identity, line, message, branch)
         if not (turn := self._turns.get(turn_name)):
             request = self._requests.pop(line.request_ref, None)
             call = _new_call(line, (request.timestamp if request else branch.asked) or line.timestamp)
@@ -157,6 +182,9 @@ class _Transcript:
             call.model, call.response_id = name(message.model), name(message.id)
             # A fork copies the answers without their requests, and the original is to win.
             call.distance += request is None
+            # It also gives them its own session, so only a request proves the session.
+            call.session_hash = session_hash(line.session_id) if request else None
+            call.request_id = name(line.request_id)
             turn = self._turns[turn_name] = Turn(
                 call=call,
                 name=turn_name,
@@ -167,6 +195,8 @@ class _Transcript:
                 head_name=None if line.is_sidechain else f"{line.version} {message.model} {line.cwd}",
             )
             self._unfinished.add(turn_name)
+        if not line.request_id:
+            self._last_with_id[identity] = turn
         end_call(turn.call, line.timestamp)
         # The last line of an answer has its final counts, though a placeholder never replaces them.
         if message.usage and (
@@ -175,7 +205,24 @@ class _Transcript:
             self._usage[turn_name] = message.usage
         if message.stop_reason:
             self._unfinished.discard(turn_name)
+            if message.stop_reason != "tool_use":
+                self._closed.add(turn_name)
         return turn
+
+    def _name_without_request(self, identity: str, line: _Line, message: _Message, branch: _Branch) -> str:
+        """A gateway may give many answers one id, so their counts and times must tell them apart."""
+        counts, before = _input_counts(message.usage), branch.turn
+        follows_own_id = before is not None and before.call.response_id == identity
+        if earlier := (before if follows_own_id else self._last_with_id.get(identity)):
+            earlier_counts = _input_counts(self._usage.get(earlier.name))
+            is_next_block = follows_own_id and branch.asked is None
+            # Tools' results may come between the blocks, but no question does.
+            may_go_on = is_next_block or earlier.name not in self._closed
+            is_placeholder = earlier.name in self._unfinished and (is_next_block or not earlier_counts)
+            if may_go_on and (is_placeholder or counts in (earlier_counts, None)):
+                return earlier.name
+        # A fork keeps both.
+        return f"{identity} {line.timestamp} {counts}"
 
     def _take_background_call(self, line: _Line, attachment: _Attachment) -> None:
         if attachment.sent:
@@ -190,6 +237,12 @@ class _Transcript:
             turn_name = f"background {line.uuid}"
             self._usage[turn_name] = usage
             self._turns[turn_name] = Turn(call=call, name=turn_name, is_in_conversation=False)
+
+
+def _input_counts(usage: dict[str, Any] | None) -> list[Any] | None:
+    """None for a placeholder."""
+    counts = [mapping(usage).get(field) or 0 for field in _INPUT_COUNTS]
+    return counts if any(counts) else None
 
 
 def _new_call(line: _Line, timestamp: Timestamp) -> Call:

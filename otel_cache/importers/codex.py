@@ -18,6 +18,7 @@ from otel_cache.importers.sessions import (
 )
 from otel_cache.importers.sessions.links import Turn
 from otel_cache.importers.source import Source
+from otel_cache.spans.counted import session_hash
 from otel_cache.wire.formats.base import settle_counts
 from otel_cache.wire.values import count, mapping, name
 
@@ -148,6 +149,7 @@ class _Rollout:
         settle_counts(call, usage.input_tokens, read, written, None, usage.output_tokens)
         # A repeat may have the original's time, and the original is to win.
         call.distance += self._is_fork
+        call.session_hash = None if self._is_fork else session_hash(session.id)
         turn_name = f"{self._ancestor} {astuple(usage)} {astuple(total) if total else line.timestamp}"
         self.turns.append(
             Turn(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
 
-from otel_cache.call import Call
+from otel_cache.call import Call, default_service
 from otel_cache.importers.folders import FileDone, FolderItem, Hidden, read_folder
 from otel_cache.importers.ids import mark_varying_response_ids
 from otel_cache.importers.kinds import importer_of
@@ -85,7 +85,8 @@ def _store(
         on_progress()
         match item:
             case Call():
-                item.service = item.service or options.service
+                if options.service and item.service in (None, "", default_service(item)):
+                    item.service = options.service
                 summary.count(item)
                 batch.append(item)
                 of_file.append(item)

@@ -18,6 +18,7 @@ from otel_cache.importers.sessions import (
 )
 from otel_cache.importers.sessions.links import Turn
 from otel_cache.importers.source import Source
+from otel_cache.spans.counted import session_hash
 from otel_cache.wire.formats.gemini import GenerateContent
 from otel_cache.wire.values import name
 
@@ -77,13 +78,17 @@ class _Chat:
         # The time of the newest question or tool result, which the next request follows at once.
         self._asked: Timestamp = None
         self._is_resumed = False
+        self._session_hash: str | None = None
 
     def take(self, record: _Record) -> None:
         record = record.update or record
         # Resuming names the session again.
         self._is_resumed |= bool(record.session_id and self._newest)
+        if record.session_id:
+            # The events of a resumed chat, or of a sub-agent, may name another session.
+            self._session_hash = None if self._newest else session_hash(record.session_id)
         if record.kind == "subagent":
-            self._route = "subagent"
+            self._route, self._session_hash = "subagent", None
         for message in record.messages or [record]:
             if message.type == "user":
                 self._asked = message.timestamp
@@ -99,7 +104,7 @@ class _Chat:
                 client="gemini_cli", provider="gcp.gemini", api="gemini.generate", timestamp=timestamp
             )
             end_call(call, message.timestamp)
-            call.route, call.model = self._route, name(message.model)
+            call.route, call.model, call.session_hash = self._route, name(message.model), self._session_hash
             turn_name = f"{message.id} {message.timestamp}"
             turn = Turn(call=call, name=turn_name, previous=self._newest, is_resumed=self._is_resumed)
             self._newest = self.turns[message.id] = turn

@@ -14,7 +14,7 @@ from otel_cache.attributes import from_attributes
 from otel_cache.call import Call
 from otel_cache.hash_key import HashKey
 from otel_cache.spans.content import read_content
-from otel_cache.spans.counted import session_fingerprint
+from otel_cache.spans.counted import session_fingerprint, session_hash
 from otel_cache.spans.dialects import (
     CALL_OPERATIONS,
     FRONT_ENDS,
@@ -96,10 +96,11 @@ def _event_to_call(event: SpanRecord, key: HashKey) -> Call | None:
     # An event is sent when its call ends.
     call.duration_us = microseconds(facts.get("duration_ms"), 1000)
     _set_start_and_service(call, event.end_ns // 1000 - (call.duration_us or 0), event)
+    call.request_id = text(facts.get("request_id"))
     # Several events may share a span, so each gets an id of its own. A Collector may strip the content
     # from one sending and not from another, so the id leaves that out.
     identity = (call.service, call.model, call.input_tokens, call.output_tokens, call.duration_us)
-    ids = (event.span_id, call.response_id, text(facts.get("request_id")))
+    ids = (event.span_id, call.response_id, call.request_id)
     digest = xxh3_128_hexdigest(repr((event.end_ns, *identity, *ids)).encode())
     call.span_id = digest[:16]
     is_traced = event.trace_id.strip("0") and _IDS.fullmatch(f"{event.trace_id} {call.span_id} ")
@@ -107,6 +108,7 @@ def _event_to_call(event: SpanRecord, key: HashKey) -> Call | None:
     is_turn = call.input_tokens and (call.route or "").startswith(dialect.turn_routes)
     if is_turn and (session := text(facts.get("session"))):
         call.fingerprint = session_fingerprint(call, session, key)
+        call.session_hash = session_hash(session)
     return call
 
 

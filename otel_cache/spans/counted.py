@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import Any
 
 from msgspec.structs import replace
+from xxhash import xxh3_64_hexdigest
 
 from otel_cache.call import Call
 from otel_cache.fingerprint import (
@@ -45,6 +46,11 @@ def session_fingerprint(call: Call, session: str, key: HashKey) -> Fingerprint:
     positions.add_history(key.hash(call.span_id.encode()), tokens=0, messages=2, flags=LAST_BLOCK | flags)
     positions.fingerprint.conversation_hash = key.hash(session.encode())
     return positions.fingerprint
+
+
+def session_hash(session: object) -> str | None:
+    """Of an agent's random id. It has no key, so that it is the same wherever a call is read."""
+    return xxh3_64_hexdigest(session.encode(errors="replace")) if session and type(session) is str else None
 
 
 @lru_cache(maxsize=16)

@@ -1,6 +1,8 @@
 """The copies of a call merge on ClickHouse as they do in a local store."""
 
-from otel_cache.query.session import open_session
+from contextlib import closing
+
+from otel_cache.importers.growth import Overlap, overlaps_with
 from otel_cache.store import open_store
 from tests.importing import test_copies as files
 from tests.importing.conftest import Store
@@ -34,11 +36,11 @@ def test_files_under_two_keys(new_database, tmp_path, monkeypatch):
         assert counts == {name: case[1] for name, case in files.CASES.items()}
 
 
-def test_a_report_counts_a_file_under_two_services_once(new_database, tmp_path):
+def test_a_session_under_two_services_counts_once(new_database, tmp_path):
     store = Store(tmp_path)
     store.db = new_database()
-    for service in ("a", "b"):
+    for service in (None, "mine"):
         store.load(jsonl(Transcript().turn(0, 0, 9000).lines), service=service)
-    for chosen in (None, "b"):
-        with open_session(store.db, service=chosen) as session:
-            assert session.sql("SELECT service FROM selected_calls") == [{"service": chosen or "a"}]
+    assert store.select("service", "") == [("mine",)]
+    with closing(open_store(store.db).open_engine()) as engine:
+        assert overlaps_with(engine, ["mine"]) == [Overlap("claude-code", "mine", is_merged=True, calls=1)]

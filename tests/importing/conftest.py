@@ -23,6 +23,9 @@ class Store:
         options = Options(db=self.db, key=load_hash_key(), **options)
         return import_source(source, kind or guess_kind(source), options)
 
+    def compact(self):
+        open_store(self.db).compact(force=True)
+
     def select(self, columns, rest="ORDER BY ALL"):
         engine = open_store(self.db).open_engine()
         try:

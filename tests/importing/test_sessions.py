@@ -160,18 +160,82 @@ def test_pauses_are_explained_and_the_long_ttl_is_priced_for_all_that_it_reaches
     assert "not a bill" in text
 
 
-def test_a_session_under_a_second_service_is_named_and_does_not_race_its_copy(store, cli):
-    path = store.file(jsonl(thirty_turns(Transcript(), 900).lines))
-    store.load(path)
-    done = cli("import", path, "-s", "mine", "--db", store.db)
-    assert "Calls of mine that are also stored under claude-code: 30." in done.stderr
-    for chosen, service in (("mine", "mine"), (None, "claude-code")):
-        with open_session(store.db, service=chosen) as session:
-            [verdict] = verdicts(session)
-        assert (verdict.service, verdict.totals.calls) == (service, 30)
-        causes = {it.cause: it.tokens for it in verdict.causes}
-        assert causes.keys() == {"expired", "first_seen"}
-        assert causes["expired"] == sum(20_000 + 1000 * turn for turn in range(3, 30, 3))
+def through_a_gateway(session, message_id):
+    """It gives every answer the same id, and no request id."""
+    for line in session.lines:
+        if line["type"] == "assistant":
+            del line["requestId"]
+            line["message"]["id"] = message_id
+    return session
+
+
+@pytest.mark.parametrize("message_id", ["msg_1", "msg_" + "0" * 24])
+def test_answers_that_a_gateway_gave_one_id_are_each_a_call(store, message_id):
+    # The third turn is the second, asked again.
+    first = Transcript().turn(0, 0, 9000).turn(10, 9000, 500).turn(20, 9000, 500)
+    other = Transcript("b").turn(60, 0, 9000)
+    fork = [line | {"sessionId": "c"} for line in through_a_gateway(first, message_id).lines]
+    for lines in (first.lines[:-1], first.lines, through_a_gateway(other, message_id).lines, fork):
+        store.load(jsonl(lines))
+    assert store.select("input_tokens, output_tokens", IN_TIME) == [
+        (9003, 50),
+        (9503, 50),
+        (9503, 50),
+        (9003, 50),
+    ]
+
+
+def test_without_request_ids_an_answer_goes_on_behind_a_tools_result(store):
+    session = Transcript()
+    for seconds, tokens in ((0, 1000), (1, 1000), (5, 1200)):
+        session.add("user", seconds, message={"content": [{"type": "tool_result"}]})
+        usage = {"input_tokens": tokens, "output_tokens": 9}
+        session.add(
+            "assistant", seconds + 0.5, message={"id": "x", "stop_reason": "tool_use", "usage": usage}
+        )
+    store.load(jsonl(session.lines))
+    assert store.select("input_tokens", IN_TIME) == [(1000,), (1200,)]
+
+
+QWEN = {"parentUuid": None, "uuid": "u", "sessionId": "s", "timestamp": at(0), "cwd": "/", "version": "0.9"}
+QWEN_SESSION = [
+    QWEN | {"type": "user", "message": {"role": "user", "parts": [{"text": "Hi"}]}},
+    QWEN
+    | {"type": "assistant", "model": "qwen3-coder-plus", "message": {"role": "model", "parts": []}}
+    | {"usageMetadata": {"promptTokenCount": 1000, "cachedContentTokenCount": 900}},
+]
+TOTALS = {"input_tokens": 20, "cache_read_input_tokens": 900, "output_tokens": 5}
+CLAUDE_RUN = [
+    {"type": "system", "subtype": "init", "session_id": "s"},
+    {"type": "assistant", "message": {"id": "m", "usage": TOTALS}, "session_id": "s", "uuid": "u"},
+    {"type": "result", "subtype": "success", "num_turns": 7, "session_id": "s", "usage": TOTALS},
+]
+CODEX_RUN = [
+    {"type": "thread.started", "thread_id": "t"},
+    {"type": "turn.completed", "usage": {"input_tokens": 1000, "cached_input_tokens": 900}},
+]
+NOT_READ = {
+    "qwen": (jsonl(QWEN_SESSION), "an agent that import does not know"),
+    "claude json": (jsonl(CLAUDE_RUN[-1:]), "totals of an agent's runs"),
+    "claude indented": (json.dumps(CLAUDE_RUN[-1], indent=2), "totals of an agent's runs"),
+    "claude verbose": (json.dumps(CLAUDE_RUN), "totals of an agent's runs"),
+    "claude stream": (jsonl(CLAUDE_RUN), "totals of an agent's runs"),
+    "codex": (jsonl(CODEX_RUN), "totals of an agent's runs"),
+}
+
+
+@pytest.mark.parametrize("name", NOT_READ)
+def test_other_agents_sessions_and_the_totals_of_runs_are_refused_whole(store, name):
+    content, reason = NOT_READ[name]
+    with pytest.raises(OtelCacheError, match=reason):
+        store.load(content)
+    [problem] = store.load(store.folder).problems
+    assert reason in problem.cause
+    assert not store.db.exists()
+
+
+def test_a_table_may_number_its_turns(store):
+    assert store.load(jsonl([{"time": at(0), "num_turns": 3, "prompt_tokens": 9}])).calls == 1
 
 
 def test_cold_starts_lose_the_head_that_other_sessions_of_the_folder_read(store, cli):

@@ -41,7 +41,8 @@ def scenarios(tmp_path_factory):
     for call in calls[::50]:
         call.fingerprint, call.version = None, "1"
     next(call for call in calls if call.cache_write_long_tokens).cache_write_long_tokens = None
-    calls += [structs.replace(calls[1], service=it, trace_id=it, source="session_file") for it in "ab"]
+    line = structs.replace(calls[1], source="exchange_log", response_id="imported twice")
+    calls += [structs.replace(line, service=it, trace_id=it) for it in "ab"]
     with open_session(store(tmp_path_factory.mktemp("scenarios"), calls), everything=True) as session:
         sample = {"replay_limit": 1000, "sample_calls": 1000, "stratum_min_calls": 50}
         yield replace(session, tuning=sample | {"trace_id": calls[1].trace_id})

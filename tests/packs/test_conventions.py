@@ -30,8 +30,9 @@ def test_a_pack_states_its_question_and_its_row_and_its_key_is_unique(name, scen
     assert pack.row
     assert pack.key or pack.layer in ("staging", "reports")
     if pack.key:
-        # One pack has rows only in a report on one service, and one never has any.
-        session = scenarios.narrowed(service="faulty-chat") if name == "related_strata" else scenarios
+        # Two packs have rows only in a report on one service, and one never has any.
+        service = {"related_strata": "faulty-chat", "spare_copies": "a"}.get(name)
+        session = scenarios.narrowed(service=service) if service else scenarios
         rows = session.sql(f"SELECT count(*) AS rows FROM {name} GROUP BY {', '.join(pack.key)}")
         assert {row["rows"] for row in rows} == (set() if name == "no_changes" else {1})
 

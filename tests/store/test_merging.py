@@ -13,6 +13,8 @@ APART = {"trace_id": "u", "output_tokens": 5, **FRAMEWORK}
 BENEATH = {"output_tokens": 5, "duration_us": SECOND // 2}
 EVENT = {"source": "agent_event", "distance": 70, "trace_id": "e", "duration_us": None}
 FILE = {"source": "session_file", "distance": 1, "trace_id": "f"}
+LONG_ID = "msg_01XFDUDYJgAACzvnptvVoYEL"
+BOTH = [("a", 1000, None), ("e", 1000, None)]
 POLL = {"operation": "poll", "response_id": "r", **WIRE}
 
 # Each case: its spans, then (span_id, input_tokens, cache_read_tokens) of the calls that they describe.
@@ -28,6 +30,40 @@ CASES = {
     "an event of another response": (
         [span("a", response_id="r"), span("e", response_id="s", **EVENT)],
         [("a", 1000, None), ("e", 1000, None)],
+    ),
+    "an event of another model": (
+        [span("a", model="claude-opus-5", **FILE), span("e", model="claude-haiku-4-5", **EVENT)],
+        BOTH,
+    ),
+    "an event that spells the model differently": (
+        [span("a", model="claude-opus-5-20260101", **FILE), span("e", model="us.claude-opus-5[1m]", **EVENT)],
+        [("a", 1000, None)],
+    ),
+    "an event of another session": (
+        [span("a", session_hash="1", **FILE), span("e", session_hash="2", **EVENT)],
+        BOTH,
+    ),
+    "an event of another request": (
+        [span("a", request_id="1", **FILE), span("e", request_id="2", **EVENT)],
+        BOTH,
+    ),
+    "an event of one request, for which a gateway chose another model": (
+        [
+            span("a", request_id="1", model="gpt-5", **FILE),
+            span("e", request_id="1", model="gpt-4.1", **EVENT),
+        ],
+        [("a", 1000, None)],
+    ),
+    "a provider's id in two services": (
+        [span("a", 90, response_id=LONG_ID, service="x", **WIRE), span("e", response_id=LONG_ID, **FILE)],
+        [("a", 1000, None)],
+    ),
+    "a long id with other counts in two services": (
+        [
+            span("a", response_id=LONG_ID, service="x", output_tokens=5, **WIRE),
+            span("e", response_id=LONG_ID, output_tokens=6, **FILE),
+        ],
+        BOTH,
     ),
     "two events and one span": (
         [span("a"), span("e", 1, **EVENT), span("f", 2, **EVENT)],

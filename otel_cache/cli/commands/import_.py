@@ -18,10 +18,9 @@ from otel_cache.render.numbers import plural
 from otel_cache.render.text import printable
 
 if TYPE_CHECKING:
-    from otel_cache.importers.growth import Size
+    from otel_cache.importers.growth import Overlap, Size
     from otel_cache.importers.source import Source
     from otel_cache.importers.summary import Summary
-    from otel_cache.store.engine import Engine
 
     Kind = str
 else:
@@ -45,7 +44,9 @@ def command(
     ] = None,
     service: Annotated[
         str | None,
-        typer.Option("--service", "-s", metavar="NAME", help="The service of rows that name none."),
+        typer.Option(
+            "--service", "-s", metavar="NAME", help="The service of rows that name none, or only their agent."
+        ),
     ] = None,
     model: Annotated[
         str | None, typer.Option("--model", metavar="NAME", help="The model of table rows that name none.")
@@ -104,7 +105,7 @@ def command(
         day_first=day_first,
     )
     before = size_before_import(db)
-    total, failed = Summary(), False
+    total, failed, kinds = Summary(), False, set()
     for path in files:
         source = Source(path)
         try:
@@ -123,12 +124,17 @@ def command(
             _note(f"otel-cache: {path} holds no file of a kind that import reads. {remedy}.")
             failed = True
         total.add(summary)
+        kinds |= {read_as, *summary.files} - {None}
+    services = list(total.services)
     if total.calls + total.uncounted_sums + total.supporting + total.rejected:
         with progress("Compacting"):
             open_store(db).compact()
-        if before is not None:
-            _print_growth(total, before, db)
-    _print_next_step(total, db)
+        # All that an empty store gets is new, so it is worth a merge only if the files may overlap.
+        may_overlap = total.may_hold_copies or len(kinds) > 1
+        if before and (before.calls or before.uncounted_sums or may_overlap):
+            services = _print_growth(total, before, db)
+    if total.services:
+        _print_next_step(services, db)
     if failed or total.bad:
         raise typer.Exit(1)
 
@@ -178,43 +184,40 @@ def _print_summary(path: str, kind: str | None, summary: "Summary") -> None:
         _note(f"Rows that repeat a response id: {summary.repeated_ids:,}. Copies of a call count once.")
 
 
-def _print_growth(total: "Summary", before: "Size", db: str | None) -> None:
-    from otel_cache.importers.growth import size_in
+def _print_growth(total: "Summary", before: "Size", db: str | None) -> list[str | None]:
+    """Returns the services that now hold the imported calls."""
+    from otel_cache.importers.growth import overlaps_with, services_in, size_in
     from otel_cache.store import open_store
 
-    # All that an empty store gets is new, so only copies under a response id are worth a merge.
-    had_calls = before.calls or before.uncounted_sums
-    if not (had_calls or total.may_hold_copies):
-        return
     # The calls are stored by now, so a store that cannot be read is no failure.
     with suppress(OtelCacheError), closing(open_store(db).open_engine()) as engine:
         after = size_in(engine)
         _note(
             f"New in the store: {_describe_calls(after.beyond(before))}. It holds {_describe_calls(after)}."
         )
-        if had_calls:
-            _print_copies(total, engine)
+        overlaps = overlaps_with(engine, total.services)
+        for overlap in overlaps:
+            _note(_describe_overlap(overlap))
+        held = services_in(engine)
+        moves = {it.given: it.holder for it in overlaps if it.is_merged}
+        for service in sorted(filter(None, total.services.keys() - held - moves.keys())):
+            _note(f"No call counts under {service}: the store has them all under another service.")
+        return list({it if it in held else moves.get(it or "unknown_service") for it in total.services})
+    return list(total.services)
 
 
-def _print_copies(total: "Summary", engine: "Engine") -> None:
-    from otel_cache.store.merge import stage_sql
-
-    imported = {service or "unknown_service" for service in total.services}
-    for row in engine.fetch(stage_sql("in_two_services")):
-        if row["service"] in imported and row["other_service"] not in imported:
-            _note(
-                f"Calls of {row['service']} that are also stored under {row['other_service']}: "
-                f"{row['calls']:,}. Give each report a --service."
-            )
+def _describe_overlap(overlap: "Overlap") -> str:
+    given, holder, calls = overlap.given, overlap.holder, f"{overlap.calls:,}"
+    if overlap.is_merged:
+        return f"Calls that both {given} and {holder} describe: {calls}. They count once, under {holder}."
+    return f"Calls of {given} that are also stored under {holder}: {calls}. Give each report a --service."
 
 
-def _print_next_step(total: "Summary", db: str | None) -> None:
-    if total.services:
-        names = list(total.services)
-        words = ["--service", names[0]] if len(names) == 1 and names[0] else []
-        # An address can hold a password.
-        words += ["--db", db] if db and "://" not in db else []
-        _note(f"Next: {shlex.join(['otel-cache', 'verdict', *words])}")
+def _print_next_step(services: list[str | None], db: str | None) -> None:
+    words = ["--service", services[0]] if len(services) == 1 and services[0] else []
+    # An address can hold a password.
+    words += ["--db", db] if db and "://" not in db else []
+    _note(f"Next: {shlex.join(['otel-cache', 'verdict', *words])}")
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from xxhash import xxh3_128_intdigest
 
-from otel_cache.call import Call
+from otel_cache.call import Call, default_service
 from otel_cache.importers.ids import assign_ids
 from otel_cache.importers.protocol import Item, Note, Options, Problem
 from otel_cache.importers.sessions.links import Turn, add_fingerprints
@@ -78,10 +78,9 @@ def calls_of(turns: Iterable[Turn], options: Options) -> Iterator[Item]:
     """A turn's name alone gives its ids, so the copy in a forked or a grown file is the same call."""
     turns = list(turns)
     add_fingerprints(turns, options.key)
-    service = options.service or (str(turns[0].call.client).replace("_", "-") if turns else None)
     for turn in turns:
         call = turn.call
-        call.service = service
+        call.service = options.service or default_service(call)
         call.model = call.model or options.model
         assign_ids(call, xxh3_128_intdigest(turn.name.encode()))
         yield call

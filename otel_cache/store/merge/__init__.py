@@ -5,6 +5,7 @@ An imported row counts as a span here. The result depends only on the set of spa
 
 from importlib.resources import files
 
+from otel_cache.call import AGENTS
 from otel_cache.store.engine import Engine
 from otel_cache.store.schema import COLUMN_LIST, COLUMNS, FIRST_COLUMNS, Column
 
@@ -20,8 +21,12 @@ _ASSUMED_DURATION_US = _SECOND_US
 _SIDE_RECORD_LAG_US = 5 * _SECOND_US
 # The source of a row that comes from a log event ends in this.
 EVENT_SUFFIX = "_event"
-# The coding agents, as a row's `client` names them. Their own spans have that name as their source.
-_AGENTS = "'claude_code', 'codex', 'gemini_cli'"
+# The coding agents' own spans have their names as their source.
+_AGENTS = ", ".join(f"'{agent}'" for agent in AGENTS)
+# Their services where nobody names one: as they call themselves, and as `run` calls their commands.
+_DEFAULT_SERVICES = "'claude-code', 'claude', 'codex', 'gemini-cli', 'gemini'"
+# Sources spell one model in many ways, so only this much of its name tells two apart.
+_MODEL_FAMILIES = "opus|sonnet|haiku|fable|mythos|(?:gpt|gemini)-[0-9.]+(?:-(?:mini|nano|flash|pro))?"
 _IS_AGENT = f"coalesce(client, '') IN ({_AGENTS})"
 _IS_EVENT = f"ends_with(source, '{EVENT_SUFFIX}')"
 _IS_SIDE_RECORD = f"({_IS_EVENT} OR source IN ('session_file', {_AGENTS}))"
@@ -102,6 +107,11 @@ def stage_sql(stage: str) -> str:
         is_event=_IS_EVENT,
         is_side_record=_IS_SIDE_RECORD,
         is_agent=_IS_AGENT,
+        # A name that somebody chose comes before one that an agent has by default.
+        chosen_service_first=f"service IS NULL, coalesce(service, '') IN ({_DEFAULT_SERVICES})",
+        model_families=_MODEL_FAMILIES,
+        is_line="source IN ('exchange_log', 'session_file')",
+        imported_under="coalesce(CASE WHEN source = 'session_file' THEN service ELSE id_key END, '')",
         is_counted_call="operation = 'inference' AND input_tokens > 0 AND NOT is_sum",
         is_timed_span=f"source NOT IN ({file_sources}) AND NOT {_IS_SIDE_RECORD} AND operation = 'inference' "
         "AND input_tokens > 0 AND output_tokens IS NOT NULL AND duration_us IS NOT NULL",
@@ -134,6 +144,11 @@ def _merged_value(column: Column) -> str:
         return f"any_value(c.{name}) FILTER (WHERE c.usage_rank = 1)"
     if column.of_fingerprint:
         return f"any_value(c.{name}) FILTER (WHERE c.fingerprint_rank = 1)"
+    if name == "service":
+        return "any_value(c.call_service)"
+    if name == "other_service":
+        given = "coalesce(c.service, 'unknown_service')"
+        return f"max({given}) FILTER (WHERE {given} <> c.call_service)"
     if name == "sample_rate":
         return "max(c.sample_rate)"
     if name == "parent_span_id":

@@ -1,4 +1,4 @@
--- Question: Which copy of a call is best for its identity, for its usage and for its fingerprint?
+-- Question: Which copy of a call is best for its identity, for its service, for its usage and for its fingerprint?
 -- Row: One span, with its rank among the copies for each.
 WITH grouped AS (
     SELECT linked.call_key AS call_key, coalesce(paired.joined_key, linked.group_key) AS group_key, is_wrapper
@@ -10,6 +10,11 @@ ranked AS (
     SELECT span.call_key AS call_key,
         grouped.group_key AS group_key,
         count(*) OVER (PARTITION BY grouped.group_key) AS group_size,
+        first_value(span.service) OVER (
+            PARTITION BY grouped.group_key
+            ORDER BY {chosen_service_first}, span.operation = 'poll', span.distance, grouped.is_wrapper, {is_event},
+                span.source DESC, span.service
+        ) AS call_service,
         row_number() OVER (
             PARTITION BY grouped.group_key
             ORDER BY span.operation = 'poll', span.distance, grouped.is_wrapper, {is_event}, span.source DESC,
@@ -37,6 +42,6 @@ ranked AS (
     INNER JOIN grouped ON grouped.call_key = span.call_key
 )
 
-SELECT {columns}, group_key, group_size, copy_rank, usage_rank, fingerprint_rank, {is_agent} AS is_agent
+SELECT {columns}, group_key, group_size, copy_rank, usage_rank, fingerprint_rank, call_service, {is_agent} AS is_agent
 FROM _sent_once
 INNER JOIN ranked USING (call_key)

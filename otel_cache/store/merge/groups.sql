@@ -3,8 +3,9 @@
 WITH links AS (
     SELECT span.call_key AS call_key,
         coalesce(beside.inner_key, nested.inner_key, span.call_key) AS innermost_key,
-        coalesce(by_service.match_key, line.line_key, span.call_key) AS in_service,
-        coalesce(by_trace.match_key, span.call_key) AS in_trace
+        coalesce(by_service.match_key, span.call_key) AS in_service,
+        -- An imported line has a trace to itself, so its other imports take that place.
+        coalesce(line.line_key, by_trace.match_key, span.call_key) AS in_trace
     FROM _sent_once AS span
     LEFT JOIN _nesting AS nested ON nested.call_key = span.call_key
     LEFT JOIN _same_moment AS beside ON beside.call_key = coalesce(nested.inner_key, span.call_key)

@@ -24,7 +24,7 @@ WHERE span_id IN (SELECT span_id FROM _found UNION ALL SELECT parent_span_id FRO
     OR response_id IN (SELECT response_id FROM _found WHERE response_id <> '')
     OR sum_key IN (SELECT sum_key FROM _spans WHERE sum_key IS NOT NULL)
     OR group_key IN (SELECT group_key FROM _found)
-    OR (source = 'exchange_log' AND start_us IN (SELECT start_us FROM _spans WHERE source = 'exchange_log'))
+    OR ({is_line} AND start_us IN (SELECT start_us FROM _spans WHERE {is_line}))
     OR ({is_timed_span} AND EXISTS (
         SELECT 1 FROM new_counts AS arrived
         WHERE arrived.counts = {counts_hash}

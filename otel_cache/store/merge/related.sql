@@ -5,9 +5,9 @@ WITH parents AS (
     WHERE span_id IN (SELECT parent_span_id FROM _spans WHERE parent_span_id IS NOT NULL)
 ),
 
-moments_of_several_keys AS (
-    SELECT start_us FROM _spans WHERE source = 'exchange_log'
-    GROUP BY start_us HAVING min(coalesce(id_key, '')) <> max(coalesce(id_key, ''))
+moments_of_several_imports AS (
+    SELECT start_us FROM _spans WHERE {is_line}
+    GROUP BY start_us, source HAVING min({imported_under}) <> max({imported_under})
 ),
 
 counts_of_several_sources AS (
@@ -42,5 +42,5 @@ WHERE call_key IN (
     OR sum_key IN (SELECT sum_key FROM _spans WHERE sum_key IS NOT NULL GROUP BY sum_key HAVING count(*) > 1)
     OR span_id IN (SELECT span_id FROM parents)
     OR parent_span_id IN (SELECT span_id FROM parents)
-    OR start_us IN (SELECT start_us FROM moments_of_several_keys)
+    OR start_us IN (SELECT start_us FROM moments_of_several_imports)
     OR {counts_hash} IN (SELECT counts FROM counts_of_several_sources)

@@ -1,9 +1,10 @@
--- Question: Which lines were imported more than once: a log's under different hash keys, or a sum as it grew?
+-- Question: Which lines were imported more than once: a log's under different hash keys, a session's under
+-- different services, or a sum as it grew?
 -- Row: One imported line, with the lowest key among the imports of that line.
 --
--- A line's id is a keyed hash, so only what was read from it can show this. Lines that read alike pair up in order.
+-- A line's id depends on both, so only what was read from it can show this. Lines that read alike pair up in order.
 WITH lines AS (
-    SELECT call_key, id_key, start_us,
+    SELECT call_key, {imported_under} AS imported_under, start_us,
         hash(
             coalesce(service, ''), coalesce(route, ''), coalesce(version, ''), coalesce(response_id, ''),
             coalesce(host, ''), coalesce(duration_us, -1), coalesce(input_tokens, -1),
@@ -11,10 +12,16 @@ WITH lines AS (
         ) AS reading
     FROM _sent_once
     WHERE source = 'exchange_log'
+    UNION ALL
+    -- The rest of an answer may have been written between the imports.
+    SELECT call_key, {imported_under}, start_us,
+        hash(coalesce(client, ''), coalesce(version, ''), coalesce(response_id, ''), coalesce(input_tokens, -1))
+    FROM _sent_once
+    WHERE source = 'session_file'
 ),
 
 numbered AS (
-    SELECT *, row_number() OVER (PARTITION BY start_us, reading, id_key ORDER BY call_key) AS pair_number
+    SELECT *, row_number() OVER (PARTITION BY start_us, reading, imported_under ORDER BY call_key) AS pair_number
     FROM lines
 )
 

@@ -1,6 +1,8 @@
--- Question: Which spans share a response id, within one service or one trace, and are one call?
+-- Question: Which spans share a response id, and are one call?
 -- Row: One span in one scope, with the lowest key among the spans that it matches there.
 --
+-- The scopes are a service and a trace. All services are one scope for a provider's id whose rows agree in their
+-- counts, unless a source has it under several: a log that is imported under two services gives other calls.
 -- Some servers give every response the same id. Where one source has used an id twice, it proves nothing
 -- alone: the spans must also overlap in time and agree on the input, and then they pair up in order.
 -- Files are the exception, since a call may be exported twice or logged as it streams: rows that agree are copies
@@ -19,16 +21,33 @@ WITH identified AS (
         CASE WHEN operation = 'poll'
             THEN min(CASE WHEN operation <> 'poll' THEN service END) OVER (PARTITION BY response_id)
             ELSE service
-        END AS calling_service
+        END AS calling_service,
+        -- A framework's zero may be a placeholder.
+        CASE WHEN distance <= 0 OR cache_read_tokens > 0 THEN cache_read_tokens END AS sure_read,
+        source = 'session_file' OR min(coalesce(service, '')) OVER by_source = max(coalesce(service, '')) OVER by_source
+            AS has_one_service
     FROM _sent_once AS span
     LEFT JOIN _same_line AS line ON line.call_key = span.call_key
     WHERE response_id <> '' AND operation IN ('inference', 'poll')
+    WINDOW by_source AS (PARTITION BY response_id, source)
+),
+
+with_reach AS (
+    SELECT *,
+        length(response_id) >= {provider_id_length}
+            AND min(CASE WHEN has_one_service THEN 1 ELSE 0 END) OVER of_id = 1
+            AND min(input_tokens) OVER of_id = max(input_tokens) OVER of_id
+            AND coalesce(min(sure_read) OVER of_id = max(sure_read) OVER of_id, true)
+            AND coalesce(min(output_tokens) OVER of_id = max(output_tokens) OVER of_id, true) AS crosses_services
+    FROM identified
+    WINDOW of_id AS (PARTITION BY response_id)
 ),
 
 scoped AS (
-    SELECT *, 'service ' || coalesce(calling_service, '') AS scope FROM identified
+    SELECT *, CASE WHEN crosses_services THEN 'all' ELSE 'service ' || coalesce(calling_service, '') END AS scope
+    FROM with_reach
     UNION ALL
-    SELECT *, 'trace ' || trace_id AS scope FROM identified WHERE trace_id <> ''
+    SELECT *, 'trace ' || trace_id AS scope FROM with_reach WHERE trace_id <> ''
 ),
 
 with_pauses AS (
