@@ -108,6 +108,16 @@ CAUSES = {
 
 # What happened and what to do, where more is known than the cause.
 DETAILS = {
+    "system_shuffled": (
+        "The system prompt has the same parts each time, in another order, as from a set or a query.",
+        "Build the system prompt in one order, and keep times and ids out of it.",
+    ),
+    "block_grows": (
+        "One block grows from call to call, as when a conversation is joined into one text. "
+        "No cache entry can end inside a block.",
+        "Send each turn as a message or block of its own, behind any fixed text, and put {breakpoint} on the "
+        "newest.",
+    ),
     "thinking_removed": (
         "Thinking blocks were removed from earlier turns.",
         "Send each assistant message back as it came, thinking included.",
@@ -133,3 +143,5 @@ DETAILS = {
     "tools_added": ("Tools were added ahead of the history.", "Send the same tools from the first turn on."),
     "model_changed": ("The model changed, and each has its own cache.", "Keep a conversation on one model."),
 }
+# No repair does what these advise.
+NEVER_REPLAYED = ("model_changed", "block_grows")

@@ -8,6 +8,7 @@ from otel_cache.advice.findings import Finding
 from otel_cache.advice.plan import WORTHWHILE, Estimate
 from otel_cache.advice.policies import FEW_CALLS, Policy
 from otel_cache.advice.wording import is_in_head
+from otel_cache.causes import NEVER_REPLAYED
 from otel_cache.reports.totals import Totals
 from otel_cache.reports.workload import Workload
 
@@ -63,7 +64,7 @@ def _weighed(finding: Finding, action: str, policies: list[Policy]) -> Finding:
 
 def _remedy(finding: Finding, workload: Workload) -> str | None:
     """The action that does what the finding's advice says."""
-    if finding.inferred or finding.detail == "model_changed" or closed_client(workload):
+    if finding.inferred or finding.detail in NEVER_REPLAYED or closed_client(workload):
         return None
     if finding.cause == "edited" and is_in_head(finding.where, workload):
         return None

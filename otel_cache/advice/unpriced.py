@@ -10,7 +10,8 @@ from otel_cache.advice.edits import ACTIONS
 from otel_cache.advice.findings import Finding
 from otel_cache.advice.plan import WORTHWHILE, Plan
 from otel_cache.advice.policies import FEW_CALLS, Policy
-from otel_cache.advice.wording import trims_rarely
+from otel_cache.advice.wording import is_in_head, trims_rarely
+from otel_cache.causes import NEVER_REPLAYED
 from otel_cache.query.packs import tuning
 from otel_cache.reports.totals import Totals, known_sum, ratio
 from otel_cache.reports.workload import Workload
@@ -19,6 +20,8 @@ from otel_cache.reports.workload import Workload
 _ROUNDING_TOKENS = 128
 # Every service is replayed under their remedies.
 _PRICED_CAUSES = ("not_marked", "concurrent", "look_back", "expired", "breakpoint_misplaced")
+# Each further setting or scope has a cache of its own to fill, and a new version repeats a little of the old.
+_MISSED_ONCE = ("settings_changed", "scope_changed", "below_minimum")
 _NO_CAUSE = "This data does not show why caching loses money. Calls recorded with `otel-cache run` do."
 # The causes whose advice would undo an action.
 _OPPOSED_TO = {
@@ -115,15 +118,14 @@ def _faults(
             for it in (plan.changes if plan else ())
             if (it.route, it.model, it.prompt) == (finding.route, finding.model, finding.prompt)
         ]
-        if not finding.advice or any(finding.cause in _OPPOSED_TO.get(it, ()) for it in planned):
+        has_replayed_remedy = finding.detail not in NEVER_REPLAYED
+        is_opposed = has_replayed_remedy and any(finding.cause in _OPPOSED_TO.get(it, ()) for it in planned)
+        if not finding.advice or is_opposed:
             continue
         settled = [it for it in repairs[finding.workload] if (finding.workload, it) not in doubtful]
         replayed = [ACTIONS[action].mends for action in (*settled, *planned)]
         is_priced = any(finding.cause in causes for causes in (_PRICED_CAUSES, *replayed))
-        # No repair keeps a conversation on one model.
-        was_replayed = (
-            finding.cost_usd is not None and not finding.inferred and finding.detail != "model_changed"
-        )
+        was_replayed = finding.cost_usd is not None and not finding.inferred and has_replayed_remedy
         is_withheld = finding.cause == "expired" and finding.workload in unsure_of_gaps
         if is_withheld or not (trusts_replay and is_priced and was_replayed):
             yield finding
@@ -132,12 +134,11 @@ def _faults(
 def _leaves_nothing_to_mend(finding: Finding, workload: Workload) -> bool:
     if finding.cause == "unexplained":
         return finding.tokens < _ROUNDING_TOKENS * finding.calls
-    if finding.cause in ("settings_changed", "scope_changed") and workload.calls >= FEW_CALLS:
-        # Each further setting or scope has a cache of its own to fill once.
+    if finding.cause in _MISSED_ONCE and workload.calls >= FEW_CALLS:
         return finding.calls <= int(tuning()["deploy_max_switches"])
     if finding.cause == "history_trimmed":
         return trims_rarely(finding.calls, workload)
-    if (finding.where or "").startswith(("tools", "system")):
+    if is_in_head(finding.where, workload) or finding.detail == "system_shuffled":
         # The calls after a fix differ from those before it.
         return finding.cause in ("volatile_value", "reordered") and workload.has_steady_head
     return finding.cause == "edited" and workload.needs_its_edits

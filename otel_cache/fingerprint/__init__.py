@@ -199,5 +199,8 @@ class Fingerprint(Struct, array_like=True, gc=False):
     head_values_kind: Count | None = None
     message_values_kind: Count | None = None
 
+    # Of the masked system text's length and the sum of its bytes, which stay the same in any order.
+    system_unordered_hash: Hash | None = None
+
 
 POSITION_FIELDS = tuple(name for name in Fingerprint.__struct_fields__ if name.startswith("point_"))

@@ -197,6 +197,7 @@ def _add_system(head: Head, system: list[PlacedBlock], memo: OpeningMemo) -> Non
     head.times |= opening.times
     prints.masked_bytes += opening.total_bytes
     prints.system_bytes = head.size - prints.tools_bytes
+    prints.system_unordered_hash = opening.template.unordered_hash
     prints.piece_hashes, prints.piece_sizes, prints.piece_places = pieces.hashes, pieces.sizes, pieces.places
 
 

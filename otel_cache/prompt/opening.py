@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import accumulate, pairwise
+from zlib import adler32
 
 from msgspec import Struct, msgpack
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
@@ -13,6 +14,7 @@ from otel_cache.fingerprint import (
     OPENING,
     SAMPLE_BITS,
     SAMPLES,
+    SECTION_HASH_RANGE,
     WIDTH_SHIFT,
     WIDTH_UNIT,
     places_of_bytes,
@@ -33,6 +35,7 @@ _LAST_STRIDES = {8: 2, 16: 2, 64: 1}
 # Less than this at the end of a first message is a question, not a template with values in it.
 _TEMPLATE_BYTES = 1024
 _LINE_BREAK = ord("\n")
+_ADLER_HALF = 1 << 16
 _TEMPLATES, _DIVISIONS = 128, 2048
 
 
@@ -55,6 +58,8 @@ class Template(Struct, gc=False):
     # Of the last long text, if there is one.
     inside: Inside | None = None
     pieces: Pieces = NO_PIECES
+    # Only the system text has one.
+    unordered_hash: int = 0
 
 
 _NO_TEMPLATE = Template()
@@ -107,9 +112,14 @@ def digest_opening(blocks: list[PlacedBlock], memo: OpeningMemo, *, may_be_quest
     lengths = list(map(len, values))
     template = _NO_TEMPLATE
     if size >= _TEMPLATE_BYTES or not may_be_question:
-        name = xxh3_64_intdigest(msgpack.encode((digests, lengths, traits)))
+        name = xxh3_64_intdigest(msgpack.encode((digests, lengths, traits, may_be_question)))
         template = memo.templates.get(name) or memo.templates.keep(
-            name, Template(_inside(blocks, masks), hash_pieces(blocks, masks, memo.hashes, memo.divisions))
+            name,
+            Template(
+                _inside(blocks, masks),
+                hash_pieces(blocks, masks, memo.hashes, memo.divisions),
+                0 if may_be_question else _hash_unordered(masks, memo.hashes),
+            ),
         )
     inside_values = []
     if inside := template.inside:
@@ -146,6 +156,14 @@ def spread(weights: Sequence[int]) -> list[int]:
     if not ends or not ends[-1]:
         return []
     return [bisect_right(ends, ends[-1] * (sample + 0.5) / SAMPLES) for sample in range(SAMPLES)]
+
+
+def _hash_unordered(masks: list[Masked], hashes: KeyedHashes) -> int:
+    """The low half of an Adler checksum is a sum of the bytes, and far quicker than `sum`."""
+    checksum = length = 0
+    for masked in masks:
+        checksum, length = adler32(masked.text, checksum), length + len(masked.text)
+    return hashes[b"unordered %d %d" % (length, checksum % _ADLER_HALF)] % SECTION_HASH_RANGE
 
 
 def _digest_values(values: Sequence[bytes]) -> bytes:

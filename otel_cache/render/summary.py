@@ -86,7 +86,10 @@ class Summary(Struct, frozen=True, kw_only=True):
 
     @property
     def faults_come_first(self) -> bool:
-        plan = self.verdict.plan
+        plan, fault = self.verdict.plan, self.verdict.dearest_fault
+        # The plan's breakpoints are for the block as it is, and would undo those of its remedy.
+        if plan and fault and fault.detail == "block_grows":
+            return False
         return self.verdict.needs_looking_into and (plan is None or (self.loss_usd or 0) > plan.saving_usd)
 
     @property

@@ -17,7 +17,7 @@ class Place(Struct, frozen=True, kw_only=True):
     block: int | None
     # Within the block's text, where it is long enough to tell.
     byte_range: tuple[int, int] | None
-    varies: Literal["values", "text"]
+    varies: Literal["values", "text", "order"]
     # For text: whether it is in the system text or the first message, how much of it a typical call has, and
     # how much fixed text stands behind it.
     part: Literal["system", "message"] | None

@@ -1,4 +1,4 @@
--- Question: What would the prompts be with their tools sorted, and with the values and text that vary moved back?
+-- Question: What would the prompts be in one order, and with the values and text that vary moved back?
 -- Row: a position of a workload in which any of those vary. Values go behind the last breakpoint. Text goes into the
 --   turn in which it is new, behind any fixed text there, and stays.
 -- Key: call_number, bytes
@@ -8,7 +8,8 @@ WITH unstable AS (
         -- Constant numbers stay where they are. The samples tell what share of the masked bytes vary.
         avg(CASE WHEN v.in_head THEN CAST(v.varies AS INTEGER) END) AS head_share,
         avg(CASE WHEN NOT v.in_head THEN CAST(v.varies AND w.has_unstable_message AS INTEGER) END) AS message_share,
-        w.workload IN (SELECT workload FROM unstable_places WHERE section = 'tools') AS has_unstable_tools
+        w.workload IN (SELECT workload FROM unstable_places WHERE section = 'tools') AS has_unstable_tools,
+        w.workload IN (SELECT workload FROM unstable_places WHERE varies = 'order') AS has_shuffled_system
     FROM workloads AS w
     INNER JOIN value_samples AS v ON w.workload = v.workload
     WHERE w.workload IN (SELECT workload FROM hidden_values UNION ALL SELECT workload FROM dear_values) OR (
@@ -34,7 +35,7 @@ placed AS (
         coalesce(opener.system_hash, t.system_hash) AS first_system_hash,
         t.tokens_per_byte,
         -- A value moves with the words around it, and each turn keeps its own.
-        CASE WHEN has_values AND NOT u.has_unstable_tools AND x.call_number IS NULL
+        CASE WHEN has_values AND NOT (u.has_unstable_tools OR u.has_shuffled_system) AND x.call_number IS NULL
             THEN getvariable('moved_phrase_tokens') ELSE 0 END AS phrase_tokens,
         (t.message_count - 1) // 2 AS earlier_turns,
         CASE
@@ -45,7 +46,8 @@ placed AS (
         CASE WHEN varying_bytes > 0 THEN coalesce(s.tolerance_bytes, 0) + coalesce(m.tolerance_bytes, 0) ELSE 0 END
             AS tolerance_bytes,
         coalesce(
-            CASE WHEN NOT p.in_tools OR u.has_unstable_tools THEN t.masked_head_bytes * u.head_share ELSE 0 END
+            CASE WHEN (NOT p.in_tools OR u.has_unstable_tools) AND NOT t.is_shuffled
+                THEN t.masked_head_bytes * u.head_share ELSE 0 END
             + CASE WHEN p.in_head THEN 0 ELSE t.masked_message_bytes * u.message_share END,
             0
         ) AS values_bytes,

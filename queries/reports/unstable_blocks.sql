@@ -1,6 +1,7 @@
 -- Question: Where do values or text vary in each workload's opening, ahead of something that repeats?
--- Row: a workload and a place, in the prompt's order: a block with `values` that vary, the tools as a whole, or a run
---   of `text` that most variants have, with its typical bytes and those of the fixed text behind it.
+-- Row: a workload and a place, in the prompt's order: a block with `values` that vary, the tools as a whole, a system
+--   text whose `order` varies, or a run of `text` that most variants have, with its typical bytes and those of the
+--   fixed text behind it.
 WITH templates AS (
     SELECT DISTINCT t.workload, t.stratum, b.part, b.template
     FROM spoiled_blocks AS b
@@ -72,7 +73,7 @@ places AS (
     FROM numbered AS p
     GROUP BY p.workload, p.section, p.item, p.block, p.part, p.place_number
     UNION ALL
-    SELECT workload, section, item, block, 'values', NULL, from_byte, to_byte, NULL, NULL FROM unstable_places
+    SELECT workload, section, item, block, varies, NULL, from_byte, to_byte, NULL, NULL FROM unstable_places
     UNION ALL
     SELECT h.workload, h.section, h.item, h.block, 'values', NULL, NULL, NULL, NULL, NULL
     FROM hidden_values AS h

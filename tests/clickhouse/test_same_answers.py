@@ -19,6 +19,7 @@ from otel_cache.query.session import open_session
 from otel_cache.store import open_store
 from otel_cache.store.clickhouse.copy import copy_store
 from tests.closed_loop.fault_mixtures import mixed_calls
+from tests.closed_loop.faults import joined_history, shuffled_sentences
 from tests.closed_loop.scenarios import SCENARIOS
 from tests.reports.test_running import BROKEN, HEALTHY, phases, versions
 from tests.support.importing import items_of
@@ -74,6 +75,9 @@ def stores(tmp_path_factory, new_database):
             ]
         )
     writer.write(mixed_calls(range(27)))
+    for alter in (joined_history, shuffled_sentences):
+        chats = Workload(alter.__name__, markers={"system": "5m"}, conversations=3, turns=10, alter=alter)
+        writer.write(calls_of(run(chats)))
     for name in ("clock-chat", "shuffled-tools", "expired", "changing-budget", "off-five-documents"):
         for keys in (3, None):
             calls = under_keys(run(*SCENARIOS[name].workloads), keys)

@@ -221,3 +221,17 @@ def last_block(prompt, turn):
 
 def last_message(prompt, turn):
     prompt.messages.append(message("user", _state(turn)))
+
+
+def transcript(prompt):
+    return "\n".join(f"{it['role']}: {it['content'][0]['text']}" for it in prompt.messages)
+
+
+def joined_history(prompt, turn):
+    prompt.messages = [message("user", transcript(prompt))]
+
+
+def shuffled_sentences(prompt, turn):
+    sentences = prompt.system[0]["text"].splitlines()
+    _dice(turn, "order").shuffle(sentences)
+    prompt.system = [text_block("\n".join(sentences))]

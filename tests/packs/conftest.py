@@ -6,8 +6,9 @@ from msgspec import structs
 from otel_cache.query.packs import all_packs
 from otel_cache.query.session import open_session
 from tests.closed_loop.fault_mixtures import FAULTS, Mixture
+from tests.closed_loop.faults import joined_history, shuffled_sentences
 from tests.closed_loop.scenarios import SCENARIOS
-from tests.support.workloads import calls_of, run, store, under_keys
+from tests.support.workloads import Workload, calls_of, run, store, under_keys
 
 # With the scenarios, these give every pack some rows.
 FAULTS_BY_TARGET = {
@@ -29,6 +30,9 @@ def faulty_calls():
                 # With no rule for the model, the order of its sections has to be told from its reads.
                 call.request_model = call.model = "unlisted"
             yield call
+    for alter in (joined_history, shuffled_sentences):
+        chats = Workload(alter.__name__, markers={"system": "5m"}, conversations=3, turns=10, alter=alter)
+        yield from calls_of(run(chats))
 
 
 @pytest.fixture(scope="session")

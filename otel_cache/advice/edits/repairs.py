@@ -6,6 +6,7 @@ from msgspec.structs import asdict
 
 from otel_cache.advice.apis import BreakpointForm, api_to_move_to, breakpoint_form, request_path
 from otel_cache.advice.edits.base import Edit, joined
+from otel_cache.causes import DETAILS
 from otel_cache.reports.faults import Place
 from otel_cache.reports.workload import Workload
 
@@ -86,7 +87,13 @@ class StabilizePrefix(Edit, frozen=True, kw_only=True, tag="stabilize_prefix"):
 
     def sentence(self) -> str:
         sort = "Send the tools sorted by name, with fixed key order and no changing values in them."
-        return joined(self.sort_tools and sort, self._on_text(), self._on_values())
+        is_shuffled = any(it.varies == "order" for it in self.places)
+        return joined(
+            self.sort_tools and sort,
+            is_shuffled and " ".join(DETAILS["system_shuffled"]),
+            self._on_text(),
+            self._on_values(),
+        )
 
     def _on_text(self) -> str | None:
         places = [it for it in self.places if it.varies == "text"]
@@ -146,7 +153,8 @@ class FixTools(Edit, frozen=True, kw_only=True, tag="fix_tools"):
         return (
             f"Send the same list of tools with every call, from the first turn on and in one order: all "
             f"{self.tools:,} that these calls use, about {self.tokens:,} tokens. Say in the message which "
-            "of them apply."
+            "of them apply. Each version of a tool counts here: if a definition changes, as an `enum` may, "
+            "send just one that fits all calls."
         )
 
     def summary(self) -> dict[str, Any]:

@@ -27,7 +27,7 @@ SELECT
     c.point_order, c.point_bytes, c.point_place, c.point_flags,
     CASE WHEN c.look_back_unit = 'step' THEN c.point_step ELSE c.point_block END AS point_step,
     -- What the second encoding adds.
-    c.encoding, c.system_hash, c.system_values_hash, c.has_thinking_budget,
+    c.encoding, c.system_hash, c.system_values_hash, c.system_unordered_hash, c.has_thinking_budget,
     c.history_blocks, c.image_blocks, c.tool_result_bytes, c.tool_ids_hash, c.tool_arguments_hash,
     c.previous_history_blocks, c.previous_image_blocks, c.previous_tool_result_bytes, c.previous_tool_ids_hash,
     c.previous_tool_arguments_hash,

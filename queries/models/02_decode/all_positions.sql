@@ -7,7 +7,7 @@
 WITH spread AS (
     SELECT
         t.call_number, t.stratum, t.has_sections, t.in_implicit_mode, t.is_system_first, t.tools_bytes, t.head_bytes,
-        t.system_hash, t.system_values_hash,
+        t.system_hash, t.system_values_hash, t.is_shuffled, t.system_order_hash, t.tools_hash, t.tools_values_hash,
         t.scope_id + t.model_id + t.message_settings AS cache_id,
         generate_subscripts(c.point_bytes, 1) AS number,
         unnest(c.point_bytes) AS request_bytes,
@@ -29,6 +29,8 @@ looked_up AS (
         -- The fingerprint has the tools first. Where the provider has not, the two sections change places.
         is_system_first AND in_head AS is_moved,
         CASE WHEN NOT is_moved THEN 0 WHEN in_tools THEN head_bytes - tools_bytes ELSE -tools_bytes END AS moved_bytes,
+        -- The fingerprint has a shuffled system text as it was sent, so the prefixes that hold it are named anew.
+        is_shuffled AND request_bytes >= head_bytes AS is_renamed,
         point_place[number] AS place
     FROM spread
 )
@@ -40,17 +42,21 @@ SELECT
     point_step[number] AS step,
 
     -- Two hashes of its own section alone, up to here: with the values masked, and of those values.
-    point_section_stable[number] AS section_hash,
-    point_section_values[number] AS section_values_hash,
+    CASE WHEN is_renamed AND in_head THEN system_hash ELSE point_section_stable[number] END AS section_hash,
+    CASE WHEN is_renamed AND in_head THEN 0 ELSE point_section_values[number] END AS section_values_hash,
     -- Three hashes of the whole prefix: with its values masked and its tools sorted; those values; that order.
-    CASE WHEN NOT is_moved THEN stable_hash WHEN in_tools THEN system_hash + stable_hash ELSE section_hash END
-        AS content_hash,
     CASE
-        WHEN NOT is_moved THEN point_values[number]
-        WHEN in_tools THEN system_values_hash + point_values[number]
-        ELSE section_values_hash
+        WHEN is_moved THEN CASE WHEN in_tools THEN system_hash + stable_hash ELSE section_hash END
+        WHEN is_renamed THEN tools_hash + system_hash + CASE WHEN in_head THEN 0 ELSE section_hash END
+        ELSE stable_hash
+    END AS content_hash,
+    CASE
+        WHEN is_moved THEN CASE WHEN in_tools THEN system_values_hash + point_values[number] ELSE section_values_hash END
+        WHEN is_renamed THEN tools_values_hash + section_values_hash
+        ELSE point_values[number]
     END AS values_hash,
-    CASE WHEN is_moved AND NOT in_tools THEN 0 ELSE point_order[number] END AS order_hash,
+    CASE WHEN is_moved AND NOT in_tools THEN 0 ELSE point_order[number] END
+        + CASE WHEN is_renamed OR (is_shuffled AND is_moved AND in_tools) THEN system_order_hash ELSE 0 END AS order_hash,
     -- The hash of the values is a sum over the blocks, so its growth stands for those since the last position.
     (point_values[number] - coalesce(point_values[number - 1], 0)) & 281474976710655 AS added_values_hash,
     coalesce(point_values[number] <> point_values[number + 1], FALSE) AS precedes_value,

@@ -4,7 +4,10 @@
 -- Kept as: view
 WITH turns AS (
     SELECT
-        stratum, head_hash, message_count,
+        stratum, message_count,
+        -- The orders of one text are no prompts of their own.
+        CASE WHEN stratum + system_unordered_hash IN (SELECT shuffled_system FROM shuffled_systems) THEN 0
+            ELSE head_hash END AS own_head_hash,
         sum(call_weight) AS calls,
         sum(call_weight * call_cost(input_cost_usd, input_tokens - cache_read_tokens)) AS cost
     FROM recorded_calls
@@ -14,18 +17,18 @@ WITH turns AS (
         GROUP BY stratum
         HAVING min(key_id) = max(key_id) AND count(previous_response_id) + count(conversation_hash) = 0
     )
-    GROUP BY stratum, head_hash, message_count
+    GROUP BY stratum, own_head_hash, message_count
 ),
 
 heads AS (
     SELECT
-        stratum, head_hash,
+        stratum, own_head_hash AS head_hash,
         -- Calls with the same number of messages belong to different conversations.
         max(calls) AS conversations,
         sum(calls) / sum(sum(calls)) OVER (PARTITION BY stratum) AS call_share,
         coalesce(sum(cost) / nullif(sum(sum(cost)) OVER (PARTITION BY stratum), 0), call_share) AS cost_share
     FROM turns
-    GROUP BY stratum, head_hash
+    GROUP BY stratum, own_head_hash
 )
 
 SELECT stratum, head_hash

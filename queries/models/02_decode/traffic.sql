@@ -83,8 +83,14 @@ SELECT
         c.input_tokens
     ) AS total_tokens,
     c.point_bytes[-1] AS total_bytes,
-    c.head_hash, c.head_bytes, c.system_hash, c.system_values_hash, c.tool_count, c.has_thinking_budget,
+    c.head_bytes, c.tool_count, c.has_thinking_budget,
     coalesce(c.point_stable[c.tools_position], 0) AS tools_hash,
+    -- A shuffled system text is one text, as shuffled tools are one list. Its numbers move with their sentences.
+    x.shuffled_system IS NOT NULL AS is_shuffled,
+    CASE WHEN is_shuffled THEN c.system_hash + c.system_values_hash ELSE 0 END AS system_order_hash,
+    CASE WHEN is_shuffled THEN c.system_unordered_hash ELSE c.system_hash END AS system_hash,
+    CASE WHEN is_shuffled THEN 0 ELSE c.system_values_hash END AS system_values_hash,
+    CASE WHEN is_shuffled THEN tools_hash + c.system_unordered_hash ELSE c.head_hash END AS head_hash,
     coalesce(c.point_values[c.tools_position], 0) AS tools_values_hash,
     c.tools_bytes, c.masked_bytes AS masked_head_bytes, c.masked_message_bytes, c.masked_sample,
     c.message_count, c.previous_message_count, c.turn_hash, c.previous_turn_hash,
@@ -103,4 +109,5 @@ INNER JOIN numbered AS n ON c.call_key = n.call_key
 INNER JOIN routes AS s ON c.stratum = s.stratum
 LEFT JOIN separate_accounts AS a ON c.stratum = a.stratum
 LEFT JOIN system_first_strata AS o ON c.stratum = o.stratum
+LEFT JOIN shuffled_systems AS x ON c.stratum + c.system_unordered_hash = x.shuffled_system
 LEFT JOIN common_heads AS h ON c.stratum = h.stratum AND c.keyed_head_hash = h.head_hash

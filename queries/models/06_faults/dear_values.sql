@@ -6,13 +6,14 @@
 WITH sent AS (
     SELECT
         t.workload, p.call_number, p.content_hash, t.weighted_cost, s.is_unstable, s.previous_call,
-        CASE WHEN p.ends_tools THEN t.tools_values_hash + p.order_hash ELSE p.added_values_hash END AS variant,
+        CASE WHEN p.ends_tools THEN t.tools_values_hash + p.order_hash ELSE p.added_values_hash END
+            + CASE WHEN p.ends_head THEN t.system_order_hash ELSE 0 END AS variant,
         variant <> lag(variant) OVER (PARTITION BY t.workload, p.content_hash ORDER BY p.call_number) AS is_switch
     FROM kept_positions AS p
     INNER JOIN traffic AS t ON p.call_number = t.call_number
     INNER JOIN call_states AS s ON p.call_number = s.call_number
     WHERE t.workload IN (SELECT workload FROM unstable_places)
-        AND CASE WHEN p.in_tools THEN p.ends_tools ELSE p.added_values_hash <> 0 END
+        AND CASE WHEN p.in_tools THEN p.ends_tools ELSE p.added_values_hash <> 0 OR (p.ends_head AND t.is_shuffled) END
 ),
 
 missed AS (

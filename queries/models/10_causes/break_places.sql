@@ -1,5 +1,6 @@
 -- Question: Where does a changed prompt part from the earlier ones?
--- Row: a call's `unstable` slice, if a value varies, or its `turn` slice. `item` is NULL for a whole section.
+-- Row: a call's `unstable` slice, if a value or the system text's order varies, or its `turn` slice.
+--   `item` is NULL for a whole section.
 -- Key: call_number, slice
 -- Kept as: view
 WITH breaks AS (
@@ -70,3 +71,9 @@ SELECT x.call_number, 'turn', x.section, x.item, x.block, x.from_byte, x.to_byte
 FROM text_faults AS x
 INNER JOIN diagnoses AS g ON x.call_number = g.call_number
 WHERE g.turn_cause = 'volatile_text'
+UNION ALL
+SELECT g.call_number, 'unstable', p.section, p.item, p.block, NULL, NULL
+FROM diagnoses AS g
+INNER JOIN traffic AS t ON g.call_number = t.call_number
+INNER JOIN shuffled_places AS p ON t.workload = p.workload
+WHERE g.unstable_detail = 'system_shuffled'

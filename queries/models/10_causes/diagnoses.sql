@@ -102,6 +102,12 @@ SELECT
             THEN 'volatile_value'
         ELSE 'reordered'
     END AS unstable_cause,
+    -- Its tools came in a known order, if it has any, so the text is what did not.
+    CASE
+        WHEN unstable_cause = 'reordered' AND t.is_shuffled
+            AND CASE WHEN s.is_new_variant THEN d.exact_bytes ELSE d.recent_exact_bytes END >= t.tools_bytes
+            THEN 'system_shuffled'
+    END AS unstable_detail,
 
     d.masked_bytes AS same_content_bytes,
     CASE

@@ -21,7 +21,7 @@ WITH repeats AS (
 changes AS (
     SELECT
         call_number, 'unstable' AS slice, repeat_end AS from_token, unstable_end AS to_token,
-        unstable_cause AS cause, CAST(NULL AS VARCHAR) AS detail
+        unstable_cause AS cause, unstable_detail AS detail
     FROM diagnoses
     UNION ALL
     SELECT call_number, 'turn', unstable_end, turn_end, turn_cause, turn_detail FROM diagnoses
@@ -30,16 +30,21 @@ changes AS (
 slices AS (
     SELECT
         r.call_number, 'repeat' AS slice, r.read_tokens AS from_token, r.repeat_end AS to_token,
-        r.repeat_cause AS cause, CAST(NULL AS VARCHAR) AS detail,
+        r.repeat_cause AS cause,
+        CASE WHEN w.workload IS NOT NULL AND r.repeat_cause IN ('breakpoint_misplaced', 'not_marked') THEN 'block_grows' END
+            AS detail,
         p.section, p.item, p.block,
         CASE WHEN p.inner_byte > 0 THEN 0 END AS from_byte, nullif(p.inner_byte, 0) AS to_byte,
         r.in_history AS place_moves
     FROM repeats AS r
     LEFT JOIN positions AS p ON r.call_number = p.call_number AND r.bytes = p.bytes
+    LEFT JOIN growing_blocks AS w
+        ON p.workload = w.workload AND p.section = w.section AND p.item = w.item AND p.block = w.block
     UNION ALL
     SELECT
         c.call_number, c.slice, c.from_token, c.to_token, c.cause, c.detail,
         CASE
+            WHEN c.detail = 'system_shuffled' THEN b.section
             WHEN c.cause IN ('reordered', 'tool_set_changed') OR c.detail IN ('tools_removed', 'tools_added')
                 THEN 'tools'
             ELSE b.section

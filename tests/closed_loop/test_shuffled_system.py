@@ -1,0 +1,108 @@
+"""A system prompt whose parts come in another order each time, and prompts that only look like one."""
+
+import random
+import string
+from dataclasses import replace
+
+import pytest
+
+from otel_cache.demo.prompt import text_block
+from otel_cache.demo.text import prose
+from tests.closed_loop.judging import advised, faults, is_near, judge, tokens_of
+from tests.support.workloads import CHAT, CONVERSE, RESPONSES, Workload, bill, calls_of, run, store
+
+MARKED = {"system": "5m", "last": "5m"}
+SHORT_RULES = [prose(f"rule {it}", 25) for it in range(120)]
+LONG_RULES = [prose(f"policy {it}", 300) for it in range(10)]
+RULES_WITH_NUMBERS = [f"{rule} Allow {it + 1000} days." for it, rule in enumerate(SHORT_RULES)]
+
+
+def rules_in(order, rules, *, ahead=()):
+    def alter(prompt, turn):
+        prompt.system = [*map(text_block, ahead), text_block("\n".join(order(rules, turn)))]
+
+    return alter
+
+
+def for_each_conversation(rules, turn):
+    return random.Random(turn.own).sample(rules, len(rules))
+
+
+def for_each_call(rules, turn):
+    return random.Random(f"{turn.own}/{turn.number}").sample(rules, len(rules))
+
+
+def as_written(rules, turn):
+    return rules
+
+
+CASES = {
+    "short rules": (for_each_conversation, SHORT_RULES, {"markers": MARKED, "turns": 4}, "system[0]"),
+    "behind tools": (for_each_call, LONG_RULES, {"markers": MARKED, "turns": 4, "tools": 4}, "system[0]"),
+    "with numbers": (for_each_call, RULES_WITH_NUMBERS, {"markers": {"system": "5m"}}, "system[0]"),
+    "on Bedrock": (
+        for_each_call,
+        LONG_RULES,
+        {"markers": {"system": "5m"}, "url": CONVERSE, "model": "us.anthropic.claude-sonnet-4-6"},
+        "system[0]",
+    ),
+    "in an automatic cache": (for_each_call, SHORT_RULES, {"url": CHAT, "model": "gpt-5"}, "messages[0]"),
+    "with the provider's own breakpoint": (
+        for_each_call,
+        SHORT_RULES,
+        {"markers": {"system": "5m"}, "url": RESPONSES, "model": "gpt-5.6-terra", "turns": 4},
+        "messages[0]",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_one_order_saves_what_is_promised(name, tmp_path):
+    order, rules, fields, place = CASES[name]
+    log, mended = (
+        run(Workload("shop", conversations=20, alter=rules_in(it, rules), **fields))
+        for it in (order, as_written)
+    )
+    [verdict] = judge(tmp_path, calls_of(log)).values()
+    assert (faults(verdict)[0]["cause"], faults(verdict)[0]["where"]) == ("reordered", place)
+    [fix] = [it for it in verdict["fixes"] if it["action"] == "stabilize_prefix"]
+    [change] = fix["changes"]
+    assert [(it["where"], it["varies"]) for it in change["edit"]["places"]] == [(place, "order")]
+    assert "Build the system prompt in one order" in change["advice"]
+    assert "tools" not in change["advice"]
+    assert is_near(fix["saving_usd"], bill(log) - bill(mended), bill(log))
+
+
+def test_of_several_blocks_none_is_named(tmp_path):
+    alter = rules_in(for_each_call, SHORT_RULES, ahead=["You are a shop's assistant."])
+    log = run(Workload("shop", conversations=20, markers={"system": "5m"}, alter=alter))
+    [verdict] = judge(tmp_path, calls_of(log)).values()
+    assert [(it["cause"], it["where"]) for it in faults(verdict)] == [("reordered", "system")]
+
+
+def test_once_it_is_in_one_order_nothing_is_left_to_do(tmp_path, cli):
+    rules = Workload("shop", markers={"system": "5m"}, conversations=30, version="1")
+    before = replace(rules, alter=rules_in(for_each_call, LONG_RULES, ahead=[prose("role", 400)]))
+    after = replace(rules, alter=rules_in(as_written, LONG_RULES, ahead=[prose("role", 400)]))
+    db = store(tmp_path, calls_of(run(before, replace(after, version="2", start_s=before.start_s + 1000))))
+    assert "nothing to do" in cli("verdict", "--service", "shop", "--db", db).stdout
+    compared = cli("compare", "--service", "shop", "--db", db).stdout
+    assert "caching got better" in compared
+    assert "Next:" not in compared
+
+
+def passages_cut_to_one_length(prompt, turn):
+    prompt.system = [text_block(prose(turn.own, 3000)[:8000])]
+
+
+def a_short_random_name(prompt, turn):
+    name = "".join(random.Random(turn.own).choices(string.ascii_lowercase, k=5))
+    prompt.system = [text_block(f"You are helping {name}.\n{prompt.system[0]['text']}")]
+
+
+@pytest.mark.parametrize("alter", [passages_cut_to_one_length, a_short_random_name])
+def test_other_texts_of_one_length_are_not_taken_for_shuffled(alter, tmp_path):
+    log = run(Workload("shop", conversations=300, markers={"system": "5m"}, alter=alter))
+    [verdict] = judge(tmp_path, calls_of(log)).values()
+    assert tokens_of(verdict, "reordered") == 0
+    assert ("stabilize_prefix" in advised(verdict)) == (alter is a_short_random_name)
