@@ -10,7 +10,7 @@ from otel_cache.call import Call, default_service
 from otel_cache.importers.folders import FileDone, FolderItem, Hidden, read_folder
 from otel_cache.importers.ids import mark_varying_response_ids
 from otel_cache.importers.kinds import importer_of
-from otel_cache.importers.protocol import Checkpoint, Note, NotInference, Options, Part, Problem
+from otel_cache.importers.protocol import Checkpoint, Note, NotInference, Options, Part, Problem, Refusal
 from otel_cache.importers.source import Source
 from otel_cache.importers.summary import Summary
 from otel_cache.importers.workers import run_jobs
@@ -92,6 +92,9 @@ def _store(
                 of_file.append(item)
                 if len(batch) >= BATCH_CALLS:
                     flush()
+            case Refusal():
+                end_file()
+                summary.report(item)
             case Problem():
                 summary.report(item)
             case Note() if item.text not in summary.notes:

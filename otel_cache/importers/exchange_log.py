@@ -1,8 +1,11 @@
 """Exchange logs: one HTTP exchange a line, which becomes a Call by the same steps as in live capture."""
 
 import binascii
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -10,16 +13,18 @@ from msgspec import Raw
 from xxhash import xxh3_128_intdigest
 
 from otel_cache.call import Call
+from otel_cache.errors import OtelCacheError
 from otel_cache.exchange import Exchange
 from otel_cache.hash_key import HashKey
 from otel_cache.importers.ids import Repeats, assign_ids
-from otel_cache.importers.lines import read_lines
-from otel_cache.importers.protocol import Item, NotInference, Options
+from otel_cache.importers.lines import read_in_parts, read_lines
+from otel_cache.importers.protocol import Item, NotInference, Options, Problem
+from otel_cache.importers.records import Numbered, document_records
 from otel_cache.importers.source import Source
 from otel_cache.importers.values import duration_us, label, shown, time_us
 from otel_cache.prompt.memo import shared_memo
 from otel_cache.wire.endpoints import recognize
-from otel_cache.wire.formats.base import decode
+from otel_cache.wire.formats.base import BAD_JSON, decode
 
 
 class _Record(msgspec.Struct, gc=False):
@@ -44,16 +49,38 @@ class _Record(msgspec.Struct, gc=False):
 # Not strict, so that a status of "200" is read.
 _RECORD = msgspec.json.Decoder(_Record, strict=False)
 _text = msgspec.json.Decoder(str).decode
+_FIELDS = msgspec.json.Decoder(dict[str, Raw])
+_MAY_HOLD_EXCHANGES = re.compile(rb'"(?:url|request)"\s*:').search
+_OPENING_RECORDS = 20
 _STATUS_OK = 200
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
 def claims(source: Source) -> bool:
-    return "url" in source.fields and not source.fields.isdisjoint(("request", "response", "response_base64"))
+    fields = set(source.fields)
+    # Other tools' documents have these names further in, so only decoding tells.
+    if source.is_array_or_indented and _MAY_HOLD_EXCHANGES(source.head):
+        with suppress(OtelCacheError, *BAD_JSON):
+            for record in islice(document_records(source.copy(), ()), _OPENING_RECORDS):
+                with suppress(*BAD_JSON):
+                    fields.update(decode(_FIELDS, bytes(record.text)))
+    return "url" in fields and not fields.isdisjoint(("request", "response", "response_base64"))
 
 
 def read(source: Source, options: Options) -> Iterator[Item]:
-    return read_lines(source, partial(_read_item, options))
+    if not source.is_array_or_indented:
+        return read_lines(source, partial(_read_item, options))
+    repeats = Repeats()
+    records = ((it, repeats.earlier(xxh3_128_intdigest(it.text))) for it in document_records(source, ()))
+    return read_in_parts(records, partial(_read_element, options), lambda pair: len(pair[0].text))
+
+
+def _read_element(options: Options, pair: tuple[Numbered, int]) -> Iterator[Item]:
+    record, earlier = pair
+    try:
+        yield _read_item(options, bytes(record.text), earlier)
+    except ValueError as error:
+        yield Problem(f"record {record.number}: {error}")
 
 
 def _read_item(options: Options, line: bytes, earlier: int) -> Item:

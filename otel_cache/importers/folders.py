@@ -1,6 +1,7 @@
 """A folder as one source: each file in it is read by the importer of its kind."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,16 +12,20 @@ from typing import Any
 from otel_cache.errors import OtelCacheError
 from otel_cache.importers.kinds import NoCallsInFileError, guess_kind, importer_of
 from otel_cache.importers.lines import PART_BYTES
-from otel_cache.importers.protocol import Item, Options, Part, Problem
+from otel_cache.importers.protocol import Item, Options, Part, Problem, Refusal
 from otel_cache.importers.source import Source
 from otel_cache.store import store_name
 
 _PART_FILES = 1_000
+# Beside its sessions an agent keeps notes and whatever its tools returned, which can look like any kind.
+_TOOL_OUTPUT_FOLDERS = {"tool-results", "tool-outputs", "tool_output"}
+_IN_AGENTS_FOLDER = re.compile(r"/\.(?:claude/projects|codex/sessions|gemini/tmp)/").search
+_MAY_BE_SESSION = re.compile(r"\.jsonl(?:\.\w+)?$|/chats/").search
 
 
 @dataclass(frozen=True)
 class FileDone:
-    """Follows the items of a file in a folder. Without a kind, the file was passed over."""
+    """Follows the items of a folder's file, unless it is refused. Without a kind, it was passed over."""
 
     kind: str | None
 
@@ -61,7 +66,7 @@ def read_folder(folder: Source, kind: str | None, options: Options) -> Iterator[
         yield Part(partial(_read_small_files, small, kind, options))
 
 
-def _files_in(folder: Path, options: Options) -> Iterator[Path | Problem | Hidden]:
+def _files_in(folder: Path, options: Options) -> Iterator[Path | FolderItem]:
     """Without hidden files and folders, and without the store that is being filled."""
     store = os.path.realpath(store_name(options.db))
     errors: list[OSError] = []
@@ -70,8 +75,16 @@ def _files_in(folder: Path, options: Options) -> Iterator[Path | Problem | Hidde
         folders[:] = sorted(
             name for name in folders if name[0] != "." and os.path.realpath(Path(parent, name)) != store
         )
-        yield from (Path(parent, name) for name in sorted(files) if name[0] != ".")
-    yield from (Problem(f"cannot be read: {error.strerror}", file=error.filename) for error in errors)
+        for path in (Path(parent, name) for name in sorted(files) if name[0] != "."):
+            yield FileDone(None) if _is_agents_other_file(path, folder) else path
+    yield from (Refusal(f"cannot be read: {error.strerror}", file=error.filename) for error in errors)
+
+
+def _is_agents_other_file(path: Path, folder: Path) -> bool:
+    if not _TOOL_OUTPUT_FOLDERS.isdisjoint(path.parts[len(folder.parts) :]):
+        return True
+    whole = os.path.abspath(path).replace(os.sep, "/")
+    return bool(_IN_AGENTS_FOLDER(whole)) and not _MAY_BE_SESSION(whole)
 
 
 def _read_small_files(names: list[str], kind: str | None, options: Options) -> Iterator[Any]:
@@ -96,8 +109,9 @@ def _read_file(source: Source, only_kind: str | None, options: Options) -> Itera
             yield from _naming(path, partial(importer_of(kind).read, source, options))
             yield from _naming(path, lambda: source.problems)
     except OtelCacheError as error:
-        yield Problem(str(error).removeprefix(str(path)).lstrip(": "), file=str(path))
-    yield FileDone(kind)
+        yield Refusal(str(error).removeprefix(str(path)).lstrip(": "), file=str(path))
+    else:
+        yield FileDone(kind)
 
 
 def _naming(path: Path, read: Callable[[], Iterable[Item]]) -> Iterator[Item]:

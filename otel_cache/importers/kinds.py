@@ -39,12 +39,12 @@ def guess_kind(source: Source) -> str | None:
             f"{source.path} ends its lines with a carriage return alone. Save it with LF or CRLF."
         )
     kind = next((it for it in KINDS if importer_of(it).claims(source)), None)
+    if kind is None and source.early_damage:
+        raise OtelCacheError(f"{source.path}: {source.early_damage.cause}.")
     if kind is None and source.path.is_file() and not source.head_text:
         return None
     if kind in (None, "usage-table"):
-        _refuse_lookalike(source, is_table=kind is not None)
-    if kind is None:
-        raise NoCallsInFileError(f"{source.path} {_why_unclaimed(source)}")
+        _refuse_unless_table(source, is_table=kind is not None)
     return kind
 
 
@@ -54,21 +54,24 @@ def _has_only_carriage_returns(source: Source) -> bool:
     return source.head_text.startswith(b"{") and b"\n" not in source.head_text and b"}\r{" in source.head
 
 
-def _refuse_lookalike(source: Source, *, is_table: bool) -> None:
+def _refuse_unless_table(source: Source, *, is_table: bool) -> None:
     # Imported here, as the importers are, so that no other kind waits for the table reader to load.
-    from otel_cache.importers.lookalikes import LANGFUSE_TRACES, why_no_table, why_not_read
+    from otel_cache.importers.lookalikes import LANGFUSE_TRACES, shows_calls, why_no_table, why_not_read
 
     if reason := why_not_read(source) or (is_table and why_no_table(source)):
         # Langfuse's exports have its traces beside the observations.
         error = NoCallsInFileError if reason == LANGFUSE_TRACES else OtelCacheError
         remedy = " To read it as it is, name it and pass --kind usage-table." if is_table else ""
         raise error(f"{source.path} {reason}.{remedy}")
+    if not is_table:
+        error = OtelCacheError if shows_calls(source) else NoCallsInFileError
+        raise error(f"{source.path} {_why_unclaimed(source)}")
 
 
 def _why_unclaimed(source: Source) -> str:
     if source.is_array_or_indented:
         return (
-            "is one JSON document of no kind that import knows. A log or a table needs one object a line. "
+            "is one JSON document of no kind that import knows. A table needs one object a line. "
             "Convert it with `jq -c '.[]'` for an array, or `jq -c .` for indented objects."
         )
     return (

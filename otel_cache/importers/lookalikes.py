@@ -1,13 +1,14 @@
-"""Files of other tools that have a column of input tokens, and that would be misread as a usage table."""
+"""Files that count tokens and are not read: of no known kind, or such as a usage table would misread."""
 
 import re
 from itertools import islice
 
 from otel_cache.errors import OtelCacheError
 from otel_cache.importers.protocol import Problem
-from otel_cache.importers.records import has_fields
+from otel_cache.importers.records import DELIMITERS, has_fields
 from otel_cache.importers.source import Source
-from otel_cache.importers.usage_table.counts import CACHE_COUNTS
+from otel_cache.importers.usage_table.columns import match_columns
+from otel_cache.importers.usage_table.counts import CACHE_COUNTS, COUNTS
 from otel_cache.importers.usage_table.rows import Row, Rows
 
 LANGFUSE_TRACES = "holds Langfuse's traces, which add up calls. Export the observations"
@@ -18,11 +19,10 @@ _KNOWN = {
     ("bookmarked", "session_id"): LANGFUSE_TRACES,
     ("parentUuid", "sessionId"): "is a session of an agent that import does not know",
     ("type", "num_turns"): _RUNS_TOTALS,
+    ("duration_api_ms", "num_turns"): _RUNS_TOTALS,
 }
 # What `claude -p` and `codex exec` print: the event that opens a run, or the one with its totals.
-_RUNS_OUTPUT = re.compile(
-    rb'"subtype": ?"init"|"duration_api_ms": ?\d|"type": ?"(?:thread\.started|turn\.completed)"'
-).search
+_RUNS_OUTPUT = re.compile(rb'"subtype": ?"init"|"type": ?"(?:thread\.started|turn\.completed)"').search
 _OPENAI_CONSOLE = ("start_time_iso", "end_time_iso", "num_model_requests", "api_key_id")
 # In JSON, which may lie in a string or in a cell.
 _NESTED_CACHE_COUNT = re.compile(
@@ -36,6 +36,25 @@ _MAX_TITLE_BYTES = 4096
 _SAMPLE_ROWS = 200
 # Fewer may be bad lines of a real table.
 _MIN_OTHER_RECORDS = 5
+# As JSON, JSON in a string, Python and logfmt write them.
+_NAMES_OF_NUMBERS = re.compile(r"""\b(\w{1,60}+)\\*+["']? ?[:=] ?\d""").findall
+_HEADER_LINES = 20
+_PROSE_AND_CODE = (".md", ".rst", ".html", ".py", ".ipynb", ".js", ".ts", ".sh", ".sql")
+
+
+def shows_calls(source: Source) -> bool:
+    """For a file of no known kind: whether it counts tokens, or starts as an exchange does."""
+    if source.path.suffix in _PROSE_AND_CODE:
+        return False
+    names = set(source.parquet_columns)
+    text = "" if names else source.head_text.decode(errors="replace")
+    if not text.startswith(("{", "[")):
+        names.update(re.split(f"[{DELIMITERS}\n]", "\n".join(text.splitlines()[:_HEADER_LINES])))
+    elif has_fields(source, ("time", "url", "request")):
+        return True
+    if "tok" in text.lower():
+        names.update(_NAMES_OF_NUMBERS(text))
+    return not match_columns(name for name in names if "tok" in name.lower()).names.keys().isdisjoint(COUNTS)
 
 
 def why_not_read(source: Source) -> str | None:

@@ -37,6 +37,10 @@ class Problem:
     file: str | None = None
 
 
+class Refusal(Problem):
+    """A whole file in a folder that may hold calls, and was not read."""
+
+
 @dataclass(frozen=True)
 class Note:
     """A sentence for the user that is no fault, such as how an unclear column was read."""

@@ -49,6 +49,8 @@ class Source:
         self.is_compressed = False
         # What the last reading of the file had to leave out. The driver reports these.
         self.problems: list[Problem] = []
+        # Damage that cut `start` or `head` short.
+        self.early_damage: Problem | None = None
         # Gives `share_read`, where the position in the file does not.
         self.measure_share: Callable[[], float] | None = None
         self._disk: io.BufferedReader | None = None
@@ -191,13 +193,14 @@ class Source:
     def _first(self, size: int) -> bytes:
         if self.address or os.path.isdir(self.path):
             return b""
-        first = bytearray()
-        with self.copy().open() as stream:
+        first, copy = bytearray(), self.copy()
+        with copy.open() as stream:
             # Each read gives what it can, so damage further on does not cost the start.
             while len(first) < size and (chunk := stream.read1(size - len(first))):
                 first += chunk
         if not first and self.size > _MAX_EMPTY_BYTES:
             raise OtelCacheError(f"{self.path} is compressed, and cut short or damaged from the start.")
+        self.early_damage = next(iter(copy.problems), self.early_damage)
         return bytes(first)
 
     def _open_disk(self) -> io.BufferedReader:

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from otel_cache.call import Call
-from otel_cache.importers.protocol import Problem
+from otel_cache.importers.protocol import Problem, Refusal
 
 MAX_PROBLEMS = 100
 # With more calls than this, asking the store for copies adds little to the import's time.
@@ -30,6 +30,7 @@ class Summary:
     services: Counter[str | None] = field(default_factory=Counter)
     # A folder's files by kind. None counts those that were passed over.
     files: Counter[str | None] = field(default_factory=Counter)
+    refused: int = 0
     hidden: int = 0
     # The first few, so that memory stays bounded.
     problems: list[Problem] = field(default_factory=list)
@@ -57,8 +58,10 @@ class Summary:
                     self.response_ids.add(call.response_id)
 
     def report(self, problem: Problem) -> None:
-        self.bad += 1
-        if len(self.problems) < MAX_PROBLEMS:
+        is_refusal = isinstance(problem, Refusal)
+        self.refused += is_refusal
+        self.bad += not is_refusal
+        if is_refusal or len(self.problems) < MAX_PROBLEMS:
             self.problems.append(problem)
 
     def add(self, other: "Summary") -> None:
@@ -67,7 +70,7 @@ class Summary:
                 setattr(self, name, getattr(self, name) + value)
         if len(self.response_ids) < _MAX_RESPONSE_IDS:
             self.response_ids |= other.response_ids
-        # Those of the whole file come first, so that bad lines cannot hide that it is cut short.
-        self.problems.sort(key=lambda problem: (problem.file or "", problem.line or 0))
+        # Those of the whole file come first, so that bad lines cannot hide that it is refused or cut short.
+        self.problems.sort(key=lambda it: (not isinstance(it, Refusal), it.file or "", it.line or 0))
         del self.problems[MAX_PROBLEMS:]
         self.notes = list(dict.fromkeys(self.notes))

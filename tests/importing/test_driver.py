@@ -197,7 +197,32 @@ def test_a_file_that_is_refused_in_a_folder_is_named_and_fails_the_import(store,
     refused = store.file(table.encode("utf-16"), "logs/b.csv")
     done = cli("import", store.folder / "logs", "--db", store.db, expect=1)
     assert f"{refused}: is UTF-16 text. Save it as UTF-8." in done.stderr
+    assert done.stdout.endswith("(1 usage table file, 1 refused file): 1 call\n")
     assert store.select("input_tokens") == [(10,)]
+
+
+UNKNOWN_FILES = {
+    "cut.gz": (gzip.compress(b'{"text": "' + b"SECRET" * 99, compresslevel=0)[:200], True),
+    "cut.jsonl": (json.dumps(TURN)[:130], True),
+    "cut.json": (json.dumps([TURN, TURN])[:-9], True),
+    "columns.csv": ("Title\ntime,sent,Cached Tokens\n5,5000,1024\n", True),
+    "wrapped.json": (DOCUMENT, True),
+    "escaped.jsonl": (json.dumps({"body": json.dumps(TURN["response"])}), True),
+    "app.log": ("INFO SECRET prompt_tokens=8\n", True),
+    "README.md": ('Rows look like `{"prompt_tokens": 8}`.', False),
+    "settings.json": (json.dumps({"max_output_tokens": 8, "token": 5, "output": 1}, indent=1), False),
+    "requests.json": (json.dumps({"item": [{"request": {"url": "/"}}]}, indent=1), False),
+    "people.csv": ("name,token\nx,3\n", False),
+}
+
+
+@pytest.mark.parametrize("name", UNKNOWN_FILES)
+def test_a_file_of_no_known_kind_is_passed_over_only_if_it_shows_no_calls(store, name):
+    content, is_refused = UNKNOWN_FILES[name]
+    store.file(content, name)
+    summary = store.load(store.folder)
+    assert (summary.refused, summary.files[None], summary.bad) == ((1, 0, 0) if is_refused else (0, 1, 0))
+    assert "SECRET" not in repr(summary)
 
 
 def test_a_folder_of_hidden_folders_is_not_called_empty(store, cli):

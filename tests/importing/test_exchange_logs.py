@@ -79,6 +79,15 @@ def test_importing_again_changes_nothing_but_look_alikes_stay_apart(store):
     assert store.select("count(*)") == [(4,)]
 
 
+def test_an_array_gives_the_calls_of_its_lines(store):
+    summary = store.load(json.dumps([RECORD, "SECRET", RECORD]))
+    assert (summary.calls, [problem.cause[:9] for problem in summary.problems]) == (2, ["record 2:"])
+    store.load(line() * 2)
+    store.load(json.dumps([RECORD | {"time": 5}], indent=2))
+    assert store.select("count(*), sum(input_tokens), count(DISTINCT head_hash)") == [(3, 3000, 1)]
+    assert "SECRET" not in repr((summary, store.select("*")))
+
+
 def test_service_option_names_only_rows_without_one(store):
     store.load(line(service="own") + line(), service="given")
     assert store.select("service") == [("given",), ("own",)]
@@ -143,8 +152,8 @@ def test_a_cut_gzip_file_keeps_what_came_before(store):
     ("content", "cause"),
     [
         (line().encode("utf-16"), "UTF-16"),
-        (json.dumps([RECORD]), "one object a line"),
-        (json.dumps(RECORD, indent=2), "one object a line"),
+        (json.dumps([USAGE]), "one object a line"),
+        (json.dumps({"item": [RECORD]}, indent=2), "one object a line"),
         (line().replace("\n", "\r") * 2, "carriage return"),
         ('{"resourceSpans":[]}\r' * 2, "carriage return"),
         (b"PK\x03\x04", "workbook"),

@@ -196,6 +196,47 @@ def test_a_bad_record_costs_only_itself(store, record):
     assert "SECRET" not in repr(summary)
 
 
+def logged(kind, number, late_s=0):
+    """One call, as each kind of log has it."""
+    response = RESPONSE | {"id": f"msg_01XFDUDYJgAACzvnptvVoYE{number}"}
+    time = START_S + 60 * number + late_s
+    if kind == "har":
+        document = json.loads(archive({"text": json.dumps(response)}))
+        return {"log": {"entries": [document["log"]["entries"][1] | {"startedDateTime": time}]}}
+    url = "https://api.anthropic.com/v1/messages"
+    return {
+        "exchange": {"time": time, "url": url, "request": REQUEST, "response": response},
+        "litellm": litellm(id=response["id"], startTime=time, endTime=None),
+        "bedrock": bedrock(timestamp=time, output={"outputBodyJson": response, "outputTokenCount": 7}),
+        "table": {"time": time, "response_id": response["id"], **USAGE},
+    }[kind]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "late_s", "calls"),
+    [
+        ("exchange", "litellm", 0, 2),
+        ("exchange", "bedrock", 0, 2),
+        ("litellm", "bedrock", 0, 2),
+        ("exchange", "har", 0.02, 2),
+        ("exchange", "exchange", 0.02, 2),
+        ("table", "table", 1, 2),
+        *((kind, kind, 0, 4) for kind in ("exchange", "har", "litellm", "bedrock", "table")),
+    ],
+)
+def test_under_two_services_two_logs_count_once_and_one_log_twice(store, first, second, late_s, calls):
+    for service, kind, late in (("app", first, 0), ("gateway", second, late_s)):
+        store.load(lines(logged(kind, 1, late), logged(kind, 2, late)), service=service)
+        store.compact()
+    assert store.select(COUNTS) == [EXPECTED] * calls
+
+
+def test_a_servers_constant_id_joins_no_calls_of_two_services(store):
+    for late_s, service in enumerate(("app", "gateway")):
+        store.load(lines(logged("exchange", 1, late_s)), service=service)
+    assert store.select("service") == [("app",), ("gateway",)]
+
+
 def test_bedrock_streams_failures_and_records_without_bodies(store):
     events = [{"type": "message_start", "message": RESPONSE}, {"type": "message_stop"}]
     plain_usage = {"usage": {"inputTokens": 20, "outputTokens": 7}, "metrics": {"latencyMs": 300}}

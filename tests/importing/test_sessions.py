@@ -234,8 +234,28 @@ def test_other_agents_sessions_and_the_totals_of_runs_are_refused_whole(store, n
     assert not store.db.exists()
 
 
-def test_a_table_may_number_its_turns(store):
-    assert store.load(jsonl([{"time": at(0), "num_turns": 3, "prompt_tokens": 9}])).calls == 1
+@pytest.mark.parametrize("field", ["num_turns", "duration_api_ms"])
+def test_a_table_may_share_a_field_with_a_runs_totals(store, field):
+    assert store.load(jsonl([{"time": at(0), field: 3, "prompt_tokens": 9}])).calls == 1
+
+
+@pytest.mark.parametrize(
+    ("root", "others"),
+    [
+        (".claude/projects", ["p/a/tool-results", "p/memory"]),
+        (".gemini/tmp", ["p", "bin"]),
+        ("copy", ["p/a/tool-results", "p/tool-outputs/session-a"]),
+    ],
+)
+def test_what_an_agent_leaves_beside_its_sessions_is_passed_over(store, cli, root, others):
+    left = [b"PK\x03\x04", "log".encode("utf-16"), jsonl(CLAUDE_RUN), "time,prompt_tokens\n5,10\n"]
+    for other in others:
+        (store.folder / root / other).mkdir(parents=True, exist_ok=True)
+        for number, content in enumerate(left):
+            store.file(content, f"{root}/{other}/{number}.txt")
+    store.file(jsonl(Transcript().turn(0, 0, 9000).lines), f"{root}/p/a.jsonl")
+    done = cli("import", store.folder / root, "--db", store.db)
+    assert "(1 claude code file, 8 other files passed over): 1 call\n" in done.stdout
 
 
 def test_cold_starts_lose_the_head_that_other_sessions_of_the_folder_read(store, cli):

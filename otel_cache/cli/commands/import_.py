@@ -117,7 +117,7 @@ def command(
             failed = True
             continue
         _print_summary(path, read_as, summary)
-        if os.path.isdir(path) and not any(summary.files):
+        if os.path.isdir(path) and not any(summary.files) and not summary.refused:
             remedy = (
                 "Name a hidden folder or file to read it" if summary.hidden else "Name a file to learn why"
             )
@@ -135,7 +135,7 @@ def command(
             services = _print_growth(total, before, db)
     if total.services:
         _print_next_step(services, db)
-    if failed or total.bad:
+    if failed or total.bad or total.refused:
         raise typer.Exit(1)
 
 
@@ -145,7 +145,9 @@ def _note(text: str) -> None:
 
 def _describe_files(summary: "Summary") -> str:
     kinds = [plural(count, f"{kind} file") for kind, count in summary.files.most_common() if kind]
-    others = [f"{plural(summary.files[None], 'other file')} passed over"] if summary.files[None] else []
+    others = [plural(summary.refused, "refused file")] if summary.refused else []
+    if summary.files[None]:
+        others.append(f"{plural(summary.files[None], 'other file')} passed over")
     if summary.hidden:
         others.append(f"{plural(summary.hidden, 'hidden folder or file', 'hidden folders or files')} skipped")
     return ", ".join(kinds + others) or "empty folder"
@@ -174,8 +176,8 @@ def _describe_calls(size: "Summary | Size") -> str:
 def _print_summary(path: str, kind: str | None, summary: "Summary") -> None:
     for problem in summary.problems:
         _note(f"{problem.file or path}{f':{problem.line}' if problem.line else ''}: {problem.cause}")
-    if more := summary.bad - len(summary.problems):
-        _note(f"{path}: and {plural(more, 'more bad line')}")
+    if more := summary.bad + summary.refused - len(summary.problems):
+        _note(f"{path}: and {plural(more, 'more problem' if summary.refused else 'more bad line')}")
     title = _describe_files(summary) if os.path.isdir(path) else (kind or "empty file")
     print(printable(f"{path} ({title.replace('-', ' ')}): {_describe(summary)}"), flush=True)
     for note in summary.notes:

@@ -110,6 +110,8 @@ def stage_sql(stage: str) -> str:
         # A name that somebody chose comes before one that an agent has by default.
         chosen_service_first=f"service IS NULL, coalesce(service, '') IN ({_DEFAULT_SERVICES})",
         model_families=_MODEL_FAMILIES,
+        kind_of_log="CASE WHEN source = 'exchange_log' THEN distance ELSE 0 END, "
+        "source = 'exchange_log' AND id_key IS NULL",
         is_line="source IN ('exchange_log', 'session_file')",
         imported_under="coalesce(CASE WHEN source = 'session_file' THEN service ELSE id_key END, '')",
         is_counted_call="operation = 'inference' AND input_tokens > 0 AND NOT is_sum",

@@ -3,6 +3,8 @@
 --
 -- The scopes are a service and a trace. All services are one scope for a provider's id whose rows agree in their
 -- counts, unless a source has it under several: a log that is imported under two services gives other calls.
+-- Different logs share a source. Their rows differ in their times, or in being LiteLLM's, which lie further from the
+-- wire, or Bedrock's, whose ids need no key. Times tell only where the ids vary, and so are no server's constant.
 -- Some servers give every response the same id. Where one source has used an id twice, it proves nothing
 -- alone: the spans must also overlap in time and agree on the input, and then they pair up in order.
 -- Files are the exception, since a call may be exported twice or logged as it streams: rows that agree are copies
@@ -25,11 +27,13 @@ WITH identified AS (
         -- A framework's zero may be a placeholder.
         CASE WHEN distance <= 0 OR cache_read_tokens > 0 THEN cache_read_tokens END AS sure_read,
         source = 'session_file' OR min(coalesce(service, '')) OVER by_source = max(coalesce(service, '')) OVER by_source
+            OR (response_ids_vary AND min(coalesce(service, '')) OVER by_row = max(coalesce(service, '')) OVER by_row)
             AS has_one_service
     FROM _sent_once AS span
     LEFT JOIN _same_line AS line ON line.call_key = span.call_key
     WHERE response_id <> '' AND operation IN ('inference', 'poll')
-    WINDOW by_source AS (PARTITION BY response_id, source)
+    WINDOW by_source AS (PARTITION BY response_id, source, {kind_of_log}),
+        by_row AS (PARTITION BY response_id, source, {kind_of_log}, start_us, coalesce(duration_us, -1))
 ),
 
 with_reach AS (
