@@ -216,6 +216,22 @@ def test_importing_again_rewrites_no_full_segment(tmp_path, monkeypatch):
     assert segments(tmp_path) == before
 
 
+def test_long_fingerprints_fill_a_segment_with_fewer_rows(tmp_path, monkeypatch):
+    """A sort of one day of an agent's calls used to run out of memory."""
+    monkeypatch.setattr(compaction, "FULL_NUMBERS", 10_000)
+    # Eleven lists of a hundred numbers, so about eight calls fill a segment.
+    calls = [span(f"{second:03}", second, fingerprint=fingerprint(range(100))) for second in range(60)]
+    open_store(tmp_path).write(calls)
+    open_store(tmp_path).compact(force=True)
+    *full, _ = segments(tmp_path)
+    assert len(full) >= 3
+    assert all(8 <= fetch(tmp_path, f"SELECT count(*) AS n FROM '{path}'")[0]["n"] <= 18 for path in full)
+    open_store(tmp_path).write([span("later", 100)])
+    open_store(tmp_path).compact(force=True)
+    assert set(full) < set(segments(tmp_path))
+    assert stored(tmp_path) == [*(call.span_id for call in calls), "later"]
+
+
 def test_prune_removes_whole_calls_whatever_the_clocks_say(tmp_path, monkeypatch):
     monkeypatch.setattr(compaction, "FULL_ROWS", 2)
     days = [span(f"day{day}", day * DAY / SECOND) for day in range(-3, 3)]

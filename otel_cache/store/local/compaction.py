@@ -11,9 +11,11 @@ from typing import NamedTuple, TypeVar
 import duckdb
 
 from otel_cache.errors import OtelCacheError
+from otel_cache.fingerprint import POSITION_FIELDS
 from otel_cache.store.duck import DuckSession, connect, literal, read_parquet
 from otel_cache.store.local.directory import Directory, LiveFile, Snapshot, is_intact, rows_in
 from otel_cache.store.local.segments import MERGE_COLUMNS, Merge, select_from, unknown_columns
+from otel_cache.store.schema import COLUMNS
 
 T = TypeVar("T")
 
@@ -23,6 +25,13 @@ ROUND_ROWS = 200_000
 ROUND_SEGMENTS = 1_000
 # A smaller segment is rewritten with the next calls, and a quieter day shares its segment with the next day.
 FULL_ROWS = 64_000
+# A sort holds its rows in memory, and an agent's fingerprint has ten times the numbers of a short prompt's.
+# So this many numbers fill a segment too, which may have up to twice as many.
+FULL_NUMBERS = 20_000_000
+_NUMBERS_IN_ROW = (
+    f"{len(COLUMNS)} + {len(POSITION_FIELDS)} * coalesce(len(point_bytes), 0) "
+    "+ 3 * coalesce(len(piece_sizes), 0) + 2 * coalesce(len(tool_sizes), 0)"
+)
 _ROW_GROUP_ROWS = 65_536
 
 
@@ -30,12 +39,17 @@ class _DamagedSegmentError(Exception):
     """A compacted segment fails its checksum."""
 
 
-class _Days(NamedTuple):
-    """Consecutive days that fill one segment."""
+class _Period(NamedTuple):
+    """The time that one segment covers."""
 
     first_us: int
     last_us: int
     rows: int
+    numbers: int
+
+    @property
+    def is_full(self) -> bool:
+        return self.rows >= FULL_ROWS or self.numbers >= FULL_NUMBERS
 
 
 def compact(directory: Directory) -> None:
@@ -77,7 +91,10 @@ def _compact_round(directory: Directory, inbox: list[Path]) -> None:
     with closing(DuckSession(connect())) as session:
         _refuse_unknown_columns(directory, session, [*inbox, *live])
         merge = Merge(session, Snapshot(inbox, live))
-        small = sorted((path for path in live if rows_in(path) < FULL_ROWS), key=rows_in)
+        small = sorted(
+            (path for path, file in live.items() if rows_in(path) < FULL_ROWS and not file.is_full),
+            key=rows_in,
+        )
         totals = accumulate(map(rows_in, small))
         rewritten = merge.touched | {
             path for path, total in zip(small, totals, strict=True) if total < ROUND_ROWS
@@ -128,37 +145,45 @@ def _replace(directory: Directory, session: DuckSession, replaced: list[Path], r
     if not directory.manifest_path.exists():
         directory.commit(manifest)
     session.define("_rows", rows, materialize=False)
-    written = [_write(directory, session, days) for days in _group_days(session)]
+    written = [_write(directory, session, period) for period in _periods(session)]
     gone = {path.name for path in replaced}
     manifest.live = [file for file in manifest.live if file.name not in gone] + written
     manifest.retired |= {f"{path.parent.name}/{path.name}": time.time() for path in replaced}
     directory.commit(manifest)
 
 
-def _group_days(session: DuckSession) -> Iterator[_Days]:
-    days = session.fetch(
-        "SELECT min(start_us) AS first_us, max(start_us) AS last_us, count(*) AS size FROM _rows "
-        f"GROUP BY start_us // {DAY_US} ORDER BY first_us"
+def _periods(session: DuckSession) -> Iterator[_Period]:
+    """Whole days, but for those that would overfill a segment."""
+    parts = session.fetch(
+        f"""
+        WITH sized AS (SELECT start_us, start_us // {DAY_US} AS day, {_NUMBERS_IN_ROW} AS numbers FROM _rows),
+        summed AS (SELECT *, sum(numbers) OVER (PARTITION BY day ORDER BY start_us) AS so_far FROM sized)
+        SELECT min(start_us) AS first_us, max(start_us) AS last_us, count(*) AS rows, sum(numbers) AS numbers
+        FROM summed GROUP BY day, so_far // {FULL_NUMBERS} ORDER BY first_us
+        """
     )
-    first_us = size = 0
-    for day in days:
-        first_us = first_us if size else day["first_us"]
-        size += day["size"]
-        if size >= FULL_ROWS or day is days[-1]:
-            yield _Days(first_us, day["last_us"], size)
-            size = 0
+    begun = None
+    for part in parts:
+        period = _Period(**part)
+        if begun:
+            period = _Period(
+                begun.first_us, period.last_us, begun.rows + period.rows, begun.numbers + period.numbers
+            )
+        if period.is_full or part is parts[-1]:
+            yield period
+        begun = None if period.is_full else period
 
 
-def _write(directory: Directory, session: DuckSession, days: _Days) -> LiveFile:
+def _write(directory: Directory, session: DuckSession, period: _Period) -> LiveFile:
     scratch = directory.scratch_path()
     try:
         # Calls with one head repeat each other's hashes, which compress well side by side.
         session.run(
-            f"COPY (FROM _rows WHERE start_us BETWEEN {days.first_us} AND {days.last_us} "
+            f"COPY (FROM _rows WHERE start_us BETWEEN {period.first_us} AND {period.last_us} "
             "ORDER BY service, head_hash, conversation_hash, start_us) "
             f"TO {literal(scratch)} (FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {_ROW_GROUP_ROWS})"
         )
-        segment = directory.add_segment(directory.data, scratch.read_bytes(), days.rows)
-        return LiveFile(segment.name, days.first_us, days.last_us)
+        segment = directory.add_segment(directory.data, scratch.read_bytes(), period.rows)
+        return LiveFile(segment.name, period.first_us, period.last_us, period.is_full)
     finally:
         scratch.unlink(missing_ok=True)

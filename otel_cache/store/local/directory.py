@@ -43,6 +43,8 @@ class LiveFile(msgspec.Struct, frozen=True):
     name: str
     first_us: int
     last_us: int
+    # A full segment takes no more calls. With long fingerprints, few rows fill one.
+    is_full: bool = False
 
 
 class _Versioned(msgspec.Struct):

@@ -68,14 +68,7 @@ def merge_related(engine: Engine) -> bool:
     stages = ("sent_once", "nesting", "same_moment", "same_line", "same_response", "groups", "same_counts")
     for stage in (*stages, "copies"):
         _define(engine, stage)
-    merged = ", ".join(f"{_merged_value(column)} AS {column.name}" for column in COLUMNS)
-    engine.define(
-        "_merged",
-        f"SELECT {COLUMN_LIST}, group_key, group_size FROM _copies WHERE group_size = 1 UNION ALL "
-        f"SELECT {merged}, c.group_key, c.group_size FROM _copies AS c WHERE c.group_size > 1 "
-        "GROUP BY c.group_key, c.group_size",
-        materialize=True,
-    )
+    engine.define("_merged", _merged_sql(), materialize=True)
     for stage in stages:
         engine.drop(f"_{stage}")
     return True
@@ -137,6 +130,22 @@ def _is_unset(column: Column) -> str:
     return f"coalesce({column.name} = ({column.default_sql}), {column.name} IS NULL)"
 
 
+def _merged_sql() -> str:
+    """The fingerprint is joined in whole: an aggregate would hold all its lists in memory."""
+    values = ", ".join(f"{_merged_value(it)} AS {it.name}" for it in COLUMNS if not it.of_fingerprint)
+    columns = ", ".join(f"{'f' if it.of_fingerprint else 'm'}.{it.name} AS {it.name}" for it in COLUMNS)
+    return f"""
+        SELECT {COLUMN_LIST}, group_key, group_size FROM _copies WHERE group_size = 1
+        UNION ALL
+        SELECT {columns}, f.group_key AS group_key, f.group_size AS group_size
+        FROM _copies AS f
+        INNER JOIN (
+            SELECT {values}, c.group_key AS merged_key FROM _copies AS c WHERE c.group_size > 1 GROUP BY c.group_key
+        ) AS m ON f.group_key = m.merged_key
+        WHERE f.fingerprint_rank = 1
+    """
+
+
 def _merged_value(column: Column) -> str:
     name = column.name
     if name == "output_tokens":
@@ -144,8 +153,6 @@ def _merged_value(column: Column) -> str:
         return f"arg_min(c.{name}, c.usage_rank) FILTER (WHERE c.usage_rank = 1 OR c.is_agent)"
     if name in _USAGE:
         return f"any_value(c.{name}) FILTER (WHERE c.usage_rank = 1)"
-    if column.of_fingerprint:
-        return f"any_value(c.{name}) FILTER (WHERE c.fingerprint_rank = 1)"
     if name == "service":
         return "any_value(c.call_service)"
     if name == "other_service":
