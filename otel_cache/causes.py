@@ -116,7 +116,7 @@ DETAILS = {
         "One block grows from call to call, as when a conversation is joined into one text. "
         "No cache entry can end inside a block.",
         "Send each turn as a message or block of its own, behind any fixed text, and put {breakpoint} on the "
-        "newest.",
+        "newest. Choose a TTL that outlasts the pauses, and drop old turns only in large steps.",
     ),
     "thinking_removed": (
         "Thinking blocks were removed from earlier turns.",

@@ -113,11 +113,15 @@ def _faults(
     for finding in findings:
         if _leaves_nothing_to_mend(finding, by_id[finding.workload]):
             continue
-        planned = [
-            it.action
+        changes = [
+            it
             for it in (plan.changes if plan else ())
             if (it.route, it.model, it.prompt) == (finding.route, finding.model, finding.prompt)
         ]
+        planned = [it.action for it in changes]
+        # The loss of a block that grows includes the fixed text at its start, which a split already saves.
+        if finding.detail == "block_grows" and any(mark.byte for it in changes for mark in it.markers):
+            continue
         has_replayed_remedy = finding.detail not in NEVER_REPLAYED
         is_opposed = has_replayed_remedy and any(finding.cause in _OPPOSED_TO.get(it, ()) for it in planned)
         if not finding.advice or is_opposed:

@@ -199,7 +199,7 @@ class Fingerprint(Struct, array_like=True, gc=False):
     head_values_kind: Count | None = None
     message_values_kind: Count | None = None
 
-    # Of the masked system text's length and the sum of its bytes, which stay the same in any order.
+    # Of the system text's clauses in any order, and of its values if they are more than a time or an id.
     system_unordered_hash: Hash | None = None
 
 

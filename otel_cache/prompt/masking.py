@@ -24,7 +24,7 @@ _TIME_OR_UUID = re.compile(_TIME.pattern + rb"|-[0-9a-f]{4}-[0-9a-f]{4}-")
 # Text with more than this share of numbers is data: new numbers there are new content, not a fault.
 _DATA_SHARE = 1 / 3
 # One line of values never makes data, even in a block that holds little else.
-_ONE_LINE = 120
+ONE_LINE = 120
 _MOST_REPEATS = 8
 # As long as the number of an item in a list, with its full stop.
 _SHORT_VALUE = 3
@@ -57,7 +57,7 @@ class Masked(Struct, gc=False):
 def mask_values(text: bytes) -> Masked:
     """Masks every word with a digit in it; in text that is largely numbers, only times and UUIDs."""
     classes = text.translate(_CLASSES)
-    allowance = max(int(len(text) * _DATA_SHARE), _ONE_LINE)
+    allowance = max(int(len(text) * _DATA_SHARE), ONE_LINE)
     # Counting shows at once that a text is mostly digits.
     digits = classes.count(b"0", classes.find(b"0"), classes.rfind(b"0") + 1)
     return (
@@ -74,7 +74,7 @@ def has_time(text: bytes) -> bool:
 
 def mask_times(text: bytes) -> Masked:
     """For a short question, where a number or an id is what is being asked about."""
-    return _mask(text, text.translate(_CLASSES), _finder(_TIME, text), _ONE_LINE) or Masked(text, [])
+    return _mask(text, text.translate(_CLASSES), _finder(_TIME, text), ONE_LINE) or Masked(text, [])
 
 
 def _finder(pattern: re.Pattern[bytes], text: bytes) -> Callable[[int], int]:

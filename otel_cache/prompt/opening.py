@@ -4,7 +4,6 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import accumulate, pairwise
-from zlib import adler32
 
 from msgspec import Struct, msgpack
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
@@ -20,7 +19,7 @@ from otel_cache.fingerprint import (
     places_of_bytes,
 )
 from otel_cache.prompt.blocks import TEXT, Block, PlacedBlock, digest_block
-from otel_cache.prompt.masking import PLACEHOLDER, Masked, has_time, mask_times, mask_values
+from otel_cache.prompt.masking import ONE_LINE, PLACEHOLDER, Masked, has_time, mask_times, mask_values
 from otel_cache.prompt.pieces import NO_PIECES, Division, Pieces, hash_pieces, power_of_two
 from otel_cache.prompt.tables import KeyedHashes, Table
 from otel_cache.prompt.value_kinds import Times, digest_times
@@ -35,7 +34,8 @@ _LAST_STRIDES = {8: 2, 16: 2, 64: 1}
 # Less than this at the end of a first message is a question, not a template with values in it.
 _TEMPLATE_BYTES = 1024
 _LINE_BREAK = ord("\n")
-_ADLER_HALF = 1 << 16
+# What a program puts between the things that it joins.
+_TO_LINE_BREAKS = bytes.maketrans(b".,;:|[]{}", b"\n" * 9)
 _TEMPLATES, _DIVISIONS = 128, 2048
 
 
@@ -59,7 +59,7 @@ class Template(Struct, gc=False):
     inside: Inside | None = None
     pieces: Pieces = NO_PIECES
     # Only the system text has one.
-    unordered_hash: int = 0
+    clauses_digest: int = 0
 
 
 _NO_TEMPLATE = Template()
@@ -70,6 +70,7 @@ class Opening(Struct, frozen=True, kw_only=True, gc=False):
     digests: Sequence[bytes]
     value_digests: Sequence[bytes]
     # Of the values.
+    values: Sequence[bytes]
     total_bytes: int
     samples: Sequence[bytes]
     times: Times
@@ -118,7 +119,7 @@ def digest_opening(blocks: list[PlacedBlock], memo: OpeningMemo, *, may_be_quest
             Template(
                 _inside(blocks, masks),
                 hash_pieces(blocks, masks, memo.hashes, memo.divisions),
-                0 if may_be_question else _hash_unordered(masks, memo.hashes),
+                0 if may_be_question else _digest_clauses(masks),
             ),
         )
     inside_values = []
@@ -129,6 +130,7 @@ def digest_opening(blocks: list[PlacedBlock], memo: OpeningMemo, *, may_be_quest
     return Opening(
         digests=digests,
         value_digests=value_digests,
+        values=values,
         total_bytes=sum(lengths),
         samples=sample_values(values),
         times=digest_times(values),
@@ -158,12 +160,16 @@ def spread(weights: Sequence[int]) -> list[int]:
     return [bisect_right(ends, ends[-1] * (sample + 0.5) / SAMPLES) for sample in range(SAMPLES)]
 
 
-def _hash_unordered(masks: list[Masked], hashes: KeyedHashes) -> int:
-    """The low half of an Adler checksum is a sum of the bytes, and far quicker than `sum`."""
-    checksum = length = 0
-    for masked in masks:
-        checksum, length = adler32(masked.text, checksum), length + len(masked.text)
-    return hashes[b"unordered %d %d" % (length, checksum % _ADLER_HALF)] % SECTION_HASH_RANGE
+def hash_unordered(opening: Opening, hashes: KeyedHashes) -> int:
+    """The same for every order of the clauses. A time or an id can be moved out, but data cannot."""
+    data = opening.values if opening.total_bytes > ONE_LINE else ()
+    digest = sum(map(xxh3_64_intdigest, data), opening.template.clauses_digest)
+    return hashes[b"unordered %d" % digest] % SECTION_HASH_RANGE
+
+
+def _digest_clauses(masks: list[Masked]) -> int:
+    text = b"\n".join([masked.text for masked in masks]).translate(_TO_LINE_BREAKS, delete=b" ")
+    return sum(map(xxh3_64_intdigest, text.split(b"\n")))
 
 
 def _digest_values(values: Sequence[bytes]) -> bytes:

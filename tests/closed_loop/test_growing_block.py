@@ -102,3 +102,39 @@ def test_ever_longer_questions_about_documents_are_no_conversation(tmp_path):
     [verdict] = judge(tmp_path, calls_of(log)).values()
     assert growing(verdict) == []
     assert has_split(verdict["plan"])
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"pause_s": (4000, 4100)},
+        {"markers": {}, "system_tokens": 0, "turns": 10, "question_tokens": 40, "reply_tokens": 50},
+    ],
+    ids=["pauses beyond any TTL", "under the minimum"],
+)
+def test_growth_is_no_loss_where_separate_turns_could_not_be_read(fields, tmp_path):
+    [verdict] = judge(tmp_path, calls_of(run(replace(CHATS, alter=joined_history, **fields)))).values()
+    assert growing(verdict) == []
+
+
+def test_a_few_joined_conversations_leave_the_documents_beside_them_their_split(tmp_path):
+    def documents(prompt, turn):
+        text = f"{prose(f'document {turn.conversation % 3}', 7000)}\n\n{prose(turn.own, 50)}"
+        prompt.messages = [message("user", text)]
+
+    chats = replace(CHATS, alter=joined_history, conversations=3, turns=6)
+    log = run(chats, replace(CHATS, alter=documents, conversations=100, turns=1, gap_s=(5, 15)))
+    [verdict] = judge(tmp_path, calls_of(log)).values()
+    assert has_split(verdict["plan"])
+    assert sum(it.cost_usd for it in growing(verdict)) < 0.05 * verdict["input_cost_usd"]
+
+
+def test_a_long_template_ahead_of_a_short_transcript_is_split_and_counted_once(tmp_path):
+    def alter(prompt, turn):
+        prompt.messages = [message("user", f"{prose('task', 5000)}\n{transcript(prompt)}")]
+
+    short = {"question_tokens": 40, "reply_tokens": 40, "conversations": 20, "turns": 10}
+    log = run(replace(CHATS, alter=alter, markers={}, system_tokens=0, **short))
+    [verdict] = judge(tmp_path, calls_of(log)).values()
+    assert has_split(verdict["plan"])
+    assert verdict["plan"]["saving_usd"] + verdict["unpriced_loss_usd"] < bill(log)

@@ -73,6 +73,16 @@ def test_one_order_saves_what_is_promised(name, tmp_path):
     assert is_near(fix["saving_usd"], bill(log) - bill(mended), bill(log))
 
 
+def test_a_set_that_is_joined_with_commas_is_shuffled_too(tmp_path):
+    def alter(prompt, turn):
+        labels = for_each_call([it.strip(".") for it in SHORT_RULES], turn)
+        prompt.system = [text_block(f"Choose one of: {', '.join(labels)}.")]
+
+    log = run(Workload("shop", conversations=20, markers={"system": "5m"}, alter=alter))
+    [verdict] = judge(tmp_path, calls_of(log)).values()
+    assert [it["cause"] for it in faults(verdict)] == ["reordered"]
+
+
 def test_of_several_blocks_none_is_named(tmp_path):
     alter = rules_in(for_each_call, SHORT_RULES, ahead=["You are a shop's assistant."])
     log = run(Workload("shop", conversations=20, markers={"system": "5m"}, alter=alter))
@@ -100,9 +110,44 @@ def a_short_random_name(prompt, turn):
     prompt.system = [text_block(f"You are helping {name}.\n{prompt.system[0]['text']}")]
 
 
-@pytest.mark.parametrize("alter", [passages_cut_to_one_length, a_short_random_name])
-def test_other_texts_of_one_length_are_not_taken_for_shuffled(alter, tmp_path):
+def roles_that_rotate(prompt, turn):
+    roles = random.Random(turn.own).sample(["Alice", "Bob", "Carol"], 3)
+    head = "You are {}. You debate {}, and {} judges.".format(*roles)
+    prompt.system = [text_block(f"{head}\n{prompt.system[0]['text']}")]
+
+
+def rows_with_new_numbers(prompt, turn):
+    chance = random.Random(turn.own)
+    rows = [f"{rule} Stock {chance.randrange(10_000, 99_999)}." for rule in SHORT_RULES]
+    prompt.system = [text_block("\n".join(for_each_call(rows, turn)))]
+
+
+@pytest.mark.parametrize(
+    ("alter", "has_text_to_move"),
+    [
+        (passages_cut_to_one_length, False),
+        (a_short_random_name, True),
+        (roles_that_rotate, True),
+        (rows_with_new_numbers, False),
+    ],
+)
+def test_texts_that_no_order_makes_equal_are_not_taken_for_shuffled(alter, has_text_to_move, tmp_path):
     log = run(Workload("shop", conversations=300, markers={"system": "5m"}, alter=alter))
     [verdict] = judge(tmp_path, calls_of(log)).values()
     assert tokens_of(verdict, "reordered") == 0
-    assert ("stabilize_prefix" in advised(verdict)) == (alter is a_short_random_name)
+    assert ("stabilize_prefix" in advised(verdict)) == has_text_to_move
+
+
+def test_tenants_with_shuffled_rules_are_told_only_to_keep_one_order(tmp_path):
+    def tenants(order):
+        def alter(prompt, turn):
+            tenant = turn.conversation % 5
+            rules_in(order, LONG_RULES, ahead=[prose(f"tenant {tenant}", 700 + tenant)])(prompt, turn)
+
+        return run(Workload("shop", conversations=100, markers={"system": "5m"}, alter=alter))
+
+    log, mended = tenants(for_each_call), tenants(as_written)
+    [verdict] = judge(tmp_path, calls_of(log)).values()
+    [fix] = [it for it in verdict["fixes"] if it["action"] == "stabilize_prefix"]
+    assert {it["varies"] for change in fix["changes"] for it in change["edit"]["places"]} == {"order"}
+    assert is_near(fix["saving_usd"], bill(log) - bill(mended), bill(log))

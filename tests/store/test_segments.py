@@ -219,13 +219,13 @@ def test_importing_again_rewrites_no_full_segment(tmp_path, monkeypatch):
 def test_long_fingerprints_fill_a_segment_with_fewer_rows(tmp_path, monkeypatch):
     """A sort of one day of an agent's calls used to run out of memory."""
     monkeypatch.setattr(compaction, "FULL_NUMBERS", 10_000)
-    # Eleven lists of a hundred numbers, so about eight calls fill a segment.
+    # Sixteen lists of a hundred numbers, so six calls fill a segment.
     calls = [span(f"{second:03}", second, fingerprint=fingerprint(range(100))) for second in range(60)]
     open_store(tmp_path).write(calls)
     open_store(tmp_path).compact(force=True)
     *full, _ = segments(tmp_path)
     assert len(full) >= 3
-    assert all(8 <= fetch(tmp_path, f"SELECT count(*) AS n FROM '{path}'")[0]["n"] <= 18 for path in full)
+    assert all(6 <= fetch(tmp_path, f"SELECT count(*) AS n FROM '{path}'")[0]["n"] <= 12 for path in full)
     open_store(tmp_path).write([span("later", 100)])
     open_store(tmp_path).compact(force=True)
     assert set(full) < set(segments(tmp_path))

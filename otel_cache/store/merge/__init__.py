@@ -140,7 +140,8 @@ def _merged_sql() -> str:
         SELECT {columns}, f.group_key AS group_key, f.group_size AS group_size
         FROM _copies AS f
         INNER JOIN (
-            SELECT {values}, c.group_key AS merged_key FROM _copies AS c WHERE c.group_size > 1 GROUP BY c.group_key
+            SELECT {values}, c.group_key AS merged_key FROM _copies AS c
+            WHERE c.group_size > 1 GROUP BY c.group_key
         ) AS m ON f.group_key = m.merged_key
         WHERE f.fingerprint_rank = 1
     """

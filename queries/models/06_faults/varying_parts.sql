@@ -1,7 +1,7 @@
 -- Question: On which routes does the system text, or a long first message, keep changing?
 -- Row: a call and such a `part` of its opening: 'system' or 'message'. Calls with the same text share a `variant`.
 --   Where only a few calls vary, the others are steady: they may share a template with those, and have nothing to move.
---   A part that grows is a conversation, and what recurs in that is no template.
+--   A part that grows is a conversation, and what recurs in that is no template. Nor is it in a shuffled text.
 -- Key: call_number, part
 WITH parts AS (
     SELECT
@@ -10,8 +10,8 @@ WITH parts AS (
     FROM traffic AS t
     LEFT JOIN turn_keys AS k ON t.call_number = k.call_number
     LEFT JOIN turn_links AS l ON t.call_number = l.call_number
-    WHERE t.has_sections AND t.head_bytes > t.tools_bytes
-        AND t.workload NOT IN (SELECT workload FROM growing_blocks WHERE is_system)
+    WHERE t.has_sections AND t.head_bytes > t.tools_bytes AND NOT t.is_shuffled
+        AND t.workload NOT IN (SELECT workload FROM growing_calls WHERE is_system)
     UNION ALL
     SELECT
         t.call_number, t.call_key, t.stratum, l.call_number IS NULL, k.first_item, 'message',
@@ -20,7 +20,7 @@ WITH parts AS (
     INNER JOIN turn_keys AS k ON t.call_number = k.call_number
     LEFT JOIN turn_links AS l ON t.call_number = l.call_number
     WHERE t.has_sections AND k.opening_bytes - t.head_bytes >= getvariable('short_text_bytes')
-        AND t.workload NOT IN (SELECT workload FROM growing_blocks WHERE NOT is_system)
+        AND t.workload NOT IN (SELECT workload FROM growing_calls WHERE NOT is_system)
         -- Once a window has moved on, the first message is another one.
         AND l.history IS DISTINCT FROM 'trimmed'
 ),

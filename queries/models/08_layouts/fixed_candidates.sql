@@ -21,8 +21,8 @@ WITH valued AS (
     INNER JOIN call_states AS s ON p.call_number = s.call_number
     LEFT JOIN unmarkable_kinds AS u
         ON p.workload = u.workload AND u.block_kind = CASE WHEN p.section = 'tools' THEN 'tool' ELSE p.block_kind END
-    LEFT JOIN growing_blocks AS g
-        ON p.workload = g.workload AND p.section = g.section AND p.item = g.item AND p.block = g.block
+    LEFT JOIN growing_calls AS g
+        ON p.call_number = g.call_number AND p.section = g.section AND p.item = g.item AND p.block = g.block
     WHERE t.is_judged AND t.takes_breakpoints AND NOT p.is_held_history
         -- The shared text of a block that grows ends somewhere else each time.
         AND g.workload IS NULL

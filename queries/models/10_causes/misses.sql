@@ -10,6 +10,8 @@ WITH repeats AS (
             WHEN g.repeat_cause = 'below_minimum' AND d.breakpoint_depth < d.exact_depth THEN d.breakpoint_bytes
             ELSE d.exact_bytes
         END AS bytes,
+        g.repeat_cause IN ('breakpoint_misplaced', 'not_marked') AND g.repeat_end >= t.min_tokens
+            AND d.gap_s <= t.long_ttl_s AS could_be_read,
         s.previous_call IS NOT NULL AND d.exact_depth > d.head_depth AS in_history
     FROM diagnoses AS g
     INNER JOIN traffic AS t ON g.call_number = t.call_number
@@ -31,15 +33,14 @@ slices AS (
     SELECT
         r.call_number, 'repeat' AS slice, r.read_tokens AS from_token, r.repeat_end AS to_token,
         r.repeat_cause AS cause,
-        CASE WHEN w.workload IS NOT NULL AND r.repeat_cause IN ('breakpoint_misplaced', 'not_marked') THEN 'block_grows' END
-            AS detail,
+        CASE WHEN w.workload IS NOT NULL AND r.could_be_read THEN 'block_grows' END AS detail,
         p.section, p.item, p.block,
         CASE WHEN p.inner_byte > 0 THEN 0 END AS from_byte, nullif(p.inner_byte, 0) AS to_byte,
         r.in_history AS place_moves
     FROM repeats AS r
     LEFT JOIN positions AS p ON r.call_number = p.call_number AND r.bytes = p.bytes
-    LEFT JOIN growing_blocks AS w
-        ON p.workload = w.workload AND p.section = w.section AND p.item = w.item AND p.block = w.block
+    LEFT JOIN growing_calls AS w
+        ON p.call_number = w.call_number AND p.section = w.section AND p.item = w.item AND p.block = w.block
     UNION ALL
     SELECT
         c.call_number, c.slice, c.from_token, c.to_token, c.cause, c.detail,
