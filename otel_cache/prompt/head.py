@@ -22,14 +22,7 @@ from otel_cache.fingerprint import (
 )
 from otel_cache.prompt.blocks import DIGEST_BYTES, Block, PlacedBlock, with_sorted_keys
 from otel_cache.prompt.masking import mask_values
-from otel_cache.prompt.opening import (
-    OpeningMemo,
-    digest_opening,
-    hash_samples,
-    hash_unordered,
-    sample_values,
-    spread,
-)
+from otel_cache.prompt.opening import OpeningMemo, digest_opening, hash_samples, sample_values, spread
 from otel_cache.prompt.pieces import hash_piece, power_of_two
 from otel_cache.prompt.positions import (
     BlockStart,
@@ -204,7 +197,7 @@ def _add_system(head: Head, system: list[PlacedBlock], memo: OpeningMemo) -> Non
     head.times |= opening.times
     prints.masked_bytes += opening.total_bytes
     prints.system_bytes = head.size - prints.tools_bytes
-    prints.system_unordered_hash = hash_unordered(opening, hashes)
+    prints.system_unordered_hash = hashes[b"unordered %d" % opening.unordered_digest] % SECTION_HASH_RANGE
     prints.piece_hashes, prints.piece_sizes, prints.piece_places = pieces.hashes, pieces.sizes, pieces.places
 
 

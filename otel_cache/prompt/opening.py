@@ -13,7 +13,6 @@ from otel_cache.fingerprint import (
     OPENING,
     SAMPLE_BITS,
     SAMPLES,
-    SECTION_HASH_RANGE,
     WIDTH_SHIFT,
     WIDTH_UNIT,
     places_of_bytes,
@@ -70,13 +69,14 @@ class Opening(Struct, frozen=True, kw_only=True, gc=False):
     digests: Sequence[bytes]
     value_digests: Sequence[bytes]
     # Of the values.
-    values: Sequence[bytes]
     total_bytes: int
     samples: Sequence[bytes]
     times: Times
     template: Template
     # For each position of `template.inside`, a digest of the values before it or nothing.
     inside_values: Sequence[bytes]
+    # Of the system text: the same for every order of its clauses.
+    unordered_digest: int
 
 
 class OpeningMemo:
@@ -127,15 +127,18 @@ def digest_opening(blocks: list[PlacedBlock], memo: OpeningMemo, *, may_be_quest
         own = masks[inside.block - 1].values
         by_count = {count: _digest_values(own[:count]) for count in set(inside.value_counts)}
         inside_values = [by_count[count] for count in inside.value_counts]
+    total_bytes = sum(lengths)
+    # A time or an id can be moved out of a shuffled text, but data cannot.
+    data = values if total_bytes > ONE_LINE and not may_be_question else ()
     return Opening(
         digests=digests,
         value_digests=value_digests,
-        values=values,
-        total_bytes=sum(lengths),
+        total_bytes=total_bytes,
         samples=sample_values(values),
         times=digest_times(values),
         template=template,
         inside_values=inside_values,
+        unordered_digest=sum(map(xxh3_64_intdigest, data), template.clauses_digest),
     )
 
 
@@ -158,13 +161,6 @@ def spread(weights: Sequence[int]) -> list[int]:
     if not ends or not ends[-1]:
         return []
     return [bisect_right(ends, ends[-1] * (sample + 0.5) / SAMPLES) for sample in range(SAMPLES)]
-
-
-def hash_unordered(opening: Opening, hashes: KeyedHashes) -> int:
-    """The same for every order of the clauses. A time or an id can be moved out, but data cannot."""
-    data = opening.values if opening.total_bytes > ONE_LINE else ()
-    digest = sum(map(xxh3_64_intdigest, data), opening.template.clauses_digest)
-    return hashes[b"unordered %d" % digest] % SECTION_HASH_RANGE
 
 
 def _digest_clauses(masks: list[Masked]) -> int:
