@@ -113,11 +113,14 @@ def test_the_calls_are_the_same(stores):
     "arguments",
     [
         ("verdict", *EVER),
-        ("explain", "--service", "openai-2"),
+        pytest.param(("explain", "--service", "openai-2"), marks=pytest.mark.slow),
         ("check", "--service", "fixed"),
-        ("gaps", *EVER),
+        pytest.param(("gaps", *EVER), marks=pytest.mark.slow),
         ("explain", "--trace", TRACE, *EVER),
-        ("check", "--service", "healthy-automatic", "--fail-on", "losing,not_honored"),
+        pytest.param(
+            ("check", "--service", "healthy-automatic", "--fail-on", "losing,not_honored"),
+            marks=pytest.mark.slow,
+        ),
         ("hit-rate", "--by", "model", "--by", "route", "--bucket", "1h", *EVER),
     ],
     ids=" ".join,
@@ -170,6 +173,7 @@ def test_the_page_is_the_same(stores, tmp_path):
     assert pages[1] == pages[0]
 
 
+@pytest.mark.slow
 def test_a_conversation_is_followed_past_the_servers_default_recursion_limit(tmp_path, new_database):
     def edit_late(prompt, turn):
         if turn.number >= LONG_CHAT_TURNS - 5:

@@ -222,6 +222,7 @@ def test_deploys_of_a_dear_prompt_are_no_fault(kind, tmp_path):
         assert not advised(verdict) & REPAIRS
 
 
+@pytest.mark.slow
 def test_a_clock_in_120_large_calls_is_found_among_160_000_small_ones(tmp_path, cli):
     large = replace(LARGE, system_tokens=140_000, volatile=clock, conversations=120, gap_s=(20, 30))
     crowd = Crowd(SMALL, large, copies=160_000 // 30)

@@ -27,6 +27,11 @@ FAULTS = {
     "question first": ("volatile_text", "messages[1]", "stabilize_prefix"),
     "sliding window": ("history_trimmed", "messages[1]", "trim_in_steps"),
 }
+VARIANTS = {name for name in FAULTS if name.startswith("clock")} - {"clock on top", "clock, tools last"}
+
+
+def cases(names):
+    return [pytest.param(name, marks=[pytest.mark.slow] if name in VARIANTS else []) for name in names]
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +40,7 @@ def trial_of(tmp_path_factory):
     return cache(lambda name: run_trial(WORKLOADS[name], model_file, tmp_path_factory.mktemp("trial")))
 
 
-@pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.parametrize("name", cases(WORKLOADS))
 def test_the_recorded_bill_is_the_servers(name, trial_of):
     verdict, bill = trial_of(name).verdict, trial_of(name).before
     assert verdict["calls"] == len(bill.usages)
@@ -43,7 +48,7 @@ def test_the_recorded_bill_is_the_servers(name, trial_of):
     assert verdict["input_cost_usd"] == pytest.approx(bill.usd)
 
 
-@pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.parametrize("name", cases(FAULTS))
 def test_the_fault_is_named_and_placed_and_gets_its_repair(name, trial_of):
     cause, where, action = FAULTS[name]
     verdict = trial_of(name).verdict
@@ -51,7 +56,7 @@ def test_the_fault_is_named_and_placed_and_gets_its_repair(name, trial_of):
     assert verdict["action"] == action
 
 
-@pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.parametrize("name", cases(FAULTS))
 def test_the_plan_keeps_its_promise(name, trial_of):
     trial = trial_of(name)
     assert trial.verdict["plan"], trial.verdict["causes"]

@@ -46,6 +46,7 @@ def translate(
     sql: str, tables: Mapping[str, Columns], variables: Mapping[str, Parameter], macros: Sequence[str]
 ) -> Translation:
     """A variable becomes a query parameter, so its value is never part of the SQL."""
+    macros = _called(sql, macros)
     mentioned = _VARIABLE.findall(" ".join([sql, *macros]))
     names = sorted({name for name in mentioned if variables.get(name) is not None})
     types = tuple((name, _type_of(variables[name])) for name in names)
@@ -53,6 +54,15 @@ def translate(
         return _translate(sql, tuple(tables.items()), types, tuple(macros))
     except SqlglotError as error:
         raise OtelCacheError(f"This SQL cannot be carried to ClickHouse: {error}") from error
+
+
+def _called(sql: str, macros: Sequence[str]) -> list[str]:
+    """The macros that the SQL may reach, last first, as a macro may call those defined before it."""
+    called: list[str] = []
+    for statement in reversed(macros):
+        if any(_parse_macro(statement)[0] in caller for caller in (sql, *called)):
+            called.append(statement)
+    return called
 
 
 def _is_searched(node: exp.Expr) -> bool:
@@ -86,8 +96,8 @@ def _parse_macro(statement: str) -> tuple[str, list[str], exp.Expr]:
 
 
 def _write_out_macros(query: exp.Query, macros: Sequence[str]) -> exp.Query:
-    """ClickHouse's own functions outlast a session. A macro may call those defined before it."""
-    for name, parameters, body in map(_parse_macro, reversed(macros)):
+    """ClickHouse's own functions outlast a session. A macro comes ahead of those that it calls."""
+    for name, parameters, body in map(_parse_macro, macros):
         for call in reversed([it for it in query.find_all(exp.Anonymous) if it.name == name]):
             arguments = dict(zip(parameters, call.expressions, strict=True))
             filled = exp.paren(body)
