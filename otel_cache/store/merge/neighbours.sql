@@ -15,6 +15,25 @@ new_calls AS (
     FROM _spans
     WHERE {is_counted_call}
     GROUP BY 1, 2, 3, 4, 5
+),
+
+-- As EXISTS inside the ORs below, these would hold every nearby row in memory.
+alike AS (
+    SELECT call_key
+    FROM _nearby
+    SEMI JOIN new_counts AS arrived
+        ON arrived.counts = {counts_hash}
+        AND start_us <= arrived.last_us AND start_us + duration_us >= arrived.first_us
+        AND (distance < arrived.outer_distance OR (response_id IS NULL AND distance > arrived.inner_distance))
+    WHERE {is_timed_span}
+    UNION ALL
+    SELECT call_key
+    FROM _nearby
+    SEMI JOIN new_calls AS arrived
+        ON arrived.tokens = input_tokens AND arrived.new_source <> source
+        AND (arrived.is_side_record OR {is_side_record})
+        AND (arrived.new_service = coalesce(service, '') OR arrived.is_agent OR {is_agent})
+        AND start_us <= arrived.last_us AND start_us + coalesce(duration_us, 0) >= arrived.first_us
 )
 
 SELECT call_key, span_id, parent_span_id, response_id, group_key, filename
@@ -25,16 +44,4 @@ WHERE span_id IN (SELECT span_id FROM _found UNION ALL SELECT parent_span_id FRO
     OR sum_key IN (SELECT sum_key FROM _spans WHERE sum_key IS NOT NULL)
     OR group_key IN (SELECT group_key FROM _found)
     OR ({is_line} AND start_us IN (SELECT start_us FROM _spans WHERE {is_line}))
-    OR ({is_timed_span} AND EXISTS (
-        SELECT 1 FROM new_counts AS arrived
-        WHERE arrived.counts = {counts_hash}
-            AND start_us <= arrived.last_us AND start_us + duration_us >= arrived.first_us
-            AND (distance < arrived.outer_distance OR (response_id IS NULL AND distance > arrived.inner_distance))
-    ))
-    OR EXISTS (
-        SELECT 1 FROM new_calls AS arrived
-        WHERE arrived.tokens = input_tokens AND arrived.new_source <> source
-            AND (arrived.is_side_record OR {is_side_record})
-            AND (arrived.new_service = coalesce(service, '') OR arrived.is_agent OR {is_agent})
-            AND start_us <= arrived.last_us AND start_us + coalesce(duration_us, 0) >= arrived.first_us
-    )
+    OR call_key IN (SELECT call_key FROM alike)
