@@ -22,6 +22,7 @@ def served_by(calls, service, provider, model):
     return [replace(call, trace_id=f"{service}/{call.trace_id}", **named) for call in calls]
 
 
+@pytest.mark.slow
 def test_every_model_in_the_price_list_gives_a_verdict(unread_calls, tmp_path):
     calls = [call for name, seller in LISTED.items() for call in served_by(unread_calls, name, *seller)]
     verdicts = judge(tmp_path, calls)

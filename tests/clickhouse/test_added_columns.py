@@ -70,6 +70,7 @@ def test_an_old_local_store_is_copied_with_the_defaults(later, new_database, loc
 
 
 @pytest.mark.usefixtures("embedded")
+@pytest.mark.slow
 def test_a_writer_who_may_not_alter_stores_the_rest_and_says_what_to_run(later, db, old_calls, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("CLICKHOUSE_USER", clickhouse_server.USER_WITHOUT_ALTER)
@@ -82,6 +83,7 @@ def test_a_writer_who_may_not_alter_stores_the_rest_and_says_what_to_run(later, 
 
 
 @pytest.mark.usefixtures("embedded")
+@pytest.mark.slow
 def test_a_distributed_table_is_left_to_its_administrator(later, db, old_calls):
     run_on(
         db,

@@ -2,6 +2,8 @@
 
 from contextlib import closing
 
+import pytest
+
 from otel_cache.importers.growth import Overlap, overlaps_with
 from otel_cache.store import open_store
 from tests.importing import test_copies as files
@@ -24,6 +26,7 @@ def test_signals(new_database):
     check_runs(new_database(), SIGNALS)
 
 
+@pytest.mark.slow
 def test_files_under_two_keys(new_database, tmp_path, monkeypatch):
     store = Store(tmp_path)
     store.db = new_database()

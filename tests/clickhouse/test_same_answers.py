@@ -114,7 +114,7 @@ def test_the_calls_are_the_same(stores):
     [
         ("verdict", *EVER),
         pytest.param(("explain", "--service", "openai-2"), marks=pytest.mark.slow),
-        ("check", "--service", "fixed"),
+        pytest.param(("check", "--service", "fixed"), marks=pytest.mark.slow),
         pytest.param(("gaps", *EVER), marks=pytest.mark.slow),
         ("explain", "--trace", TRACE, *EVER),
         pytest.param(
@@ -137,6 +137,7 @@ def test_a_report_is_the_same(stores, arguments):
     assert_same(answers[1], answers[0])
 
 
+@pytest.mark.slow
 def test_a_sample_is_the_same(stores):
     answers = []
     for db in stores:
@@ -156,6 +157,7 @@ def test_a_sample_is_the_same(stores):
     assert_same(answers[1], answers[0])
 
 
+@pytest.mark.slow
 def test_the_page_is_the_same(stores, tmp_path):
     pages = []
     for db in stores:

@@ -13,6 +13,7 @@ from otel_cache.demo.text import prose, tool
 from otel_cache.query.session import open_session
 from tests.closed_loop import faults as fault
 from tests.closed_loop.judging import REPAIRS, advised, faults, is_in_range, rerun
+from tests.support.variants import slow_except
 from tests.support.workloads import Workload, calls_of, clock, run, store
 
 HEAD, BOTH, HOUR = {"system": "5m"}, {"system": "5m", "last": "5m"}, {"system": "1h"}
@@ -176,7 +177,10 @@ class Crowd:
             return [verdicts(it)[0].as_json() for it in (session, replace(session, tuning=SAMPLE))]
 
 
-@pytest.mark.parametrize("kind", FAULTS)
+@pytest.mark.parametrize(
+    "kind",
+    slow_except(FAULTS, "a clock", "a name above a document", "picked tools", "a window", "a short TTL"),
+)
 def test_a_rare_fault_is_named_and_its_fix_saves_what_is_promised(kind, tmp_path):
     small, rare, cause, action = FAULTS[kind]
     crowd = Crowd(small, rare)
@@ -215,7 +219,7 @@ DEPLOYS = {
 }
 
 
-@pytest.mark.parametrize("kind", DEPLOYS)
+@pytest.mark.parametrize("kind", slow_except(DEPLOYS, "a line"))
 def test_deploys_of_a_dear_prompt_are_no_fault(kind, tmp_path):
     crowd = Crowd(SMALL, replace(LARGE, conversations=100, gap_s=(24, 26), **DEPLOYS[kind]))
     for verdict in crowd.verdicts(tmp_path):

@@ -10,6 +10,7 @@ from otel_cache.demo.text import prose
 from otel_cache.query.session import open_session
 from tests.closed_loop.faults import joined_history, transcript
 from tests.closed_loop.judging import advised, has_split, judge
+from tests.support.variants import slow_except
 from tests.support.workloads import CHAT, RESPONSES, Workload, bill, calls_of, run, store
 
 CHATS = Workload("chat", markers={"system": "5m"}, conversations=6, turns=14, question_tokens=200)
@@ -47,7 +48,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", slow_except(CASES, "itself marked", "in the system prompt"))
 def test_a_joined_conversation_is_no_all_clear(name, tmp_path):
     fields, place = CASES[name]
     [verdict] = judge(tmp_path, calls_of(run(replace(CHATS, **fields)))).values()

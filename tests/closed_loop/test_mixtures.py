@@ -3,6 +3,8 @@ import pytest
 from tests.closed_loop.judging import has_padding, has_split, is_close, is_in_range
 from tests.closed_loop.mixtures import followed_plans
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def plans(tmp_path_factory):

@@ -9,6 +9,7 @@ import pytest
 from otel_cache.demo.prompt import text_block
 from otel_cache.demo.text import prose
 from tests.closed_loop.judging import advised, faults, is_near, judge, tokens_of
+from tests.support.variants import slow_except
 from tests.support.workloads import CHAT, CONVERSE, RESPONSES, Workload, bill, calls_of, run, store
 
 MARKED = {"system": "5m", "last": "5m"}
@@ -56,7 +57,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", slow_except(CASES, "behind tools", "in an automatic cache"))
 def test_one_order_saves_what_is_promised(name, tmp_path):
     order, rules, fields, place = CASES[name]
     log, mended = (

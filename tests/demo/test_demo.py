@@ -39,6 +39,7 @@ def test_the_suggested_commands_work(demo, cli):
     assert "support" in (home / "demo.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_running_it_again_changes_nothing(demo, cli):
     _, env, done = demo
     counts = [

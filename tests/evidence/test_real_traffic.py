@@ -11,6 +11,7 @@ ONE_POINT = 0.01
     ("name", "at_five_minutes", "at_one_hour"),
     [("conversation", 0.2934, 0.3736), ("synthetic", 0.5951, 0.6512)],
 )
+@pytest.mark.slow
 def test_mooncake_reusable_share(name, at_five_minutes, at_one_hour, shared_data, tmp_path):
     requests = list(traces.mooncake(shared_data, name))
     assert traces.exact_share(requests, 300) == pytest.approx(at_five_minutes, abs=0.0001)
@@ -20,6 +21,7 @@ def test_mooncake_reusable_share(name, at_five_minutes, at_one_hour, shared_data
 
 
 @pytest.mark.parametrize(("ttl", "ttl_s"), [("5m", 300), ("1h", 3600)])
+@pytest.mark.slow
 def test_claude_code_hit_rate(ttl, ttl_s, shared_data, tmp_path):
     requests = list(traces.weka(shared_data, every=25))
     db = measures.load(tmp_path, traces.marked_log("claude-code", requests, ttl))

@@ -4,11 +4,14 @@ import sys
 from pathlib import Path
 from urllib.request import urlopen
 
+import pytest
+
 from tests.support.apps import environment, stored
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
+@pytest.mark.slow
 def test_the_agents_clock_is_found_and_its_fix_pays(cli, tmp_path):
     for service, flags in {"agent": [], "fixed-agent": ["--fixed"]}.items():
         cli("run", "--db", tmp_path, "-s", service, "--", sys.executable, EXAMPLES / "agent_loop.py", *flags)

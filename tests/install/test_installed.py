@@ -93,8 +93,11 @@ def test_sigterm_ends_a_gevent_app_that_has_the_exporter(newest):
 
 @pytest.mark.parametrize(
     "family",
-    ["opentelemetry.instrumentation.genai", "opentelemetry.instrumentation", "openinference.instrumentation"],
-    ids=["official", "OpenLLMetry", "OpenInference"],
+    [
+        pytest.param("opentelemetry.instrumentation.genai", id="official"),
+        pytest.param("opentelemetry.instrumentation", id="OpenLLMetry", marks=pytest.mark.slow),
+        pytest.param("openinference.instrumentation", id="OpenInference", marks=pytest.mark.slow),
+    ],
 )
 def test_beside_another_instrumentation_we_add_no_count_and_store_each_call_once(family, newest, tmp_path):
     with Loopback() as provider:

@@ -8,6 +8,8 @@ import termios
 import textwrap
 from contextlib import suppress
 
+import pytest
+
 from tests.support.apps import environment, run_command, stored, write_app
 
 # The secret is put together at run time, so that the application's own file does not hold it.
@@ -159,6 +161,7 @@ def test_an_excluded_url_is_not_shown(run):
     assert "compared 0 requests" in notice
 
 
+@pytest.mark.slow
 def test_it_stops_after_twenty_breaks(run):
     lines = on_terminal(run, '[greet(name, f"route{n}") for n in range(25) for name in "AB"]')
     assert len(lines) == 20 * 3 + 2

@@ -9,6 +9,7 @@ from tests.llama.model import write_model
 from tests.llama.server import TOKENIZER, why_unavailable
 from tests.llama.trial import run_trial
 from tests.llama.workloads import WORKLOADS
+from tests.support.variants import slow_except
 
 pytestmark = pytest.mark.skipif(bool(why_unavailable()), reason=why_unavailable() or "")
 
@@ -27,11 +28,7 @@ FAULTS = {
     "question first": ("volatile_text", "messages[1]", "stabilize_prefix"),
     "sliding window": ("history_trimmed", "messages[1]", "trim_in_steps"),
 }
-VARIANTS = {name for name in FAULTS if name.startswith("clock")} - {"clock on top", "clock, tools last"}
-
-
-def cases(names):
-    return [pytest.param(name, marks=[pytest.mark.slow] if name in VARIANTS else []) for name in names]
+USUAL = ("healthy", "eviction", "clock on top", "shuffled tools, tools first", "sliding window")
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +37,7 @@ def trial_of(tmp_path_factory):
     return cache(lambda name: run_trial(WORKLOADS[name], model_file, tmp_path_factory.mktemp("trial")))
 
 
-@pytest.mark.parametrize("name", cases(WORKLOADS))
+@pytest.mark.parametrize("name", slow_except(WORKLOADS, *USUAL))
 def test_the_recorded_bill_is_the_servers(name, trial_of):
     verdict, bill = trial_of(name).verdict, trial_of(name).before
     assert verdict["calls"] == len(bill.usages)
@@ -48,7 +45,7 @@ def test_the_recorded_bill_is_the_servers(name, trial_of):
     assert verdict["input_cost_usd"] == pytest.approx(bill.usd)
 
 
-@pytest.mark.parametrize("name", cases(FAULTS))
+@pytest.mark.parametrize("name", slow_except(FAULTS, *USUAL))
 def test_the_fault_is_named_and_placed_and_gets_its_repair(name, trial_of):
     cause, where, action = FAULTS[name]
     verdict = trial_of(name).verdict
@@ -56,7 +53,7 @@ def test_the_fault_is_named_and_placed_and_gets_its_repair(name, trial_of):
     assert verdict["action"] == action
 
 
-@pytest.mark.parametrize("name", cases(FAULTS))
+@pytest.mark.parametrize("name", slow_except(FAULTS, *USUAL))
 def test_the_plan_keeps_its_promise(name, trial_of):
     trial = trial_of(name)
     assert trial.verdict["plan"], trial.verdict["causes"]

@@ -36,6 +36,7 @@ def nudged(value, direction):
 
 @pytest.mark.parametrize("direction", [-1, 1], ids=["lowered", "raised"])
 @pytest.mark.parametrize("name", sorted(tuning().keys() - READ_BY_PYTHON))
+@pytest.mark.slow
 def test_some_case_fails_if_a_tuning_constant_is_moved(name, direction, bench):
     def fails(case):
         bench.load(case)
