@@ -98,9 +98,15 @@ _FIELDS = msgspec.json.Decoder(dict[str, Raw])
 
 
 def claims(source: Source) -> bool:
-    records = list(opening_records(source))
-    is_alike = any(record.keys() >= fields for record in records for fields in _TELLING_FIELDS)
-    return is_alike and not any(map(_has_foreign_message, records))
+    is_alike = False
+    for record in opening_records(source):
+        if _has_foreign_message(record):
+            return False
+        is_alike = is_alike or any(record.keys() >= fields for fields in _TELLING_FIELDS)
+        # An answer in the right form settles it.
+        if is_alike and bytes(record.get("type", b"")) == b'"assistant"':
+            break
+    return is_alike
 
 
 def _has_foreign_message(record: dict[str, Raw]) -> bool:

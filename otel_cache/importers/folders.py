@@ -17,6 +17,8 @@ from otel_cache.importers.source import Source
 from otel_cache.store import store_name
 
 _PART_FILES = 1_000
+# Each Part becomes a segment, at a fixed cost. So a large folder gets larger ones, but enough for all cores.
+_USUAL_PARTS, _MOST_PART_BYTES = 16, 8 * PART_BYTES
 # Beside its sessions an agent keeps notes and whatever its tools returned, which can look like any kind.
 _TOOL_OUTPUT_FOLDERS = {"tool-results", "tool-outputs", "tool_output"}
 _IN_AGENTS_FOLDER = re.compile(r"/\.(?:claude/projects|codex/sessions|gemini/tmp)/").search
@@ -49,6 +51,7 @@ def read_folder(folder: Source, kind: str | None, options: Options) -> Iterator[
     small_bytes = passed_bytes = 0
     large: Source | None = None
     total = sum(sizes.values()) or 1
+    part_bytes = min(max(total // _USUAL_PARTS, PART_BYTES), _MOST_PART_BYTES)
     folder.measure_share = lambda: (passed_bytes + (large.share_read * large.size if large else 0)) / total
     for name, size in sizes.items():
         if size > PART_BYTES:
@@ -59,7 +62,7 @@ def read_folder(folder: Source, kind: str | None, options: Options) -> Iterator[
             small.append(name)
             small_bytes += size
         passed_bytes += size
-        if small_bytes >= PART_BYTES or len(small) >= _PART_FILES:
+        if small_bytes >= part_bytes or len(small) >= _PART_FILES:
             yield Part(partial(_read_small_files, small, kind, options))
             small, small_bytes = [], 0
     if small:
