@@ -145,7 +145,8 @@ def log_events(session: Session) -> bytes:
             "output_tokens": turn.output,
             "duration_ms": ANSWER_S * 1000,
         }
-        labels = {"session.id": session.id, "model": CLAUDE, "query_source": "sdk", "request_id": turn.name}
+        labels = {"session.id": session.id, "model": CLAUDE, "query_source": "sdk"}
+        labels["request_id"] = f"req_{turn.name}"
         end_ns = round((turn.at_s + ANSWER_S) * 1e9)
         events.append(otlp.event("api_request", labels | counts, end_ns))
         events.append(otlp.event("tool_result", {"session.id": session.id, "tool_name": "Read"}, end_ns))
