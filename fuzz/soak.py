@@ -1,4 +1,4 @@
-"""Shows whether memory levels off: python -m fuzz.soak exporter|run|serve --calls 100000
+"""Shows whether memory levels off: python -m fuzz.soak exporter|run|serve --calls 400000
 
 It prints the resident memory at each tenth of the calls, and fails if the second half added over 10 MB or the
 store lacks a call. Linux only.
@@ -125,7 +125,7 @@ def main():
     soaks = {"exporter": soak_exporter, "run": soak_run, "serve": soak_serve}
     parser = argparse.ArgumentParser(prog="python -m fuzz.soak", description=__doc__)
     parser.add_argument("way", choices=soaks)
-    parser.add_argument("--calls", type=int, default=100_000, help="a multiple of 1,000")
+    parser.add_argument("--calls", type=int, default=400_000, help="a multiple of 1,000")
     parser.add_argument("--prompt-bytes", type=int, default=20_000)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as db:
