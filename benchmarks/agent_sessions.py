@@ -32,6 +32,10 @@ class Turn:
     written: int
     output: int
 
+    @property
+    def request_id(self) -> str:
+        return f"req_{self.name}"
+
 
 @dataclass(frozen=True)
 class Session:
@@ -74,7 +78,7 @@ def _claude_code_lines(turn: Turn):
     answer["content"] = [{"type": "text", "text": SAID}]
     for delay_s, stop_reason in [(ANSWER_S / 2, None), (ANSWER_S, "tool_use")]:
         message = answer | {"stop_reason": stop_reason}
-        yield turn.at_s + delay_s, {"type": "assistant", "message": message, "requestId": f"req_{turn.name}"}
+        yield turn.at_s + delay_s, {"type": "assistant", "message": message, "requestId": turn.request_id}
 
 
 def claude_code(session: Session):
@@ -146,7 +150,7 @@ def log_events(session: Session) -> bytes:
             "duration_ms": ANSWER_S * 1000,
         }
         labels = {"session.id": session.id, "model": CLAUDE, "query_source": "sdk"}
-        labels["request_id"] = f"req_{turn.name}"
+        labels["request_id"] = turn.request_id
         end_ns = round((turn.at_s + ANSWER_S) * 1e9)
         events.append(otlp.event("api_request", labels | counts, end_ns))
         events.append(otlp.event("tool_result", {"session.id": session.id, "tool_name": "Read"}, end_ns))
