@@ -16,7 +16,7 @@ from otel_cache.store import open_store
 from tests.support.otlp import CHAT, JSON, START_NS, receiver, request, span
 
 # Each round kills one receiver and two compactors. Raise it for a longer search.
-ROUNDS = int(os.environ.get("OTEL_CACHE_TEST_KILLS", "4"))
+ROUNDS = int(os.environ.get("OTEL_CACHE_TEST_KILLS", "6"))
 COMPACTOR = """
 import sys, otel_cache.store.local.compaction
 from otel_cache.store import open_store

@@ -11,7 +11,7 @@ from tests.support.stored import fetch, span
 
 WRITERS = 3
 BATCH = 20
-ROUNDS = int(os.environ.get("OTEL_CACHE_TEST_KILLS", "5"))
+ROUNDS = int(os.environ.get("OTEL_CACHE_TEST_KILLS", "8"))
 
 
 def write_for_ever(db, writer, acknowledged):
